@@ -1,0 +1,1 @@
+//! Lance namespaces: table names to locations.

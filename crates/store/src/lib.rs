@@ -1,0 +1,1 @@
+//! Local, in-memory and cloud storage for Pennon.
