@@ -1,0 +1,130 @@
+//! Names of columns and nested fields, and how to quote text for SQL.
+
+use std::fmt;
+
+use arrow_schema::{DataType, FieldRef, Fields, Schema};
+
+use crate::{Error, ErrorKind, Result};
+
+/// A column's name, followed by the names of the struct children that lead to a nested field.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ColumnPath(Vec<String>);
+
+impl ColumnPath {
+    /// Reads `a.b.c`. A part that holds a dot or a backtick is written in backticks.
+    pub fn parse(text: &str) -> Result<Self> {
+        let bad = |why| Error::invalid(format!("{text:?} is not a column path: {why}"));
+        let mut parts = Vec::new();
+        let mut chars = text.chars().peekable();
+        loop {
+            let mut part = String::new();
+            if chars.next_if_eq(&'`').is_some() {
+                loop {
+                    match chars.next().ok_or_else(|| bad("a backtick is not closed"))? {
+                        '`' if chars.next_if_eq(&'`').is_none() => break,
+                        other => part.push(other),
+                    }
+                }
+            } else {
+                part.extend(std::iter::from_fn(|| chars.next_if(|c| *c != '.')));
+                if part.is_empty() {
+                    return Err(bad("a name is empty"));
+                }
+            }
+            parts.push(part);
+            match chars.next() {
+                None => return Ok(Self(parts)),
+                Some('.') => {}
+                Some(_) => return Err(bad("a dot must follow the closing backtick")),
+            }
+        }
+    }
+
+    /// Finds what a user's `text` names: the column called exactly that, or else the path it
+    /// spells. The result is spelled as in the schema.
+    pub fn find(text: &str, schema: &Schema) -> Result<(Self, FieldRef)> {
+        match schema.fields().find(text) {
+            Some((_, field)) => Ok((Self::column(text), field.clone())),
+            None => Self::parse(text)?.resolve(schema),
+        }
+    }
+
+    /// A top-level column, whatever characters its name holds.
+    pub fn column(name: impl Into<String>) -> Self {
+        Self(vec![name.into()])
+    }
+
+    pub fn child(mut self, name: impl Into<String>) -> Self {
+        self.0.push(name.into());
+        self
+    }
+
+    /// Never empty.
+    pub fn parts(&self) -> &[String] {
+        &self.0
+    }
+
+    /// The top-level column.
+    pub fn root(&self) -> &str {
+        &self.0[0]
+    }
+
+    /// The path as the schema spells it, and its field, nullable if any ancestor is. Case is
+    /// ignored where no name matches exactly and only one matches otherwise.
+    pub fn resolve(&self, schema: &Schema) -> Result<(Self, FieldRef)> {
+        let mut field = find_field(schema.fields(), self.root())?;
+        let mut path = Self::column(field.name());
+        let mut nullable = field.is_nullable();
+        for part in &self.0[1..] {
+            let DataType::Struct(children) = field.data_type() else {
+                let message = format!("{path} is not a struct, so it has no field {part:?}");
+                return Err(Error::new(ErrorKind::UnknownColumn, message));
+            };
+            field = find_field(children, part)?;
+            path = path.child(field.name());
+            nullable |= field.is_nullable();
+        }
+        Ok((path, field.as_ref().clone().with_nullable(nullable).into()))
+    }
+}
+
+pub(crate) fn find_field<'a>(fields: &'a Fields, name: &str) -> Result<&'a FieldRef> {
+    if let Some((_, field)) = fields.find(name) {
+        return Ok(field);
+    }
+    let mut alike = fields.iter().filter(|field| field.name().eq_ignore_ascii_case(name));
+    if let (Some(field), None) = (alike.next(), alike.next()) {
+        return Ok(field);
+    }
+    const SHOWN: usize = 30;
+    let known: Vec<_> = fields.iter().take(SHOWN).map(|f| format!("{:?}", f.name())).collect();
+    let more = if fields.len() > SHOWN { ", ..." } else { "" };
+    let message =
+        format!("no column or field is named {name:?}; there are {}{more}", known.join(", "));
+    Err(Error::new(ErrorKind::UnknownColumn, message))
+}
+
+/// The form that [`ColumnPath::parse`] reads, with backticks only where it needs them.
+impl fmt::Display for ColumnPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, part) in self.0.iter().enumerate() {
+            let dot = if index == 0 { "" } else { "." };
+            if part.is_empty() || part.contains(['.', '`']) {
+                write!(f, "{dot}{}", quote_name(part))?;
+            } else {
+                write!(f, "{dot}{part}")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `name` as an SQL identifier.
+pub fn quote_name(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+/// `text` as an SQL string literal.
+pub fn quote_string(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
