@@ -1,1 +1,18 @@
 //! A small, fast implementation of the Lance table format.
+//!
+//! A [`Dataset`] is one version of a table. Every call is synchronous, and data goes in and
+//! comes out as Arrow record batches.
+#![allow(dead_code, unused_variables)]
+
+mod dataset;
+mod error;
+mod interrupt;
+mod read;
+mod write;
+
+pub use dataset::{At, Dataset, FragmentInfo, IoStats, OpenOptions};
+pub use error::{Error, ErrorKind, Result};
+pub use interrupt::interruptible;
+pub use pennon_format::FileVersion;
+pub use read::{Batches, ColumnStorage, Projection, ROW_ADDRESS, ROW_ID, RowKeys, Scan};
+pub use write::{NewFragment, WriteMode, WriteOptions, WriteProgress};

@@ -1,0 +1,63 @@
+//! Stopping long calls early.
+//!
+//! The check belongs to the calling thread rather than to an options struct, so that one
+//! mechanism serves every operation, and so that it runs where Python handles signals.
+
+use std::{
+    cell::RefCell,
+    rc::Rc,
+    time::{Duration, Instant},
+};
+
+use crate::{Error, ErrorKind, Result};
+
+/// How often a check is asked, at most. Asking may be dear: Python must take its lock.
+pub(crate) const INTERVAL: Duration = Duration::from_millis(50);
+
+struct Watch {
+    should_stop: Rc<dyn Fn() -> bool>,
+    asked: Instant,
+}
+
+thread_local! {
+    static WATCH: RefCell<Option<Watch>> = const { RefCell::new(None) };
+}
+
+/// Runs `work`, during which this library's long calls ask `should_stop` on this thread, about
+/// twenty times a second. If it answers true, the call fails with [`ErrorKind::Interrupted`]
+/// and leaves the table as it was.
+pub fn interruptible<T>(should_stop: impl Fn() -> bool + 'static, work: impl FnOnce() -> T) -> T {
+    struct Restore(Option<Watch>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            WATCH.set(self.0.take());
+        }
+    }
+    let watch = Watch { should_stop: Rc::new(should_stop), asked: Instant::now() };
+    let _outer = Restore(WATCH.replace(Some(watch)));
+    work()
+}
+
+/// Fails if the caller wants to stop. Cheap enough for every turn of a loop over batches.
+pub(crate) fn check() -> Result<()> {
+    ask(INTERVAL)
+}
+
+/// Like [`check`], however recently it asked: for the last moment before a commit.
+pub(crate) fn check_now() -> Result<()> {
+    ask(Duration::ZERO)
+}
+
+fn ask(interval: Duration) -> Result<()> {
+    let due = WATCH.with_borrow_mut(|watch| {
+        let watch = watch.as_mut().filter(|watch| watch.asked.elapsed() >= interval)?;
+        watch.asked = Instant::now();
+        Some(watch.should_stop.clone())
+    });
+    match due {
+        Some(should_stop) if should_stop() => {
+            Err(Error::new(ErrorKind::Interrupted, "interrupted"))
+        }
+        _ => Ok(()),
+    }
+}
