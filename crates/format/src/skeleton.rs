@@ -15,24 +15,53 @@ pub struct FileReader {}
 
 impl FileReader {
     /// Reads the last `guess` bytes, and more if the metadata is longer. Local: 16 KiB or so.
-    pub fn open(source: &dyn Source, size: u64, guess: u64) -> Result<Self> { todo!() }
-    pub fn version(&self) -> FileVersion { todo!() }
-    pub fn rows(&self) -> u64 { todo!() }
+    pub fn open(source: &dyn Source, size: u64, guess: u64) -> Result<Self> {
+        todo!()
+    }
+    pub fn version(&self) -> FileVersion {
+        todo!()
+    }
+    pub fn rows(&self) -> u64 {
+        todo!()
+    }
     /// The file's own schema (index files need it; data files take theirs from the manifest).
-    pub fn schema(&self) -> Result<Schema> { todo!() }
+    pub fn schema(&self) -> Result<Schema> {
+        todo!()
+    }
     /// Whether the file carries checksums. If so every read verifies them.
-    pub fn is_sealed(&self) -> bool { todo!() }
+    pub fn is_sealed(&self) -> bool {
+        todo!()
+    }
     /// Heap bytes held now, for a bounded cache. Grows as pages are first read.
-    pub fn memory(&self) -> usize { todo!() }
-    pub fn global_buffer(&self, source: &dyn Source, index: u32) -> Result<Vec<u8>> { todo!() }
+    pub fn memory(&self) -> usize {
+        todo!()
+    }
+    pub fn global_buffer(&self, source: &dyn Source, index: u32) -> Result<Vec<u8>> {
+        todo!()
+    }
     /// Binds a top-level field (in its `in_file` form, perhaps with struct children projected
     /// away) to its columns. A leaf for which `column_of(field id)` is `None` reads as null.
     /// A packed struct must be given whole.
-    pub fn column(self: &Arc<Self>, field: &Field, column_of: &dyn Fn(i32) -> Option<u32>) -> Result<Column> { todo!() }
+    pub fn column(
+        self: &Arc<Self>,
+        field: &Field,
+        column_of: &dyn Fn(i32) -> Option<u32>,
+    ) -> Result<Column> {
+        todo!()
+    }
     /// Zone statistics of the leaf column `index`, of `data_type`, if the writer kept any.
-    pub fn zones(&self, source: &dyn Source, index: u32, data_type: &DataType) -> Result<Option<Zones>> { todo!() }
+    pub fn zones(
+        &self,
+        source: &dyn Source,
+        index: u32,
+        data_type: &DataType,
+    ) -> Result<Option<Zones>> {
+        todo!()
+    }
     /// Where those statistics lie, to fetch ahead.
-    pub fn zones_range(&self, index: u32) -> Result<Option<Range<u64>>> { todo!() }
+    pub fn zones_range(&self, index: u32) -> Result<Option<Range<u64>>> {
+        todo!()
+    }
 }
 
 /// Statistics of consecutive runs of rows. Bounds leave NaN out; a null bound is unknown.
@@ -62,15 +91,30 @@ pub struct Column {}
 impl Column {
     /// Adds the ranges that reading `rows` needs next and that `fetched` lacks. Fetch them and
     /// call again until it adds none. Optional: reading works without it.
-    pub fn plan(&self, fetched: &dyn Fetched, rows: &Rows, wanted: &mut Vec<Range<u64>>) -> Result<()> { todo!() }
+    pub fn plan(
+        &self,
+        fetched: &dyn Fetched,
+        rows: &Rows,
+        wanted: &mut Vec<Range<u64>>,
+    ) -> Result<()> {
+        todo!()
+    }
     /// Bytes in the file, from metadata.
-    pub fn stored_bytes(&self) -> u64 { todo!() }
+    pub fn stored_bytes(&self) -> u64 {
+        todo!()
+    }
     /// A rough size of the whole column once decoded, from metadata, for sizing batches.
-    pub fn decoded_bytes(&self) -> u64 { todo!() }
+    pub fn decoded_bytes(&self) -> u64 {
+        todo!()
+    }
     /// Distinct layouts and codecs of the pages, such as `mini-block dictionary bit-packed`.
-    pub fn encodings(&self) -> Vec<String> { todo!() }
+    pub fn encodings(&self) -> Vec<String> {
+        todo!()
+    }
     /// The largest page count among the leaves.
-    pub fn pages(&self) -> usize { todo!() }
+    pub fn pages(&self) -> usize {
+        todo!()
+    }
 }
 
 /// Builds one array from rows of any number of files, of any versions, in the order read.
@@ -79,12 +123,20 @@ pub struct Decoder {}
 impl Decoder {
     /// `field` is the one given to `FileReader::column`. `output` is its `to_arrow` type, with
     /// views in place of strings or binaries where wanted. `rows` is the expected total.
-    pub fn new(field: &Field, output: &DataType, rows: usize) -> Result<Self> { todo!() }
-    pub fn read(&mut self, column: &Column, source: &dyn Source, rows: &Rows) -> Result<()> { todo!() }
-    pub fn append_nulls(&mut self, rows: usize) -> Result<()> { todo!() }
+    pub fn new(field: &Field, output: &DataType, rows: usize) -> Result<Self> {
+        todo!()
+    }
+    pub fn read(&mut self, column: &Column, source: &dyn Source, rows: &Rows) -> Result<()> {
+        todo!()
+    }
+    pub fn append_nulls(&mut self, rows: usize) -> Result<()> {
+        todo!()
+    }
     /// The validated array. A dictionary has each value once. `ErrorKind::Overflow`, here or
     /// from `read`, means that fewer rows must be asked for.
-    pub fn finish(self) -> Result<ArrayRef> { todo!() }
+    pub fn finish(self) -> Result<ArrayRef> {
+        todo!()
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -106,27 +158,45 @@ pub struct EncodedPages {}
 
 impl PageJob {
     /// The size of the input held, for bounding what is in flight.
-    pub fn bytes(&self) -> usize { todo!() }
-    pub fn encode(self) -> Result<EncodedPages> { todo!() }
+    pub fn bytes(&self) -> usize {
+        todo!()
+    }
+    pub fn encode(self) -> Result<EncodedPages> {
+        todo!()
+    }
 }
 
 impl FileWriter {
     /// `schema` has its fields in `in_file` form.
-    pub fn new(schema: &Schema, options: WriterOptions) -> Result<Self> { todo!() }
+    pub fn new(schema: &Schema, options: WriterOptions) -> Result<Self> {
+        todo!()
+    }
     /// Columns are matched by position, at every depth. Strings and binaries may be in any form
     /// (plain, large, view), and so may lists (list, large, view, fixed-size), at any depth.
     /// Every other type must be the field's. A null in a non-nullable field is an error.
-    pub fn push(&mut self, batch: &RecordBatch) -> Result<Vec<PageJob>> { todo!() }
+    pub fn push(&mut self, batch: &RecordBatch) -> Result<Vec<PageJob>> {
+        todo!()
+    }
     /// The jobs for all rows still held.
-    pub fn flush(&mut self) -> Vec<PageJob> { todo!() }
-    pub fn place(&mut self, pages: EncodedPages) -> Vec<Buffer> { todo!() }
+    pub fn flush(&mut self) -> Vec<PageJob> {
+        todo!()
+    }
+    pub fn place(&mut self, pages: EncodedPages) -> Vec<Buffer> {
+        todo!()
+    }
     /// Makes room for `len` bytes outside any page (an inline blob). Append the returned
     /// padding and then the bytes, which will lie at the returned position.
-    pub fn reserve(&mut self, len: u64) -> (Buffer, u64) { todo!() }
+    pub fn reserve(&mut self, len: u64) -> (Buffer, u64) {
+        todo!()
+    }
     /// Bytes handed out so far.
-    pub fn position(&self) -> u64 { todo!() }
+    pub fn position(&self) -> u64 {
+        todo!()
+    }
     /// The file's tail. Column `i` belongs to the `i`th of the schema's `column_owners`.
-    pub fn finish(self) -> Result<Vec<Buffer>> { todo!() }
+    pub fn finish(self) -> Result<Vec<Buffer>> {
+        todo!()
+    }
 }
 
 /// CRC-32C, vectorised.
