@@ -4,12 +4,17 @@
 //! comes out as Arrow record batches.
 #![allow(dead_code, unused_variables)]
 
+mod change;
 mod dataset;
 mod error;
 mod interrupt;
 mod read;
 mod write;
 
+pub use change::{
+    Alteration, Changed, CompactOptions, Compacted, MergeOptions, MetadataChanges, Retries,
+    Rewrite, WhenMatched, WhenNotInSource,
+};
 pub use dataset::{At, Dataset, FragmentInfo, IoStats, OpenOptions};
 pub use error::{Error, ErrorKind, Result};
 pub use interrupt::interruptible;
