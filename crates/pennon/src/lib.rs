@@ -5,6 +5,7 @@
 #![allow(dead_code, unused_variables)]
 
 mod change;
+mod conform;
 mod dataset;
 mod error;
 mod interrupt;
