@@ -4,6 +4,7 @@
 //! comes out as Arrow record batches.
 #![allow(dead_code, unused_variables)]
 
+mod blob;
 mod change;
 mod conform;
 mod dataset;
@@ -12,6 +13,7 @@ mod interrupt;
 mod read;
 mod write;
 
+pub use blob::{BlobBuilder, BlobFile, BlobHandling, ExternalBlobs, RowBlobs, blob_field, is_blob_field};
 pub use change::{
     Alteration, Changed, CompactOptions, Compacted, MergeOptions, MetadataChanges, Retries,
     Rewrite, WhenMatched, WhenNotInSource,

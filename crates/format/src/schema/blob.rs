@@ -125,13 +125,14 @@ impl Field {
             )));
         }
         if version < FileVersion::V2_2 {
-            if v2 || !bytes {
+            if v2 {
                 return Err(Error::unsupported(format!(
                     "blob v2 needs file version 2.2, not {version}; in older versions mark a \
                      large binary column with {MARKER}=true"
                 )));
             }
             self.logical_type = "large_binary".into();
+            self.children.clear();
             return Ok(());
         }
         if bytes {
