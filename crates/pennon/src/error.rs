@@ -22,6 +22,12 @@ pub enum ErrorKind {
     Unsupported,
     /// Another writer made a change that this one cannot follow.
     Conflict,
+    /// Another writer changed what this change was worked out from. Nothing was committed, and
+    /// doing it again on the latest version may succeed.
+    RetryableConflict,
+    /// Storage failed just as a version was published, so it may or may not be there. Look at
+    /// the table before doing the change again.
+    Unconfirmed,
     /// Stored bytes break the format or fail their checksum.
     Corrupt,
     /// The rows asked for do not fit one Arrow array.
@@ -165,6 +171,21 @@ impl From<pennon_format::Error> for Error {
             Format::Invalid => ErrorKind::Invalid,
             Format::Overflow => ErrorKind::Overflow,
             Format::Io => ErrorKind::Io,
+        };
+        Self::caused_by(kind, error)
+    }
+}
+
+impl From<pennon_store::Error> for Error {
+    fn from(error: pennon_store::Error) -> Self {
+        use pennon_store::ErrorKind as Store;
+        let kind = match error.kind() {
+            Store::NotFound => ErrorKind::NotFound,
+            Store::AlreadyExists => ErrorKind::AlreadyExists,
+            Store::Truncated => ErrorKind::Corrupt,
+            Store::InvalidInput => ErrorKind::Invalid,
+            Store::Unsupported => ErrorKind::Unsupported,
+            _ => ErrorKind::Io,
         };
         Self::caused_by(kind, error)
     }

@@ -6,14 +6,18 @@
 
 mod blob;
 mod change;
+mod commit;
 mod conform;
 mod dataset;
 mod error;
 mod interrupt;
+mod manifest;
 mod read;
 mod write;
 
-pub use blob::{BlobBuilder, BlobFile, BlobHandling, ExternalBlobs, RowBlobs, blob_field, is_blob_field};
+pub use blob::{
+    BlobBuilder, BlobFile, BlobHandling, ExternalBlobs, RowBlobs, blob_field, is_blob_field,
+};
 pub use change::{
     Alteration, Changed, CompactOptions, Compacted, MergeOptions, MetadataChanges, Retries,
     Rewrite, WhenMatched, WhenNotInSource,

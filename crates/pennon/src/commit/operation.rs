@@ -1,0 +1,111 @@
+//! The changes that can be committed, as the code that prepares them describes them.
+
+use std::collections::BTreeMap;
+
+use pennon_format::Schema;
+use roaring::RoaringBitmap;
+
+use crate::FileVersion;
+use crate::manifest::{DataFile, Fragment, Index};
+
+/// Row offsets by fragment id.
+pub(crate) type Offsets = BTreeMap<u64, RoaringBitmap>;
+
+/// In [`Update::origins`], a row that was not in the table before.
+pub(crate) const INSERTED: u64 = u64::MAX;
+
+/// One change to a table. Its data files are written and synced; the commit numbers new
+/// fragments, writes deletion files, and keeps row ids, row versions and indices right.
+#[derive(Debug, Clone)]
+pub(crate) enum Operation {
+    Append {
+        fragments: Vec<Fragment>,
+    },
+    Overwrite(Overwrite),
+    /// `rows` are only those newly deleted.
+    Delete {
+        rows: Offsets,
+        predicate: String,
+    },
+    Update(Update),
+    /// Adds or retypes columns. Files are given by fragment id, and may be none.
+    /// `preserves_nullability` says that rows written under the old schema fit the new one.
+    Merge {
+        schema: Schema,
+        files: BTreeMap<u64, Vec<DataFile>>,
+        preserves_nullability: bool,
+    },
+    /// Drops or renames columns, or changes whether they may be null.
+    Project {
+        schema: Schema,
+        preserves_nullability: bool,
+    },
+    /// Compaction. Rows keep their order unless an index covers a fragment that would move.
+    Rewrite {
+        groups: Vec<RewriteGroup>,
+    },
+    /// Adds an index, in place of any of the same name.
+    CreateIndex {
+        index: Index,
+    },
+    Restore {
+        version: u64,
+    },
+    UpdateConfig(ConfigUpdate),
+}
+
+/// Creates a table, or replaces its schema and rows.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Overwrite {
+    pub schema: Schema,
+    pub fragments: Vec<Fragment>,
+    pub file_version: FileVersion,
+    /// Only a new table can turn these on.
+    pub stable_row_ids: bool,
+    /// Names a new table's manifests `1.manifest`, `2.manifest` and so on.
+    pub v1_manifest_names: bool,
+}
+
+/// Changes rows, either by moving them to new fragments or by replacing columns in place.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Update {
+    /// The rows newly deleted, moved ones included.
+    pub deleted: Offsets,
+    pub new_fragments: Vec<Fragment>,
+    /// For each row of `new_fragments`, the address it moved from, or [`INSERTED`]; rows past
+    /// the end are inserted. Only tables with stable row ids need it.
+    pub origins: Vec<u64>,
+    /// By fragment id, a file with new values of some columns, for every physical row.
+    pub columns: BTreeMap<u64, DataFile>,
+    /// The rows whose values `columns` changes.
+    pub changed: Offsets,
+    /// The key's field ids, if rows are inserted because no row had their key. Such a change
+    /// is redone after another that may have added the same keys.
+    pub key_fields: Vec<i32>,
+}
+
+/// Fragments that hold exactly the live rows of some others, in the same order.
+#[derive(Debug, Clone)]
+pub(crate) struct RewriteGroup {
+    /// Fragment ids, ascending.
+    pub old: Vec<u64>,
+    pub new: Vec<Fragment>,
+}
+
+/// Changes to the maps of text that a table carries.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct ConfigUpdate {
+    pub config: Option<MapUpdate>,
+    pub table_metadata: Option<MapUpdate>,
+    pub schema_metadata: Option<MapUpdate>,
+    /// By field id.
+    pub field_metadata: BTreeMap<i32, MapUpdate>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct MapUpdate {
+    /// `None` removes the key.
+    pub entries: Vec<(String, Option<String>)>,
+    /// Empties the map first.
+    pub replace: bool,
+}

@@ -1,0 +1,98 @@
+//! What a manifest says of a run of rows: its data files, and which rows are deleted.
+
+use prost::bytes::Bytes;
+
+use super::lossless::lossless;
+use crate::{FileVersion, Result};
+
+/// In [`DataFile::fields`], a column that a later file has replaced.
+pub(crate) const SUPERSEDED_FIELD: i32 = -2;
+
+lossless! {
+    /// Rows stored together. Each data file holds other columns of the same rows.
+    pub(crate) struct Fragment {
+        /// Below 2^32. The commit gives a new fragment its id.
+        1 => pub id: u64,
+        2 => pub files: Vec<DataFile>,
+        3 => pub deletion_file: Option<DeletionFile>,
+        /// Deleted rows included.
+        4 => pub physical_rows: u64,
+        5 => pub row_ids: Option<Bytes>,
+        7 => pub updated_versions: Option<Bytes>,
+        9 => pub created_versions: Option<Bytes>,
+    }
+}
+
+lossless! {
+    /// One Lance file of a fragment.
+    pub(crate) struct DataFile {
+        /// Relative to the `data` folder of its base.
+        1 => pub path: String,
+        /// Field ids, in step with `column_indices`. A negative entry in either is no column.
+        2 => pub fields: Vec<i32>,
+        3 => pub column_indices: Vec<i32>,
+        4 => pub major_version: u32,
+        5 => pub minor_version: u32,
+        /// In bytes; 0 if unknown.
+        6 => pub size: u64,
+        7 => pub base_id: Option<u32>,
+    }
+}
+
+lossless! {
+    /// Names the file that lists all of a fragment's deleted rows.
+    pub(crate) struct DeletionFile {
+        /// A Roaring bitmap, or else an Arrow IPC file.
+        1 => pub is_bitmap: bool,
+        2 => pub read_version: u64,
+        3 => pub id: u64,
+        4 => pub deleted_rows: u64,
+        7 => pub base_id: Option<u32>,
+    }
+}
+
+impl Fragment {
+    pub(crate) fn new(files: Vec<DataFile>, physical_rows: u64) -> Self {
+        Self { files, physical_rows, ..Self::default() }
+    }
+
+    pub(crate) fn deleted_rows(&self) -> u64 {
+        self.deletion_file.as_ref().map_or(0, |file| file.deleted_rows)
+    }
+
+    pub(crate) fn live_rows(&self) -> u64 {
+        self.physical_rows - self.deleted_rows()
+    }
+
+    /// Makes `file` the home of the fields that it holds, and lets go of files left with none.
+    pub(crate) fn replace_columns(&mut self, file: DataFile) {
+        for field in self.files.iter_mut().flat_map(|old| &mut old.fields) {
+            if file.fields.contains(field) {
+                *field = SUPERSEDED_FIELD;
+            }
+        }
+        self.files.retain(|old| old.fields.iter().any(|&field| field >= 0));
+        self.files.push(file);
+    }
+}
+
+impl DataFile {
+    /// A file under the table's own root whose columns belong to `fields`, in order.
+    pub(crate) fn new(path: String, fields: Vec<i32>, version: FileVersion, size: u64) -> Self {
+        let column_indices = (0..fields.len() as i32).collect();
+        let (major_version, minor_version) = version.numbers();
+        Self { path, fields, column_indices, major_version, minor_version, size, ..Self::default() }
+    }
+
+    pub(crate) fn version(&self) -> Result<FileVersion> {
+        Ok(FileVersion::from_numbers(self.major_version, self.minor_version)?)
+    }
+}
+
+impl DeletionFile {
+    /// Its name in the `_deletions` folder.
+    pub(crate) fn name(&self, fragment_id: u64) -> String {
+        let suffix = if self.is_bitmap { "bin" } else { "arrow" };
+        format!("{fragment_id}-{}-{}.{suffix}", self.read_version, self.id)
+    }
+}
