@@ -7,38 +7,9 @@ use arrow_array::{ArrayRef, RecordBatch};
 use arrow_buffer::Buffer;
 use arrow_schema::DataType;
 
-use crate::{Fetched, Field, FileVersion, Result, Schema, Source};
-
-/// A file's parsed tail. Columns and pages are parsed lazily, once. Holds no source: cache it.
-#[derive(Debug)]
-pub struct FileReader {}
+use crate::{Fetched, Field, FileReader, FileVersion, Result, Schema, Source};
 
 impl FileReader {
-    /// Reads the last `guess` bytes, and more if the metadata is longer. Local: 16 KiB or so.
-    pub fn open(source: &dyn Source, size: u64, guess: u64) -> Result<Self> {
-        todo!()
-    }
-    pub fn version(&self) -> FileVersion {
-        todo!()
-    }
-    pub fn rows(&self) -> u64 {
-        todo!()
-    }
-    /// The file's own schema (index files need it; data files take theirs from the manifest).
-    pub fn schema(&self) -> Result<Schema> {
-        todo!()
-    }
-    /// Whether the file carries checksums. If so every read verifies them.
-    pub fn is_sealed(&self) -> bool {
-        todo!()
-    }
-    /// Heap bytes held now, for a bounded cache. Grows as pages are first read.
-    pub fn memory(&self) -> usize {
-        todo!()
-    }
-    pub fn global_buffer(&self, source: &dyn Source, index: u32) -> Result<Vec<u8>> {
-        todo!()
-    }
     /// Binds a top-level field (in its `in_file` form, perhaps with struct children projected
     /// away) to its columns. A leaf for which `column_of(field id)` is `None` reads as null.
     /// A packed struct must be given whole.
@@ -49,17 +20,10 @@ impl FileReader {
     ) -> Result<Column> {
         todo!()
     }
-    /// Zone statistics of the leaf column `index`, of `data_type`, if the writer kept any.
-    pub fn zones(
-        &self,
-        source: &dyn Source,
-        index: u32,
-        data_type: &DataType,
-    ) -> Result<Option<Zones>> {
-        todo!()
-    }
-    /// Where those statistics lie, to fetch ahead.
-    pub fn zones_range(&self, index: u32) -> Result<Option<Range<u64>>> {
+}
+
+impl Zones {
+    pub(crate) fn parse(bytes: &[u8], data_type: &DataType, rows: u64) -> Result<Option<Self>> {
         todo!()
     }
 }
@@ -197,9 +161,4 @@ impl FileWriter {
     pub fn finish(self) -> Result<Vec<Buffer>> {
         todo!()
     }
-}
-
-/// CRC-32C, vectorised.
-pub fn checksum(bytes: &[u8]) -> u32 {
-    crc_fast::crc32_iscsi(bytes)
 }

@@ -1,0 +1,43 @@
+//! The container that all file versions share, and the checksums that Pennon adds to it.
+//!
+//! ```text
+//! page buffers       each on a multiple of 64, followed by their checksums (*)
+//! zone statistics    (*)
+//! global buffer 0    FileDescriptor: schema and row count
+//! last global buffer the seal (*): "PENNON\0\x01", u64 start of buffer 0, u32 CRC-32C
+//! column metadata    one message per column
+//! column table       u64 position, u64 size
+//! global table       u64 position, u64 size
+//! footer             u64 column metadata, u64 column table, u64 global table,
+//!                    u32 global buffers, u32 columns, u16 major, u16 minor, "LANC"
+//! ```
+//!
+//! The parts marked (*) are Pennon's. Other readers see padding and an unused global buffer. The
+//! seal covers everything from buffer 0 to the end but its own checksum; the metadata in turn
+//! locates the other checksums, in protobuf fields that other readers skip.
+
+mod assemble;
+mod buffer;
+mod messages;
+mod reader;
+
+pub(crate) use assemble::{Assembler, Grain, NewBuffer, NewColumn, NewPage};
+pub(crate) use buffer::PageBuffer;
+pub use reader::FileReader;
+pub(crate) use reader::{ColumnPages, Page};
+
+const FOOTER_LEN: usize = 40;
+const MAGIC: &[u8; 4] = b"LANC";
+const SEAL_MAGIC: &[u8; 8] = b"PENNON\0\x01";
+const SEAL_LEN: usize = 20;
+
+/// CRC-32C, vectorised.
+#[inline]
+pub fn checksum(bytes: &[u8]) -> u32 {
+    crc_fast::crc32_iscsi(bytes)
+}
+
+/// The checksum of a tail whose seal starts at `seal`.
+fn tail_checksum(tail: &[u8], seal: usize) -> u32 {
+    checksum(&tail[..seal + SEAL_LEN - 4]) ^ checksum(&tail[seal + SEAL_LEN..]).rotate_left(1)
+}
