@@ -22,6 +22,12 @@ impl StorageOptions {
         self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
+    /// These options with a namespace's laid over them.
+    pub fn overlaid(mut self, other: &Self) -> Self {
+        self.extend(other.iter());
+        self
+    }
+
     /// Whether nothing is set.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()

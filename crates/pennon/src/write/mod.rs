@@ -1,5 +1,7 @@
 //! Writing rows: create, append, overwrite, and fragments written by many workers.
 
+mod exclusive;
+
 use std::{collections::HashMap, sync::Arc};
 
 use arrow_array::RecordBatchReader;

@@ -1,0 +1,119 @@
+//! From a table's name to the place where it is read or written.
+
+use std::fmt;
+
+use pennon::{Dataset, ErrorKind, OpenOptions, WriteMode};
+
+use crate::{Client, Code, Error, Properties, Result, names};
+
+/// Where a table is, and how to reach it. `Debug` shows no option's value.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Location {
+    /// The table's path or URI.
+    pub uri: String,
+    /// Settings and credentials for its store.
+    pub storage_options: Properties,
+    /// Whether the namespace wants to arbitrate the table's versions itself.
+    pub managed_versioning: bool,
+}
+
+impl Location {
+    /// A location whose versions are kept in the table itself.
+    pub fn new(uri: impl Into<String>, storage_options: Properties) -> Self {
+        Self { uri: uri.into(), storage_options, managed_versioning: false }
+    }
+
+    /// Opens the latest version of the table.
+    pub fn open(&self) -> pennon::Result<Dataset> {
+        let mut options = OpenOptions::default();
+        options.storage_options = self.storage_options.clone();
+        Dataset::open_with(&self.uri, &options)
+    }
+
+    /// Checks a namespace's answer, and lays its options over the caller's.
+    fn accept(self, id: &[String], options: &Properties) -> Result<Self> {
+        let name = id.join(".");
+        if self.managed_versioning {
+            let message = format!(
+                "the namespace asks for managed versioning of table {name:?}, which Pennon does \
+                 not support: turn managed_versioning off for it, or use pylance"
+            );
+            return Err(Error::new(Code::Unsupported, message));
+        }
+        if self.uri.is_empty() {
+            let message = format!("the namespace gave no location for table {name:?}");
+            return Err(Error::new(Code::Internal, message));
+        }
+        let own: pennon_store::StorageOptions = options.iter().collect();
+        let merged = own.overlaid(&self.storage_options.into_iter().collect());
+        let merged = merged.iter().map(|(key, value)| (key.into(), value.into()));
+        Ok(Self::new(self.uri, merged.collect()))
+    }
+}
+
+impl fmt::Debug for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Location").field("uri", &self.uri).finish_non_exhaustive()
+    }
+}
+
+/// Finds a table that exists: one describe. The namespace's storage options override `options`.
+pub fn locate(client: &dyn Client, id: &[String], options: &Properties) -> Result<Location> {
+    names::split(id)?;
+    client.describe_table(id)?.accept(id, options)
+}
+
+/// Finds where to write. A create declares the table, an append describes it, and an overwrite
+/// is [`locate_or_declare`]. A create takes over a table that was declared but never written.
+pub fn locate_for_write(
+    client: &dyn Client,
+    id: &[String],
+    mode: WriteMode,
+    options: &Properties,
+) -> Result<Location> {
+    match mode {
+        WriteMode::Create => create(client, id, options),
+        WriteMode::Overwrite => locate_or_declare(client, id, options),
+        _ => locate(client, id, options),
+    }
+}
+
+/// Finds a table, and declares it if it is absent. Racing callers get the same location.
+pub fn locate_or_declare(
+    client: &dyn Client,
+    id: &[String],
+    options: &Properties,
+) -> Result<Location> {
+    match locate(client, id, options) {
+        Err(error) if error.code() == Code::TableNotFound => Ok(declare(client, id, options)?.0),
+        located => located,
+    }
+}
+
+fn create(client: &dyn Client, id: &[String], options: &Properties) -> Result<Location> {
+    let (location, taken) = declare(client, id, options)?;
+    let Some(taken) = taken else { return Ok(location) };
+    match location.open() {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(location),
+        _ => Err(taken),
+    }
+}
+
+/// Declares a table or, if its name is taken, describes it and also returns the refusal.
+fn declare(
+    client: &dyn Client,
+    id: &[String],
+    options: &Properties,
+) -> Result<(Location, Option<Error>)> {
+    names::split(id)?;
+    let taken = match client.declare_table(id) {
+        Ok(location) => return Ok((location.accept(id, options)?, None)),
+        Err(e) if matches!(e.code(), Code::TableAlreadyExists | Code::ConcurrentModification) => e,
+        Err(error) => return Err(error),
+    };
+    match locate(client, id, options) {
+        Err(error) if error.code() == Code::TableNotFound => Err(taken),
+        located => Ok((located?, Some(taken))),
+    }
+}
