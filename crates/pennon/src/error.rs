@@ -190,3 +190,12 @@ impl From<pennon_store::Error> for Error {
         Self::caused_by(kind, error)
     }
 }
+
+impl From<pennon_expr::Error> for Error {
+    fn from(error: pennon_expr::Error) -> Self {
+        match error.kind() {
+            pennon_expr::ErrorKind::Unsupported => Self::caused_by(ErrorKind::Unsupported, error),
+            _ => Self::caused_by(ErrorKind::Invalid, error),
+        }
+    }
+}

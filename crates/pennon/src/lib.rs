@@ -12,6 +12,8 @@ mod dataset;
 mod error;
 mod interrupt;
 mod manifest;
+mod per_process;
+mod pool;
 mod read;
 mod write;
 
