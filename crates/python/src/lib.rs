@@ -1,1 +1,52 @@
-//! Python bindings of Pennon.
+//! The extension module `pennon._pennon`.
+//!
+//! It translates arguments, Arrow data and errors, and nothing more. The classes that users see,
+//! under pylance's names, are in `python/pennon/`; `_pennon.pyi` there declares what is here.
+
+mod call;
+mod change;
+mod export;
+mod import;
+mod input;
+mod read;
+mod table;
+mod write;
+
+use std::ffi::OsString;
+
+use pyo3::prelude::*;
+
+/// Reuses freed memory. With the system's allocator a scan spends most of its time in page faults.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Runs the `pennon` command, and returns its exit code.
+#[pyfunction]
+fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> PyResult<u8> {
+    call::detached(py, || Ok(pennon_cli::run(arguments)))
+}
+
+/// The reads, and the bytes read, of every table in this process.
+#[pyfunction]
+fn process_reads() -> (u64, u64) {
+    let stats = pennon_store::process_stats();
+    (stats.reads, stats.read_bytes)
+}
+
+#[pymodule(gil_used = true)]
+fn _pennon(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<change::Changes>()?;
+    module.add_class::<read::Batches>()?;
+    module.add_class::<read::Projection>()?;
+    module.add_class::<read::Scan>()?;
+    module.add_class::<table::Table>()?;
+    module.add_class::<write::WriteOptions>()?;
+    module.add_function(wrap_pyfunction!(process_reads, module)?)?;
+    module.add_function(wrap_pyfunction!(run_command, module)?)?;
+    module.add_function(wrap_pyfunction!(write::commit_fragments, module)?)?;
+    module.add_function(wrap_pyfunction!(write::insert, module)?)?;
+    module.add_function(wrap_pyfunction!(write::write, module)?)?;
+    module.add_function(wrap_pyfunction!(write::write_fragments, module)?)?;
+    Ok(())
+}

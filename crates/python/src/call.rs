@@ -1,0 +1,78 @@
+//! How Python calls the library: without the GIL, open to Ctrl-C, and with errors as exceptions.
+
+use std::{
+    any::Any,
+    cell::Cell,
+    error::Error as _,
+    iter::successors,
+    panic::{AssertUnwindSafe, catch_unwind},
+};
+
+use pennon::{Error, ErrorKind};
+use pyo3::{prelude::*, types::PyType};
+
+thread_local! {
+    /// What a signal handler raised while this thread was inside the library.
+    static RAISED: Cell<Option<PyErr>> = const { Cell::new(None) };
+}
+
+/// Runs `work` while other Python threads run.
+pub(crate) fn detached<T: Send>(
+    py: Python<'_>,
+    work: impl FnOnce() -> pennon::Result<T> + Send,
+) -> PyResult<T> {
+    let outcome =
+        py.detach(|| catch_unwind(AssertUnwindSafe(|| pennon::interruptible(signalled, work))));
+    match (RAISED.take(), outcome) {
+        (Some(raised), _) => Err(raised),
+        (None, Ok(result)) => result.map_err(|error| exception(py, &error)),
+        (None, Err(panic)) => Err(named(py, "PennonError", bug_report(&*panic))),
+    }
+}
+
+fn signalled() -> bool {
+    let raised = Python::try_attach(|py| py.check_signals().err()).flatten();
+    raised.map(|raised| RAISED.set(Some(raised))).is_some()
+}
+
+fn bug_report(panic: &(dyn Any + Send)) -> String {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
+    format!("Pennon panicked, which is a bug; please report it: {text}")
+}
+
+/// Wraps what the caller's stream or function raised, for [`exception`] to raise again.
+pub(crate) fn raised_by_caller(raised: PyErr) -> Error {
+    Error::caused_by(ErrorKind::Input, raised)
+}
+
+/// The exception for `error`.
+pub(crate) fn exception(py: Python<'_>, error: &Error) -> PyErr {
+    let mut causes = successors(error.source(), |&cause| cause.source());
+    if let Some(raised) = causes.find_map(|cause| cause.downcast_ref::<PyErr>()) {
+        return raised.clone_ref(py);
+    }
+    let class = match error.kind() {
+        ErrorKind::NotFound => "NotFoundError",
+        ErrorKind::AlreadyExists => "AlreadyExistsError",
+        ErrorKind::Invalid | ErrorKind::Overflow | ErrorKind::Input => "InvalidInputError",
+        ErrorKind::SchemaMismatch => "SchemaMismatchError",
+        ErrorKind::OutOfRange => "OutOfRangeError",
+        ErrorKind::Unsupported => "UnsupportedError",
+        ErrorKind::Conflict => "CommitConflictError",
+        ErrorKind::RetryableConflict => "RetryableConflictError",
+        ErrorKind::Unconfirmed => "UnconfirmedCommitError",
+        ErrorKind::Corrupt => "CorruptionError",
+        _ => "PennonError",
+    };
+    named(py, class, error.to_string())
+}
+
+/// An exception of a class in `pennon.errors`.
+pub(crate) fn named(py: Python<'_>, class: &str, message: String) -> PyErr {
+    let class = py.import("pennon.errors").and_then(|errors| errors.getattr(class));
+    match class.and_then(|class| Ok(class.cast_into::<PyType>()?)) {
+        Ok(class) => PyErr::from_type(class, message),
+        Err(missing) => missing,
+    }
+}

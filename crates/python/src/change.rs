@@ -1,0 +1,248 @@
+//! Changes to a table's rows, columns and metadata.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use arrow_array::RecordBatch;
+use arrow_schema::ArrowError;
+use pennon::{
+    Alteration, Changed, CompactOptions, MergeOptions, MetadataChanges, Retries, Rewrite,
+    WhenMatched, WhenNotInSource,
+};
+use pyo3::{exceptions::PyValueError, prelude::*};
+
+use crate::{
+    call::{self, detached},
+    export,
+    import::{self, Unchecked},
+    input::Input,
+    read::Projection,
+    table::Table,
+};
+
+/// The changes that can be made to one version of a table. Each returns the next version.
+#[pyclass(frozen, module = "pennon._pennon")]
+pub(crate) struct Changes(pennon::Dataset);
+
+/// The new version, and the rows inserted, updated and deleted.
+type Counted = (Table, u64, u64, u64);
+
+fn counted(changed: Changed) -> Counted {
+    (changed.dataset.into(), changed.inserted, changed.updated, changed.deleted)
+}
+
+fn retries((count, timeout): (u32, Duration)) -> Retries {
+    let mut retries = Retries::default();
+    (retries.count, retries.timeout) = (count, timeout);
+    retries
+}
+
+fn borrowed(pairs: &[(String, String)]) -> Vec<(&str, &str)> {
+    pairs.iter().map(|(name, sql)| (name.as_str(), sql.as_str())).collect()
+}
+
+/// The attributes of `pennon._merge.Plan`.
+#[derive(FromPyObject)]
+struct MergePlan {
+    on: Vec<String>,
+    when_matched: (String, Option<String>),
+    insert_unmatched: bool,
+    when_not_in_source: (String, Option<String>),
+    write_mode: String,
+    retries: u32,
+    timeout: Duration,
+}
+
+fn merge_options(plan: MergePlan) -> PyResult<MergeOptions> {
+    let mut options = MergeOptions::default();
+    options.on = plan.on;
+    options.insert_unmatched = plan.insert_unmatched;
+    options.retries = retries((plan.retries, plan.timeout));
+    options.when_matched = match (plan.when_matched.0.as_str(), plan.when_matched.1) {
+        ("update", None) => WhenMatched::Update,
+        ("update", Some(condition)) => WhenMatched::UpdateIf(condition),
+        ("delete", _) => WhenMatched::Delete,
+        ("fail", _) => WhenMatched::Fail,
+        _ => WhenMatched::Keep,
+    };
+    let (action, condition) = plan.when_not_in_source;
+    options.when_not_in_source = match (action.as_str(), condition) {
+        ("delete", None) => WhenNotInSource::Delete,
+        ("delete", Some(condition)) => WhenNotInSource::DeleteIf(condition),
+        _ => WhenNotInSource::Keep,
+    };
+    options.rewrite = match plan.write_mode.as_str() {
+        "auto" => Rewrite::Auto,
+        "rewrite_rows" => Rewrite::Rows,
+        "rewrite_columns" => Rewrite::Columns,
+        other => {
+            return Err(PyValueError::new_err(format!(
+                "write_mode must be \"auto\", \"rewrite_rows\" or \"rewrite_columns\", not {other:?}"
+            )));
+        }
+    };
+    Ok(options)
+}
+
+/// A path, and perhaps a new name, nullability and type for it.
+type AlterationRow<'py> = (String, Option<String>, Option<bool>, Option<Bound<'py, PyAny>>);
+
+fn alteration((path, name, nullable, data_type): AlterationRow) -> PyResult<Alteration> {
+    let mut alteration = Alteration::of(path);
+    (alteration.name, alteration.nullable) = (name, nullable);
+    alteration.data_type = data_type.as_ref().map(import::data_type).transpose()?;
+    Ok(alteration)
+}
+
+/// Calls a Python function from one pyarrow batch to another.
+fn apply(function: &Py<PyAny>, batch: RecordBatch) -> Result<RecordBatch, ArrowError> {
+    let result = Python::attach(|py| {
+        let schema = export::schema(py, batch.schema_ref())?;
+        let result = function.bind(py).call1((export::batch(batch, &schema)?,))?;
+        let twin = result.getattr("schema")?;
+        Unchecked::new(&result, &import::schema(&twin)?, &twin)
+    });
+    Ok(result.map_err(call::raised_by_caller).and_then(Unchecked::check)?)
+}
+
+#[pymethods]
+impl Changes {
+    #[new]
+    fn new(table: &Table) -> Self {
+        Self(table.dataset.clone())
+    }
+
+    fn delete(&self, py: Python<'_>, filter: &str, limits: (u32, Duration)) -> PyResult<Counted> {
+        detached(py, || self.0.delete(filter, retries(limits))).map(counted)
+    }
+
+    fn update(
+        &self,
+        py: Python<'_>,
+        values: Vec<(String, String)>,
+        filter: Option<&str>,
+        limits: (u32, Duration),
+    ) -> PyResult<Counted> {
+        detached(py, || self.0.update(&borrowed(&values), filter, retries(limits))).map(counted)
+    }
+
+    fn merge_insert(&self, py: Python<'_>, source: Input, plan: MergePlan) -> PyResult<Counted> {
+        let options = merge_options(plan)?;
+        detached(py, || self.0.merge_insert(source, &options)).map(counted)
+    }
+
+    fn add_columns(&self, py: Python<'_>, columns: Vec<(String, String)>) -> PyResult<Table> {
+        detached(py, || self.0.add_columns(&borrowed(&columns))).map(Table::from)
+    }
+
+    fn add_columns_with(
+        &self,
+        py: Python<'_>,
+        function: Py<PyAny>,
+        read: &Projection,
+        batch_size: Option<usize>,
+        schema: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<Table> {
+        let schema = schema.map(import::schema).transpose()?;
+        let compute = |batch| apply(&function, batch);
+        detached(py, || self.0.add_columns_with(&read.0, batch_size, schema.as_deref(), compute))
+            .map(Table::from)
+    }
+
+    fn add_columns_from(&self, py: Python<'_>, data: Input) -> PyResult<Table> {
+        detached(py, || self.0.add_columns_from(data)).map(Table::from)
+    }
+
+    fn add_null_columns(&self, py: Python<'_>, schema: &Bound<'_, PyAny>) -> PyResult<Table> {
+        let schema = import::schema(schema)?;
+        detached(py, || self.0.add_null_columns(&schema)).map(Table::from)
+    }
+
+    fn add_columns_by_key(
+        &self,
+        py: Python<'_>,
+        data: Input,
+        left_on: &str,
+        right_on: &str,
+    ) -> PyResult<Table> {
+        detached(py, || self.0.add_columns_by_key(data, left_on, right_on)).map(Table::from)
+    }
+
+    fn alter_columns(&self, py: Python<'_>, alterations: Vec<AlterationRow>) -> PyResult<Table> {
+        let alterations = alterations.into_iter().map(alteration).collect::<PyResult<Vec<_>>>()?;
+        detached(py, || self.0.alter_columns(&alterations)).map(Table::from)
+    }
+
+    fn drop_columns(&self, py: Python<'_>, paths: Vec<String>) -> PyResult<Table> {
+        let paths: Vec<_> = paths.iter().map(String::as_str).collect();
+        detached(py, || self.0.drop_columns(&paths)).map(Table::from)
+    }
+
+    fn update_metadata(
+        &self,
+        py: Python<'_>,
+        changes: MetadataChanges,
+        replace: bool,
+    ) -> PyResult<Table> {
+        detached(py, || self.0.update_metadata(&changes, replace)).map(Table::from)
+    }
+
+    fn update_config(
+        &self,
+        py: Python<'_>,
+        changes: MetadataChanges,
+        replace: bool,
+    ) -> PyResult<Table> {
+        detached(py, || self.0.update_config(&changes, replace)).map(Table::from)
+    }
+
+    fn update_schema_metadata(
+        &self,
+        py: Python<'_>,
+        changes: MetadataChanges,
+        replace: bool,
+    ) -> PyResult<Table> {
+        detached(py, || self.0.update_schema_metadata(&changes, replace)).map(Table::from)
+    }
+
+    fn update_field_metadata(
+        &self,
+        py: Python<'_>,
+        changes: BTreeMap<String, MetadataChanges>,
+        replace: bool,
+    ) -> PyResult<Table> {
+        detached(py, || self.0.update_field_metadata(&changes, replace)).map(Table::from)
+    }
+
+    /// The new version, and the fragments removed and added, and the files removed and added.
+    fn compact_files(
+        &self,
+        py: Python<'_>,
+        target_rows_per_fragment: Option<u64>,
+        max_bytes_per_file: Option<u64>,
+        materialize_deletions: Option<bool>,
+        materialize_deletions_threshold: Option<f64>,
+        excluded_fragment_ids: Vec<u32>,
+    ) -> PyResult<(Table, [u64; 4])> {
+        let mut options = CompactOptions::default();
+        options.target_rows_per_fragment = target_rows_per_fragment;
+        options.max_bytes_per_file = max_bytes_per_file;
+        options.materialize_deletions = materialize_deletions;
+        options.materialize_deletions_threshold = materialize_deletions_threshold;
+        options.excluded_fragment_ids = excluded_fragment_ids;
+        let done = detached(py, || self.0.compact_files(&options))?;
+        let counts =
+            [done.fragments_removed, done.fragments_added, done.files_removed, done.files_added];
+        Ok((done.dataset.into(), counts))
+    }
+
+    fn create_scalar_index(
+        &self,
+        py: Python<'_>,
+        column: &str,
+        kind: &str,
+        name: Option<&str>,
+        replace: bool,
+    ) -> PyResult<Table> {
+        detached(py, || self.0.create_scalar_index(column, kind, name, replace)).map(Table::from)
+    }
+}

@@ -1,0 +1,178 @@
+//! Arrow data coming from pyarrow, through the C data interface.
+//!
+//! Nothing is copied but buffers that are out of alignment and views that hold garbage. Other
+//! libraries build arrays without checking them, so every offset, view and key is checked here
+//! before any kernel follows it.
+
+use std::sync::Arc;
+
+use arrow_array::{
+    RecordBatch, RecordBatchOptions,
+    ffi::{FFI_ArrowArray, from_ffi_and_data_type},
+    make_array,
+};
+use arrow_buffer::{ArrowNativeType, Buffer};
+use arrow_data::{ArrayData, ByteView, MAX_INLINE_VIEW_LEN};
+use arrow_schema::{ArrowError, DataType, Schema, SchemaRef, ffi::FFI_ArrowSchema};
+use pennon::{Error, ErrorKind};
+use pyo3::{
+    exceptions::PyTypeError,
+    intern,
+    prelude::*,
+    types::{PyCapsule, PyList},
+};
+
+use crate::call;
+
+/// Reads the result of an object's `__arrow_c_schema__`.
+fn described<T>(object: &Bound<'_, PyAny>) -> PyResult<T>
+where
+    T: for<'a> TryFrom<&'a FFI_ArrowSchema, Error = ArrowError>,
+{
+    let py = object.py();
+    let Some(describe) = object.getattr_opt(intern!(py, "__arrow_c_schema__"))? else {
+        let found = object.get_type().name()?;
+        return Err(PyTypeError::new_err(format!("expected an Arrow schema or type, not {found}")));
+    };
+    let capsule = describe.call0()?.cast_into::<PyCapsule>()?;
+    let pointer = capsule.pointer_checked(Some(c"arrow_schema"))?;
+    // SAFETY: a capsule of this name holds an `ArrowSchema`, and it outlives the reference.
+    let exported = unsafe { pointer.cast::<FFI_ArrowSchema>().as_ref() };
+    T::try_from(exported).map_err(|error| call::exception(py, &error.into()))
+}
+
+pub(crate) fn schema(object: &Bound<'_, PyAny>) -> PyResult<SchemaRef> {
+    described::<Schema>(object).map(Arc::new)
+}
+
+pub(crate) fn data_type(object: &Bound<'_, PyAny>) -> PyResult<DataType> {
+    described(object)
+}
+
+/// Takes over the buffers of a pyarrow array or batch, whose type must be `data_type`.
+fn data(object: &Bound<'_, PyAny>, data_type: DataType) -> PyResult<ArrayData> {
+    let py = object.py();
+    let mut exported = FFI_ArrowArray::empty();
+    object.call_method1(intern!(py, "_export_to_c"), (&raw mut exported as usize,))?;
+    // SAFETY: pyarrow filled the struct, and both callers have compared its type with this one.
+    let imported = unsafe { from_ffi_and_data_type(exported, data_type) };
+    imported.map_err(|error| call::exception(py, &error.into()))
+}
+
+/// A pyarrow batch that has not been checked yet. Checking needs no GIL.
+pub(crate) struct Unchecked(ArrayData, SchemaRef);
+
+impl Unchecked {
+    /// `twin` is the pyarrow schema that `schema` was imported from.
+    pub(crate) fn new(
+        batch: &Bound<'_, PyAny>,
+        schema: &SchemaRef,
+        twin: &Bound<'_, PyAny>,
+    ) -> PyResult<Self> {
+        let found = batch.getattr(intern!(batch.py(), "schema"))?;
+        if !found.eq(twin)? {
+            let message = format!("a batch has the schema\n{found}\nbut its stream has\n{twin}");
+            return Err(call::named(batch.py(), "SchemaMismatchError", message));
+        }
+        Ok(Self(data(batch, DataType::Struct(schema.fields().clone()))?, schema.clone()))
+    }
+
+    pub(crate) fn check(self) -> pennon::Result<RecordBatch> {
+        let Self(data, schema) = self;
+        let column = |(field, column): (&Arc<arrow_schema::Field>, &ArrayData)| {
+            let column = checked(column).map_err(|error| {
+                let message = format!("column {:?} is not valid Arrow data: {error}", field.name());
+                Error::new(ErrorKind::Invalid, message)
+            })?;
+            Ok(make_array(column).slice(data.offset(), data.len()))
+        };
+        let columns = schema.fields().iter().zip(data.child_data()).map(column);
+        let columns = columns.collect::<pennon::Result<_>>()?;
+        let options = RecordBatchOptions::new().with_row_count(Some(data.len()));
+        Ok(RecordBatch::try_new_with_options(schema, columns, &options)?)
+    }
+}
+
+/// The same values, in a form that arrow-rs can read without bounds checks of its own.
+fn checked(data: &ArrayData) -> Result<ArrayData, ArrowError> {
+    let children = data.child_data().iter().map(checked).collect::<Result<_, _>>()?;
+    let mut buffers = data.buffers().to_vec();
+    data.validate()?;
+    match data.data_type() {
+        DataType::Utf8 | DataType::Binary => check_ascending::<i32>(data)?,
+        DataType::LargeUtf8 | DataType::LargeBinary => check_ascending::<i64>(data)?,
+        DataType::Utf8View | DataType::BinaryView => buffers[0] = checked_views(data)?,
+        _ => data.validate_values()?,
+    }
+    let builder = data.clone().into_builder().buffers(buffers).child_data(children);
+    // SAFETY: checked above, but for UTF-8, which the file writer checks on all its threads.
+    Ok(unsafe { builder.build_unchecked() })
+}
+
+fn check_ascending<O: ArrowNativeType>(data: &ArrayData) -> Result<(), ArrowError> {
+    let offsets = &data.buffer::<O>(0)[..=data.len()];
+    let ascending = offsets.iter().zip(&offsets[1..]).fold(true, |all, (a, b)| all & (a <= b));
+    ascending.then_some(()).ok_or(ArrowError::CDataInterface("its offsets run backwards".into()))
+}
+
+/// The buffer of views, or a copy with empty ones for nulls, which Arrow lets hold anything.
+fn checked_views(data: &ArrayData) -> Result<Buffer, ArrowError> {
+    let (buffer, text) = (&data.buffers()[0], &data.buffers()[1..]);
+    let views = &data.buffer::<u128>(0)[..data.len()];
+    let is_wild = |view: u128| {
+        let ByteView { length, buffer_index, offset, .. } = view.into();
+        let room = text.get(buffer_index as usize).map_or(0, Buffer::len);
+        length > MAX_INLINE_VIEW_LEN && offset as usize + length as usize > room
+    };
+    let mut copy = None;
+    for (row, &view) in views.iter().enumerate() {
+        if data.is_null(row) && view != 0 {
+            let copy = copy.get_or_insert_with(|| buffer.typed_data::<u128>().to_vec());
+            copy[data.offset() + row] = 0;
+        } else if is_wild(view) {
+            return Err(ArrowError::CDataInterface(format!("view {row} is out of bounds")));
+        }
+    }
+    Ok(copy.map_or_else(|| buffer.clone(), Buffer::from_vec))
+}
+
+/// Row numbers, from a pyarrow array of integers or from any iterable of them.
+pub(crate) fn row_numbers(rows: &Bound<'_, PyAny>) -> PyResult<Vec<u64>> {
+    let py = rows.py();
+    if let Ok(list) = rows.cast::<PyList>() {
+        return list.iter().map(|row| row_number(&row)).collect();
+    }
+    if let Some(numbers) = from_64_bit_array(rows)? {
+        return Ok(numbers);
+    }
+    for method in [intern!(py, "to_pylist"), intern!(py, "tolist")] {
+        if let Some(to_list) = rows.getattr_opt(method)? {
+            return to_list.call0()?.try_iter()?.map(|row| row_number(&row?)).collect();
+        }
+    }
+    rows.try_iter()?.map(|row| row_number(&row?)).collect()
+}
+
+fn row_number(row: &Bound<'_, PyAny>) -> PyResult<u64> {
+    if row.is_instance_of::<pyo3::types::PyBool>() {
+        return Err(PyTypeError::new_err("rows are chosen by number, not by a mask of booleans"));
+    }
+    row.extract().map_err(|error| match row.lt(0) {
+        Ok(true) => call::named(row.py(), "NegativeRowError", format!("row {row} is negative")),
+        _ => error,
+    })
+}
+
+/// The quick way for the usual arrays. `None` leaves the rest, and every complaint, to the slow.
+fn from_64_bit_array(rows: &Bound<'_, PyAny>) -> PyResult<Option<Vec<u64>>> {
+    let py = rows.py();
+    let class = rows.get_type().name()?;
+    let signed = class == "Int64Array";
+    if !(signed || class == "UInt64Array") || !rows.hasattr(intern!(py, "_export_to_c"))? {
+        return Ok(None);
+    }
+    let data = data(rows, if signed { DataType::Int64 } else { DataType::UInt64 })?;
+    let numbers = &data.buffer::<u64>(0)[..data.len()];
+    let usable = data.null_count() == 0 && !(signed && numbers.iter().any(|&n| (n as i64) < 0));
+    Ok(usable.then(|| numbers.to_vec()))
+}

@@ -1,0 +1,143 @@
+//! Projections, scans and their batches.
+
+use std::sync::{Mutex, PoisonError};
+
+use pyo3::{
+    exceptions::PyTypeError,
+    prelude::*,
+    types::{PyDict, PyString},
+};
+
+use crate::{
+    call::detached,
+    export, import,
+    table::{FragmentRow, Table, fragment_row},
+};
+
+#[pyclass(frozen, module = "pennon._pennon")]
+pub(crate) struct Projection(pub(crate) pennon::Projection);
+
+#[pymethods]
+impl Projection {
+    /// `columns` holds names, or maps output names to SQL expressions.
+    #[new]
+    #[pyo3(signature = (columns=None, output_schema=None, with_row_id=false, with_row_address=false))]
+    fn new(
+        columns: Option<&Bound<'_, PyAny>>,
+        output_schema: Option<&Bound<'_, PyAny>>,
+        with_row_id: bool,
+        with_row_address: bool,
+    ) -> PyResult<Self> {
+        let mut projection = columns.map(chosen).transpose()?.unwrap_or_default();
+        if with_row_id {
+            projection = projection.with_row_id();
+        }
+        if with_row_address {
+            projection = projection.with_row_address();
+        }
+        if let Some(schema) = output_schema {
+            projection = projection.output_schema(import::schema(schema)?);
+        }
+        Ok(Self(projection))
+    }
+}
+
+fn chosen(columns: &Bound<'_, PyAny>) -> PyResult<pennon::Projection> {
+    if let Ok(named) = columns.cast::<PyDict>() {
+        let named: Vec<(String, String)> = named.items().extract()?;
+        return Ok(pennon::Projection::expressions(named));
+    }
+    if columns.is_instance_of::<PyString>() {
+        let message = "columns must be a list of names or a dict of expressions, not a str";
+        return Err(PyTypeError::new_err(message));
+    }
+    let names = columns.try_iter()?.map(|name| name?.extract());
+    Ok(pennon::Projection::columns(names.collect::<PyResult<Vec<String>>>()?))
+}
+
+/// What a scan reads besides its columns: the attributes of `pennon._scanner.Request`.
+#[derive(FromPyObject)]
+struct Request {
+    limit: Option<u64>,
+    offset: Option<u64>,
+    batch_size: Option<usize>,
+    batch_size_bytes: Option<usize>,
+    fragments: Option<Vec<u32>>,
+    use_stats: bool,
+}
+
+/// A scan whose columns and filter have been checked. It can run any number of times.
+#[pyclass(frozen, module = "pennon._pennon")]
+pub(crate) struct Scan {
+    scan: pennon::Scan,
+    #[pyo3(get)]
+    schema: Py<PyAny>,
+}
+
+#[pymethods]
+impl Scan {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        table: &Table,
+        projection: &Projection,
+        filter: Option<String>,
+        request: Request,
+    ) -> PyResult<Self> {
+        use pennon::Scan as Builder;
+        let mut scan = table.dataset.scan().project(projection.0.clone());
+        scan = filter.into_iter().fold(scan.pruning(request.use_stats), Builder::filter);
+        scan = request.limit.into_iter().fold(scan, Builder::limit);
+        scan = request.offset.into_iter().fold(scan, Builder::offset);
+        scan = request.batch_size.into_iter().fold(scan, Builder::batch_size);
+        scan = request.batch_size_bytes.into_iter().fold(scan, Builder::batch_bytes);
+        scan = request.fragments.into_iter().fold(scan, Builder::fragments);
+        let schema = table.schemas.get(py, &detached(py, || scan.schema())?)?.unbind();
+        Ok(Self { scan, schema })
+    }
+
+    fn to_table<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        export::table(detached(py, || self.scan.collect())?, self.schema.bind(py))
+    }
+
+    fn batches(&self, py: Python<'_>) -> PyResult<Batches> {
+        let batches = Mutex::new(Some(detached(py, || self.scan.batches())?));
+        Ok(Batches { batches, schema: self.schema.clone_ref(py) })
+    }
+
+    fn count(&self, py: Python<'_>) -> PyResult<u64> {
+        detached(py, || self.scan.count())
+    }
+
+    fn candidate_fragments(&self, py: Python<'_>) -> PyResult<Vec<FragmentRow>> {
+        let fragments = detached(py, || self.scan.candidate_fragments())?;
+        Ok(fragments.into_iter().map(fragment_row).collect())
+    }
+}
+
+/// An iterator of pyarrow batches, which threads may share.
+#[pyclass(frozen, module = "pennon._pennon")]
+pub(crate) struct Batches {
+    batches: Mutex<Option<pennon::Batches>>,
+    schema: Py<PyAny>,
+}
+
+#[pymethods]
+impl Batches {
+    fn __iter__(this: Bound<'_, Self>) -> Bound<'_, Self> {
+        this
+    }
+
+    fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let batch = detached(py, || {
+            let mut batches = self.batches.lock().unwrap_or_else(PoisonError::into_inner);
+            batches.as_mut().and_then(Iterator::next).transpose()
+        })?;
+        batch.map(|batch| export::batch(batch, self.schema.bind(py))).transpose()
+    }
+
+    /// Stops reading ahead, as closing a generator would.
+    fn close(&self, py: Python<'_>) {
+        py.detach(|| *self.batches.lock().unwrap_or_else(PoisonError::into_inner) = None);
+    }
+}

@@ -1,0 +1,59 @@
+"""A small, fast implementation of the Lance table format, under pylance's names.
+
+    import pennon as lance
+
+    ds = lance.write_dataset(table, "trips.lance")
+    ds.take([7, 3], columns=["fare"])
+
+pyarrow is imported when it is first needed, so importing this package is quick.
+"""
+
+from pennon._pennon import __version__
+from pennon.dataset import dataset
+
+TYPE_CHECKING = False  # Importing `typing` would double the time to import this package.
+if TYPE_CHECKING:
+    from pennon._dataset import LanceDataset as LanceDataset
+    from pennon._dataset import write_dataset as write_dataset
+    from pennon._merge import MergeInsertBuilder as MergeInsertBuilder
+    from pennon._operations import LanceOperation as LanceOperation
+    from pennon._scanner import LanceScanner as LanceScanner
+    from pennon._statistics import bytes_read_counter as bytes_read_counter
+    from pennon._statistics import iops_counter as iops_counter
+    from pennon.fragment import FragmentMetadata as FragmentMetadata
+    from pennon.fragment import LanceFragment as LanceFragment
+    from pennon.udf import batch_udf as batch_udf
+
+_HOMES = {
+    "FragmentMetadata": "fragment",
+    "LanceDataset": "_dataset",
+    "LanceFragment": "fragment",
+    "LanceOperation": "_operations",
+    "LanceScanner": "_scanner",
+    "MergeInsertBuilder": "_merge",
+    "batch_udf": "udf",
+    "bytes_read_counter": "_statistics",
+    "iops_counter": "_statistics",
+    "write_dataset": "_dataset",
+}
+_MODULES = {"blob", "commit", "errors", "fragment", "namespace", "torch", "udf"}
+
+__all__ = ["__version__", "dataset"]
+__all__ += _HOMES
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        from importlib import import_module
+
+        if name in _MODULES:
+            return import_module(f"pennon.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'pennon' has no attribute {name!r}")
+        globals()[name] = found = getattr(import_module(f"pennon.{_HOMES[name]}"), name)
+        return found

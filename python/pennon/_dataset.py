@@ -1,0 +1,143 @@
+"""`LanceDataset`, and the calls that make one: opening, writing and committing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+import pyarrow as pa
+
+from pennon import _display, _input, _pennon
+from pennon._arguments import Uri, locate, refuse_others
+from pennon._changing import Changing
+from pennon._history import History, reference
+from pennon._operations import LanceOperation, uncommitted
+from pennon._write import Settings
+from pennon.errors import UnsupportedError
+
+
+class LanceDataset(Changing, History):
+    """One version of a Lance table. `pennon.dataset` opens one, and `write_dataset` returns one.
+
+    A change made through it moves it to the new version; other writers' changes do not. Threads
+    can share it, it survives `fork`, and it pickles as its location and version.
+    """
+
+    def __init__(
+        self,
+        uri: Uri | None = None,
+        version: int | str | None = None,
+        *,
+        asof: datetime | str | None = None,
+        storage_options: Mapping[str, str] | None = None,
+        default_scan_options: Mapping[str, Any] | None = None,
+        namespace_client: Any = None,
+        table_id: list[str] | None = None,
+        **options: Any,
+    ) -> None:
+        refuse_others("dataset", options)
+        location, self._storage_options = locate(uri, storage_options, namespace_client, table_id)
+        self._table = _pennon.Table(location, reference(version, asof), self._storage_options)
+        self._scan_defaults = dict(default_scan_options or {})
+
+    @classmethod
+    def _of(cls, table: _pennon.Table, storage_options: dict[str, str]) -> LanceDataset:
+        dataset = cls.__new__(cls)
+        dataset._table, dataset._storage_options = table, storage_options
+        dataset._scan_defaults = {}
+        return dataset
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, (self.uri, self.version, self._storage_options, self._scan_defaults)
+
+    def __repr__(self) -> str:
+        return _display.as_text(self._table)
+
+    def _repr_html_(self) -> str:
+        return _display.as_html(self._table)
+
+    @property
+    def uri(self) -> str:
+        return self._table.uri
+
+    @property
+    def data_storage_version(self) -> str:
+        """The version of the file format that new data files get, such as "2.2"."""
+        return self._table.file_version
+
+    @property
+    def has_stable_row_ids(self) -> bool:
+        return self._table.has_stable_row_ids
+
+    @staticmethod
+    def commit(
+        base_uri: Uri | LanceDataset | None,
+        operation: LanceOperation.Append | LanceOperation.Overwrite,
+        read_version: int | None = None,
+        *,
+        storage_options: Mapping[str, str] | None = None,
+        namespace_client: Any = None,
+        table_id: list[str] | None = None,
+        **options: Any,
+    ) -> LanceDataset:
+        """Commits fragments from `write_fragments` as one version: a coordinator's half of a write.
+
+        `read_version` is the version that the job began from. The commit fails if a version since
+        then conflicts with it.
+        """
+        settings = Settings.of("commit", options)
+        if isinstance(operation, LanceOperation.Overwrite):
+            mode, schema = "overwrite", operation.new_schema
+        elif not isinstance(operation, LanceOperation.Append):
+            found = type(operation).__name__
+            raise UnsupportedError(f"commit takes Pennon's Append or Overwrite, not {found}")
+        elif read_version is None:
+            raise ValueError("an Append needs the read_version that its fragments were written for")
+        else:
+            mode, schema = "append", None
+        fragments = uncommitted(operation.fragments)
+        uri, storage = locate(base_uri, storage_options, namespace_client, table_id, "append")
+        native = settings.native(mode, storage)
+        table = _pennon.commit_fragments(uri, fragments, schema, read_version or None, native)
+        return LanceDataset._of(table, storage)
+
+
+def _reopen(
+    uri: str, version: int, storage_options: dict[str, str], scan_defaults: dict[str, Any]
+) -> LanceDataset:
+    return LanceDataset(
+        uri, version, storage_options=storage_options, default_scan_options=scan_defaults
+    )
+
+
+def write_dataset(
+    data_obj: Any,
+    uri: Uri | LanceDataset | None = None,
+    schema: pa.Schema | None = None,
+    mode: str = "create",
+    *,
+    storage_options: Mapping[str, str] | None = None,
+    namespace_client: Any = None,
+    table_id: list[str] | None = None,
+    **options: Any,
+) -> LanceDataset:
+    """Writes rows as one new version, in bounded memory, and returns that version.
+
+    Args:
+        data_obj: A pyarrow table, batch, reader, dataset or scanner; a pandas or Polars frame; a
+            DuckDB result; a dict of columns; a list of dicts; an iterator of batches; or anything
+            with `__arrow_c_stream__`.
+        uri: Where the table is, unless `namespace_client` and `table_id` say so.
+        schema: The schema to convert the data to.
+        mode: What to do if the table exists: fail ("create"), "append" or "overwrite".
+        max_rows_per_file, max_bytes_per_file: When to begin another fragment.
+        data_storage_version: "2.0", "2.1" or "2.2", the default for a new table.
+        enable_stable_row_ids: Gives a new table row ids that survive updates and compaction.
+        favour_size: Smaller files, which are slower to write and to read.
+        storage_options: Settings and credentials for an object store.
+    """
+    settings, source = Settings.of("write_dataset", options), _input.stream(data_obj, schema)
+    location, storage = locate(uri, storage_options, namespace_client, table_id, mode)
+    table = _pennon.write(location, source, settings.native(mode, storage))
+    return LanceDataset._of(table, storage)

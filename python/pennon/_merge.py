@@ -1,0 +1,108 @@
+"""`merge_insert`: what to do with rows whose keys match, and with those whose keys do not."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypedDict
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pennon import _input, _pennon
+from pennon._arguments import unsupported
+from pennon._reading import Reading
+from pennon._scanner import Filter
+
+RETRIES = 10
+RETRY_TIMEOUT = timedelta(seconds=30)
+
+
+def as_sql(condition: Filter, table: _pennon.Table) -> str:
+    """The condition of a change. It must all be SQL, since a conflict evaluates it again."""
+    if isinstance(condition, str):
+        return condition
+    if not isinstance(condition, pc.Expression):
+        raise TypeError(f"expected SQL or a pyarrow expression, not {type(condition).__name__}")
+    from pennon import _expression
+
+    return _expression.to_sql(condition, table.schema)
+
+
+class ExecuteResult(TypedDict):
+    num_inserted_rows: int
+    num_updated_rows: int
+    num_deleted_rows: int
+
+
+@dataclass
+class Plan:
+    on: list[str]
+    when_matched: tuple[str, str | None] = ("keep", None)
+    insert_unmatched: bool = False
+    when_not_in_source: tuple[str, str | None] = ("keep", None)
+    write_mode: str = "auto"
+    retries: int = RETRIES
+    timeout: timedelta = RETRY_TIMEOUT
+
+
+class MergeInsertBuilder:
+    """Made by `LanceDataset.merge_insert`. Choose what happens, and then `execute`."""
+
+    def __init__(self, dataset: Reading, on: list[str]) -> None:
+        self._dataset, self._plan = dataset, Plan(on)
+
+    def when_matched_update_all(self, condition: str | None = None) -> MergeInsertBuilder:
+        """Replaces the source's columns in matching rows, where `condition` holds.
+
+        The condition is SQL over `source.NAME` and `target.NAME`.
+        """
+        self._plan.when_matched = "update", condition
+        return self
+
+    def when_matched_delete(self) -> MergeInsertBuilder:
+        self._plan.when_matched = "delete", None
+        return self
+
+    def when_matched_fail(self) -> MergeInsertBuilder:
+        self._plan.when_matched = "fail", None
+        return self
+
+    def when_not_matched_insert_all(self) -> MergeInsertBuilder:
+        self._plan.insert_unmatched = True
+        return self
+
+    def when_not_matched_by_source_delete(self, expr: Filter | None = None) -> MergeInsertBuilder:
+        """Deletes the rows that the source lacks, or those of them for which `expr` is true."""
+        sql = None if expr is None else as_sql(expr, self._dataset._table)
+        self._plan.when_not_in_source = "delete", sql
+        return self
+
+    def conflict_retries(self, max_retries: int) -> MergeInsertBuilder:
+        self._plan.retries = max_retries
+        return self
+
+    def retry_timeout(self, timeout: timedelta) -> MergeInsertBuilder:
+        self._plan.timeout = timeout
+        return self
+
+    def write_mode(self, mode: str) -> MergeInsertBuilder:
+        """One of "auto", "rewrite_rows" and "rewrite_columns"."""
+        self._plan.write_mode = mode
+        return self
+
+    def use_index(self, use_index: bool) -> MergeInsertBuilder:
+        """A hint to pylance, which changes nothing here."""
+        return self
+
+    def execute(self, data_obj: Any, *, schema: pa.Schema | None = None) -> ExecuteResult:
+        """Merges anything that `write_dataset` takes, in one commit."""
+        changes, source = _pennon.Changes(self._dataset._table), _input.stream(data_obj, schema)
+        self._dataset._table, inserted, updated, deleted = changes.merge_insert(source, self._plan)
+        return {
+            "num_inserted_rows": inserted,
+            "num_updated_rows": updated,
+            "num_deleted_rows": deleted,
+        }
+
+    execute_uncommitted = unsupported("a merge that is not committed")

@@ -1,0 +1,232 @@
+"""The half of `LanceDataset` that reads: scans, takes, fragments and statistics."""
+
+import random
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.dataset
+
+from pennon import _pennon
+from pennon._arguments import at_least, refuse_others, unsupported
+from pennon._scanner import Columns, Filter, LanceScanner
+from pennon._statistics import IOStats, LanceStats
+from pennon.fragment import LanceFragment
+
+_ALL_COLUMNS = _pennon.Projection()
+
+
+# DuckDB and Polars push columns and filters down only into a pyarrow dataset. There is no C++
+# dataset behind this one, so every method that it would inherit is replaced.
+class Reading(pyarrow.dataset.Dataset):
+    _table: _pennon.Table
+    _storage_options: dict[str, str]
+    _scan_defaults: dict[str, Any]
+    _io_seen = (0, 0, 0, 0)
+
+    @property
+    def schema(self) -> pa.Schema:
+        """The schema of what `to_table()` returns, in which blobs are descriptors."""
+        return self.scanner().projected_schema if self._scan_defaults else self._table.schema
+
+    def __len__(self) -> int:
+        return self.count_rows()
+
+    def scanner(
+        self,
+        columns: Columns | None = None,
+        filter: Filter | None = None,
+        limit: int | None = None,
+        offset: int | None = None,
+        **options: Any,
+    ) -> LanceScanner:
+        """Prepares a scan of the rows in table order.
+
+        Args:
+            columns: Names of columns or nested fields, or a dict of names and SQL expressions.
+            filter: A SQL condition or a pyarrow expression.
+            limit, offset: Counted among the rows that pass the filter.
+            batch_size, batch_size_bytes: Bounds on the batches.
+            strict_batch_size: Every batch but the last has exactly `batch_size` rows.
+            fragments: Read only these, in this order.
+            with_row_id, with_row_address: Add the column `_rowid` or `_rowaddr`.
+            use_stats: Whether statistics may be used to skip rows.
+            output_schema: The result's schema with views in place of some strings or binaries.
+        """
+        options.update(columns=columns, filter=filter, limit=limit, offset=offset)
+        given = {name: value for name, value in options.items() if value is not None}
+        return LanceScanner(self._table, **self._scan_defaults | given)
+
+    def to_table(
+        self,
+        columns: Columns | None = None,
+        filter: Filter | None = None,
+        limit: int | None = None,
+        offset: int | None = None,
+        **options: Any,
+    ) -> pa.Table:
+        """Reads into memory. The arguments are those of `scanner`."""
+        return self.scanner(columns, filter, limit, offset, **options).to_table()
+
+    def to_batches(
+        self,
+        columns: Columns | None = None,
+        filter: Filter | None = None,
+        limit: int | None = None,
+        offset: int | None = None,
+        **options: Any,
+    ) -> Iterator[pa.RecordBatch]:
+        """Reads as a stream, in bounded memory. The arguments are those of `scanner`."""
+        return self.scanner(columns, filter, limit, offset, **options).to_batches()
+
+    def to_pandas(
+        self,
+        columns: Columns | None = None,
+        filter: Filter | None = None,
+        limit: int | None = None,
+        offset: int | None = None,
+        **options: Any,
+    ) -> Any:
+        """Reads a pandas frame. Takes the options of `scanner` and of pyarrow's `to_pandas`."""
+        conversion = {name: options.pop(name) for name in _TO_PANDAS & options.keys()}
+        return self.scanner(columns, filter, limit, offset, **options).to_pandas(**conversion)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.scanner().__arrow_c_stream__(requested_schema)
+
+    def head(self, num_rows: int, **options: Any) -> pa.Table:
+        """The first rows. The options are those of `scanner`."""
+        return self.to_table(limit=num_rows, **options)
+
+    def slice(self, start: int, end: int, columns: Columns | None = None) -> pa.Table:
+        """The rows from `start` up to `end`."""
+        at_least(start, end=end)
+        return self.to_table(columns, limit=end - start, offset=start)
+
+    def count_rows(self, filter: Filter | None = None, **options: Any) -> int:
+        """The number of rows that pass `filter`. Without one, no data is read."""
+        if filter is None and not options and not self._scan_defaults:
+            return self._table.count_rows()
+        return self.scanner(filter=filter, **options).count_rows()
+
+    def take(
+        self,
+        indices: Iterable[int],
+        columns: Columns | None = None,
+        *,
+        output_schema: pa.Schema | None = None,
+        **options: Any,
+    ) -> pa.Table:
+        """The rows at these positions, in this order. Positions may repeat."""
+        if columns is None and output_schema is None and not options:
+            return self._table.take(indices, "indices", _ALL_COLUMNS)
+        return self._take(indices, "indices", columns, output_schema, options)
+
+    def take_rows(
+        self,
+        row_ids: Iterable[int],
+        columns: Columns | None = None,
+        *,
+        output_schema: pa.Schema | None = None,
+        **options: Any,
+    ) -> pa.Table:
+        """Like `take`, by values of `_rowid`."""
+        return self._take(row_ids, "ids", columns, output_schema, options)
+
+    _take_rows = take_rows  # Its name in pylance.
+
+    def take_addresses(
+        self,
+        addresses: Iterable[int],
+        columns: Columns | None = None,
+        *,
+        output_schema: pa.Schema | None = None,
+        **options: Any,
+    ) -> pa.Table:
+        """Like `take`, by values of `_rowaddr`."""
+        return self._take(addresses, "addresses", columns, output_schema, options)
+
+    def _take(
+        self,
+        rows: Iterable[int],
+        by: str,
+        columns: Columns | None,
+        output_schema: pa.Schema | None,
+        options: dict[str, Any],
+    ) -> pa.Table:
+        refuse_others("take", options)
+        return self._table.take(rows, by, _pennon.Projection(columns, output_schema))
+
+    def sample(
+        self,
+        num_rows: int,
+        columns: Columns | None = None,
+        randomize_order: bool = True,
+        **options: Any,
+    ) -> pa.Table:
+        """Distinct rows chosen by Python's `random`, so `random.seed` repeats the choice."""
+        total = self._table.count_rows()
+        if not 0 <= num_rows <= total:
+            raise ValueError(f"cannot sample {num_rows} rows from a table of {total}")
+        rows = random.sample(range(total), num_rows)
+        return self.take(rows if randomize_order else sorted(rows), columns, **options)
+
+    def get_fragments(self, filter: Filter | None = None) -> list[LanceFragment]:
+        """The fragments in order; with `filter`, those that statistics cannot rule out."""
+        if filter is None:
+            rows = self._table.fragments()
+        else:
+            rows = self.scanner(filter=filter)._scan.candidate_fragments()
+        snapshot = self.__copy__()
+        return [LanceFragment._of(snapshot, row) for row in rows]
+
+    def get_fragment(self, fragment_id: int) -> LanceFragment | None:
+        row = next((row for row in self._table.fragments() if row[0] == fragment_id), None)
+        return None if row is None else LanceFragment._of(self.__copy__(), row)
+
+    def __copy__(self) -> Any:
+        copy = type(self).__new__(type(self))
+        vars(copy).update(vars(self))
+        return copy
+
+    @property
+    def stats(self) -> LanceStats:
+        return LanceStats(self._table)
+
+    def io_stats_snapshot(self) -> IOStats:
+        """Reads and writes since the table was opened, or since `io_stats_incremental`."""
+        return self._io_since(self._table.io_stats())
+
+    def io_stats_incremental(self) -> IOStats:
+        """Like `io_stats_snapshot`, and starts counting again from zero."""
+        totals = self._table.io_stats()
+        stats, self._io_seen = self._io_since(totals), totals
+        return stats
+
+    def _io_since(self, totals: tuple[int, int, int, int]) -> IOStats:
+        return IOStats(*(now - seen for now, seen in zip(totals, self._io_seen, strict=True)))
+
+    filter = unsupported("Dataset.filter (give filter= to a scan)")
+    join = join_asof = unsupported("joins (DuckDB and Polars can query a dataset)")
+    sort_by = unsupported("sorting (DuckDB and Polars can query a dataset)")
+    sql = unsupported("SQL queries (DuckDB and Polars can query a dataset)")
+    replace_schema = unsupported("replace_schema (see alter_columns)")
+    partition_expression = pyarrow.dataset.scalar(True)
+
+
+_TO_PANDAS = {
+    "categories",
+    "coerce_temporal_nanoseconds",
+    "date_as_object",
+    "deduplicate_objects",
+    "ignore_metadata",
+    "integer_object_nulls",
+    "maps_as_pydicts",
+    "safe",
+    "self_destruct",
+    "split_blocks",
+    "strings_to_categorical",
+    "timestamp_as_object",
+    "types_mapper",
+    "zero_copy_only",
+}

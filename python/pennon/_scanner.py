@@ -1,0 +1,153 @@
+"""Scans: a choice of columns and rows, to be read as a table, a stream or a count."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pennon import _pennon
+from pennon._arguments import at_least, refuse_others
+
+Columns = Sequence[str] | Mapping[str, str]
+Filter = str | pc.Expression
+
+
+@dataclass(frozen=True)
+class Request:
+    """Which rows a scan reads, and in what batches."""
+
+    limit: int | None = None
+    offset: int | None = None
+    batch_size: int | None = None
+    batch_size_bytes: int | None = None
+    fragments: list[int] | None = None
+    use_stats: bool = True
+
+
+class LanceScanner:
+    """A scan of one version of a table, made by `LanceDataset.scanner`. It can be run again."""
+
+    def __init__(
+        self,
+        table: _pennon.Table,
+        *,
+        columns: Columns | None = None,
+        filter: Filter | None = None,
+        limit: int | None = None,
+        offset: int | None = None,
+        batch_size: int | None = None,
+        batch_size_bytes: int | None = None,
+        strict_batch_size: bool = False,
+        fragments: Iterable[Any] | None = None,
+        with_row_id: bool = False,
+        with_row_address: bool = False,
+        use_stats: bool = True,
+        output_schema: pa.Schema | None = None,
+        **options: Any,
+    ) -> None:
+        refuse_others("scanner", options)
+        at_least(0, limit=limit, offset=offset)
+        at_least(1, batch_size=batch_size, batch_size_bytes=batch_size_bytes)
+        ids = None if fragments is None else [getattr(f, "fragment_id", f) for f in fragments]
+        self._table = table
+        self._request = Request(limit, offset, batch_size, batch_size_bytes, ids, use_stats)
+        self._exact_size = (batch_size or 8192) if strict_batch_size else None
+        self._projection = _pennon.Projection(columns, output_schema, with_row_id, with_row_address)
+        self._sql, self._remainder = _split(filter, table)
+        self._scan = _pennon.Scan(table, self._projection, self._sql, self._request)
+
+    @property
+    def projected_schema(self) -> pa.Schema:
+        """The schema of the result."""
+        return self._scan.schema
+
+    @property
+    def dataset_schema(self) -> pa.Schema:
+        return self._table.schema
+
+    def to_table(self) -> pa.Table:
+        if self._remainder is None and self._exact_size is None:
+            return self._scan.to_table()
+        return pa.Table.from_batches(self.to_batches(), self.projected_schema)
+
+    def to_batches(self) -> Iterator[pa.RecordBatch]:
+        """The rows in order, read only a little ahead of the caller."""
+        batches = self._scan.batches() if self._remainder is None else self._filtered_by_pyarrow()
+        return batches if self._exact_size is None else rebatched(batches, self._exact_size)
+
+    def to_reader(self) -> pa.RecordBatchReader:
+        return pa.RecordBatchReader.from_batches(self.projected_schema, self.to_batches())
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.to_reader().__arrow_c_stream__(requested_schema)
+
+    def to_pandas(self, **options: Any) -> Any:
+        """`options` are those of pyarrow's `Table.to_pandas`."""
+        return self.to_table().to_pandas(**options)
+
+    def head(self, num_rows: int) -> pa.Table:
+        at_least(0, num_rows=num_rows)
+        batches = _window(self.to_batches(), 0, num_rows)
+        return pa.Table.from_batches(batches, self.projected_schema)
+
+    def count_rows(self) -> int:
+        if self._remainder is None:
+            return self._scan.count()
+        return sum(map(len, self._addresses()))
+
+    def _addresses(self) -> Iterator[pa.Array]:
+        """Where the rows are that pass a filter which only pyarrow can evaluate in full."""
+        from pennon import _expression
+
+        request = self._request
+        names = _expression.columns(self._remainder, self._table.schema)
+        projection = _pennon.Projection([*dict.fromkeys([*names, "_rowaddr"])])
+        unlimited = replace(request, limit=None, offset=None)
+        batches = _pennon.Scan(self._table, projection, self._sql, unlimited).batches()
+        found = (pa.table(batch).filter(self._remainder)["_rowaddr"] for batch in batches)
+        chunks = (addresses.combine_chunks() for addresses in found)
+        return _window(chunks, request.offset or 0, request.limit)
+
+    def _filtered_by_pyarrow(self) -> Iterator[pa.RecordBatch]:
+        for addresses in self._addresses():
+            yield from self._table.take(addresses, "addresses", self._projection).to_batches()
+
+
+def _split(filter: Filter | None, table: _pennon.Table) -> tuple[str | None, pc.Expression | None]:
+    """A filter as SQL, and the expression to apply afterwards if the SQL keeps too many rows."""
+    if filter is None or isinstance(filter, str):
+        return filter, None
+    if not isinstance(filter, pc.Expression):
+        raise TypeError(f"filter must be SQL or a pyarrow expression, not {type(filter).__name__}")
+    from pennon import _expression
+
+    sql, exact = _expression.translate(filter, table.schema)
+    return sql, None if exact else filter
+
+
+def _window(parts: Iterator[Any], skip: int, keep: int | None) -> Iterator[Any]:
+    """Slices of arrays or batches that leave out `skip` rows and then hold at most `keep`."""
+    while keep != 0 and (part := next(parts, None)) is not None:
+        kept = part.slice(min(skip, len(part)), keep)
+        skip = max(0, skip - len(part))
+        keep = None if keep is None else keep - len(kept)
+        if len(kept):
+            yield kept
+
+
+def rebatched(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
+    """The same rows in batches of exactly `size`, but for the last."""
+    held: list[pa.RecordBatch] = []
+    missing = size
+    for batch in batches:
+        while len(batch) >= missing:
+            head, batch = batch.slice(0, missing), batch.slice(missing)
+            yield pa.concat_batches([*held, head]) if held else head
+            held, missing = [], size
+        if len(batch):
+            held.append(batch)
+            missing -= len(batch)
+    if held:
+        yield pa.concat_batches(held)

@@ -1,0 +1,63 @@
+"""Counts of reads and writes, and of a table's fragments."""
+
+from dataclasses import dataclass
+from typing import TypedDict
+
+from pennon import _pennon
+from pennon._arguments import unsupported
+
+
+@dataclass(frozen=True)
+class IOStats:
+    """Requests to storage, and the bytes in them."""
+
+    read_iops: int
+    read_bytes: int
+    write_iops: int
+    written_bytes: int
+
+
+def iops_counter() -> int:
+    """The reads that this process has made of any table."""
+    return _pennon.process_reads()[0]
+
+
+def bytes_read_counter() -> int:
+    """The bytes that this process has read of any table."""
+    return _pennon.process_reads()[1]
+
+
+class DatasetStats(TypedDict):
+    num_deleted_rows: int
+    num_fragments: int
+    num_small_files: int
+
+
+class ColumnStats(TypedDict):
+    bytes_on_disk: int
+    encodings: list[str]
+
+
+class LanceStats:
+    """How a table is stored: `ds.stats`."""
+
+    def __init__(self, table: _pennon.Table) -> None:
+        self._table = table
+
+    def dataset_stats(self, max_rows_per_group: int = 1024) -> DatasetStats:
+        """A small file is a fragment with fewer than `max_rows_per_group` rows."""
+        fragments = self._table.fragments()
+        return {
+            "num_deleted_rows": sum(deleted for _, _, deleted, _ in fragments),
+            "num_fragments": len(fragments),
+            "num_small_files": sum(rows < max_rows_per_group for _, rows, _, _ in fragments),
+        }
+
+    def column_stats(self) -> dict[str, ColumnStats]:
+        """The size of each column, and the layouts and codecs of its pages."""
+        return {
+            name: {"bytes_on_disk": size, "encodings": encodings}
+            for name, size, encodings in self._table.column_storage()
+        }
+
+    index_stats = unsupported("statistics of indices")

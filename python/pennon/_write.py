@@ -1,0 +1,29 @@
+"""The options that every call that writes rows accepts."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+from pennon import _pennon
+from pennon._arguments import at_least, refuse_others
+
+
+@dataclass
+class Settings:
+    max_rows_per_file: int | None = None
+    max_bytes_per_file: int | None = None
+    data_storage_version: str | None = None
+    enable_stable_row_ids: bool = False
+    favour_size: bool = False
+
+    @classmethod
+    def of(cls, call: str, options: dict[str, Any]) -> "Settings":
+        """The settings among a call's keyword arguments, which it uses up."""
+        given = {field.name: options.pop(field.name, None) for field in fields(cls)}
+        refuse_others(call, options)
+        settings = cls(**{name: value for name, value in given.items() if value is not None})
+        at_least(0, max_rows_per_file=settings.max_rows_per_file)
+        at_least(0, max_bytes_per_file=settings.max_bytes_per_file)
+        return settings
+
+    def native(self, mode: str, storage_options: dict[str, str]) -> _pennon.WriteOptions:
+        return _pennon.WriteOptions(mode, self, storage_options)

@@ -1,0 +1,48 @@
+"""Opening a table. As in pylance, `pennon.dataset` is both this module and its function."""
+
+from __future__ import annotations
+
+import pennon
+
+TYPE_CHECKING = False  # As in the package itself, which imports this module at once.
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from datetime import datetime
+    from os import PathLike
+    from typing import Any
+
+
+def dataset(
+    uri: str | PathLike[str] | None = None,
+    version: int | str | None = None,
+    asof: datetime | str | None = None,
+    *,
+    storage_options: Mapping[str, str] | None = None,
+    default_scan_options: Mapping[str, Any] | None = None,
+    namespace_client: Any = None,
+    table_id: list[str] | None = None,
+    **options: Any,
+) -> pennon.LanceDataset:
+    """Opens the table at `uri`, or the one that `namespace_client` knows as `table_id`.
+
+    `version` is a number or a tag. `asof` picks the newest version committed by that time, which
+    is local unless it has a zone. By default the latest version is opened.
+    `default_scan_options` are arguments that every scan of the result starts from.
+    """
+    return pennon.LanceDataset(
+        uri,
+        version,
+        asof=asof,
+        storage_options=storage_options,
+        default_scan_options=default_scan_options,
+        namespace_client=namespace_client,
+        table_id=table_id,
+        **options,
+    )
+
+
+def __getattr__(name: str) -> Any:
+    """Serves `from pennon.dataset import LanceDataset` and its like."""
+    if name not in pennon.__all__:
+        raise AttributeError(f"module 'pennon.dataset' has no attribute {name!r}")
+    return getattr(pennon, name)

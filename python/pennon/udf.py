@@ -1,0 +1,28 @@
+"""Functions that compute new columns, for `LanceDataset.add_columns`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from pennon._arguments import refuse_others
+
+
+@dataclass(frozen=True)
+class BatchUDF:
+    """A function of a batch, and the schema that its results are converted to."""
+
+    func: Callable[[pa.RecordBatch], Any]
+    output_schema: pa.Schema | None = None
+
+    def __call__(self, batch: pa.RecordBatch) -> Any:
+        return self.func(batch)
+
+
+def batch_udf(
+    output_schema: pa.Schema | None = None, **options: Any
+) -> Callable[[Callable[[pa.RecordBatch], Any]], BatchUDF]:
+    """Declares the schema of the columns that a function returns. By default, its first result's."""
+    refuse_others("batch_udf", options)
+    return lambda func: BatchUDF(func, output_schema)
