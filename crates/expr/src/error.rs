@@ -34,6 +34,18 @@ impl Error {
         Self::new(ErrorKind::Invalid, message)
     }
 
+    pub(crate) fn unsupported(what: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Unsupported, format!("{what} is not supported"))
+    }
+
+    pub(crate) fn evaluation(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Evaluation, message)
+    }
+
+    pub(crate) fn within(self, sql: &str) -> Self {
+        Self::new(self.kind, format!("in the expression {sql:?}: {}", self.message))
+    }
+
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }
@@ -49,6 +61,6 @@ impl std::error::Error for Error {}
 
 impl From<ArrowError> for Error {
     fn from(error: ArrowError) -> Self {
-        Self::new(ErrorKind::Evaluation, error.to_string())
+        Self::evaluation(error.to_string())
     }
 }

@@ -1,73 +1,156 @@
 //! SQL expressions over Arrow batches and zone statistics.
-#![allow(unused_variables)]
+//!
+//! Text is parsed and bound to a schema once, into a tree of typed nodes. A comparison with a
+//! literal becomes a set of values in the column's own type, so the column is never converted,
+//! the literal is never rounded, and the same set decides which zones can match.
+//!
+//! Floats are ordered as in DuckDB and Spark: NaN equals itself and exceeds every other value,
+//! and the two zeros are equal.
 
-use arrow_array::{ArrayRef, RecordBatch};
+mod bind;
+mod cast;
+mod compare;
+mod error;
+mod evaluate;
+mod function;
+mod literal;
+mod node;
+mod parse;
+mod path;
+mod prune;
+mod set;
+mod types;
+
+use arrow_array::{Array, ArrayRef, RecordBatch, cast::AsArray};
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::{DataType, Schema};
 
-mod error;
-mod path;
-
+pub use cast::cast_exactly;
+pub use compare::canonical_floats;
 pub use error::{Error, ErrorKind, Result};
 pub use path::{ColumnPath, quote_name, quote_string};
+pub use prune::ZoneStats;
+
+use bind::Binder;
+use node::{Kind, Node};
 
 /// An expression whose names and types have been checked against a schema.
 #[derive(Debug, Clone)]
-pub struct Expr {}
-
-/// What is known of one column in each of a run of zones.
-#[derive(Debug, Clone, Copy)]
-pub struct ZoneStats<'a> {
-    /// At most the least value that is neither null nor NaN. Null where unknown.
-    pub min: &'a ArrayRef,
-    /// At least the greatest such value. Null where unknown.
-    pub max: &'a ArrayRef,
-    pub null_counts: &'a [u32],
-    pub nan_counts: &'a [u32],
-    pub row_counts: &'a [u64],
+pub struct Expr {
+    root: Node,
+    data_type: DataType,
+    columns: Vec<ColumnPath>,
+    /// The start of the text, for errors.
+    excerpt: String,
 }
 
 impl Expr {
     /// Parses an expression of any type.
     pub fn parse(sql: &str, schema: &Schema) -> Result<Self> {
-        todo!()
+        Self::new(sql, schema, false, Node::settled)
     }
+
     /// Parses a condition.
     pub fn filter(sql: &str, schema: &Schema) -> Result<Self> {
-        todo!()
+        Self::new(sql, schema, true, Node::condition)
     }
+
+    /// Parses a value for a column of type `target`. One that the type cannot hold is an error.
+    pub fn assignment(sql: &str, schema: &Schema, target: &DataType) -> Result<Self> {
+        Self::new(sql, schema, true, |node| cast::assign(node, target))
+    }
+
+    fn new(
+        sql: &str,
+        schema: &Schema,
+        widen: bool,
+        finish: impl FnOnce(Node) -> Result<Node> + Send,
+    ) -> Result<Self> {
+        const SHOWN: usize = 200;
+        let excerpt = match sql.char_indices().nth(SHOWN) {
+            Some((end, _)) => format!("{}...", &sql[..end]),
+            None => sql.to_owned(),
+        };
+        let bind = |tree: &_| finish(Binder::new(schema, sql.len(), widen).bind(tree, 0)?);
+        let root = parse::with_tree(sql, bind).map_err(|error| error.within(&excerpt))?;
+        let mut columns = Vec::new();
+        root.visit(&mut |node| columns.extend(node.as_column().cloned()));
+        let data_type = match root.as_column() {
+            Some(path) => path.resolve(schema)?.1.data_type().clone(),
+            None => root.data_type.clone(),
+        };
+        Ok(Self { root, data_type, columns: distinct(columns), excerpt })
+    }
+
     /// The columns and nested fields read, each once, spelled as in the schema.
     pub fn columns(&self) -> &[ColumnPath] {
-        todo!()
+        &self.columns
     }
+
     /// The column or nested field, if the expression is nothing more.
     pub fn as_column(&self) -> Option<&ColumnPath> {
-        todo!()
+        self.root.as_column()
     }
+
     pub fn data_type(&self) -> &DataType {
-        todo!()
+        &self.data_type
     }
+
     pub fn nullable(&self) -> bool {
-        todo!()
+        self.root.nullable
     }
+
+    /// Whether some values can make evaluation fail, as a zero divisor does.
+    pub fn can_fail(&self) -> bool {
+        self.root.fallible
+    }
+
     /// One value per row. Columns and struct children are found in `batch` by name.
     pub fn evaluate(&self, batch: &RecordBatch) -> Result<ArrayRef> {
-        todo!()
+        match &self.root.kind {
+            Kind::Column(path) => evaluate::column(batch, path),
+            _ => evaluate::array(&self.root, batch, None),
+        }
+        .map_err(|error| error.within(&self.excerpt))
     }
+
     /// The rows for which a condition is true, rather than false or null.
     pub fn matches(&self, batch: &RecordBatch) -> Result<BooleanBuffer> {
-        todo!()
+        self.matches_among(batch, None)
     }
+
+    /// Like [`matches`](Self::matches), but rows outside `live` neither match nor cause errors.
+    pub fn matches_among(
+        &self,
+        batch: &RecordBatch,
+        live: Option<&BooleanBuffer>,
+    ) -> Result<BooleanBuffer> {
+        let values =
+            evaluate::array(&self.root, batch, live).map_err(|e| e.within(&self.excerpt))?;
+        let Some(values) = values.as_boolean_opt() else {
+            let message = format!("this is {}, not a condition", values.data_type());
+            return Err(Error::invalid(message).within(&self.excerpt));
+        };
+        Ok(evaluate::among(&evaluate::rows_that_are(true, values), live))
+    }
+
     /// The columns whose statistics `may_match` can use.
     pub fn prunable_columns(&self) -> Vec<ColumnPath> {
-        todo!()
+        distinct(prune::columns(&self.root))
     }
+
     /// For each of `zones` zones, false only if no row of it can match.
     pub fn may_match<'a>(
         &self,
         zones: usize,
         stats: &dyn Fn(&ColumnPath) -> Option<ZoneStats<'a>>,
     ) -> BooleanBuffer {
-        todo!()
+        prune::may_be(true, &self.root, zones, stats)
     }
+}
+
+fn distinct(mut paths: Vec<ColumnPath>) -> Vec<ColumnPath> {
+    let mut seen = std::collections::HashSet::new();
+    paths.retain(|path| seen.insert(path.clone()));
+    paths
 }

@@ -1,0 +1,199 @@
+//! Comparisons. One with a constant becomes a set; the rest convert both sides to one type.
+
+use std::{cmp::Ordering, sync::Arc};
+
+use arrow_array::{
+    Array, ArrayRef, BooleanArray,
+    cast::AsArray,
+    types::{Float32Type, Float64Type},
+};
+use arrow_buffer::{BooleanBuffer, NullBuffer};
+use arrow_ord::{cmp, ord::make_comparator};
+use arrow_schema::{DataType, SortOptions};
+
+use crate::{
+    Error, Result,
+    cast::convert,
+    literal::{self, Exact, Moment},
+    node::Node,
+    set::{Cuts, Set, byte_keys, float_key, integer_keys},
+    types::{self, Family},
+};
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Comparison {
+    Equal,
+    Less,
+    Greater,
+}
+
+/// Where a constant falls among a column's keys: the least key that is not below it, and the
+/// least that is above it. They are the same if no value of the column equals it.
+enum Place {
+    Integer(i128, i128),
+    Bytes(Vec<u8>, Vec<u8>),
+}
+
+impl Place {
+    fn after((floor, exact): (i128, bool)) -> Self {
+        Self::Integer(floor + i128::from(!exact), floor + 1)
+    }
+
+    fn set(self, comparison: Comparison) -> Set {
+        fn cuts<K: Ord>(comparison: Comparison, at: K, above: K) -> Cuts<K> {
+            match comparison {
+                Comparison::Equal => Cuts::between(Some(at), Some(above)),
+                Comparison::Less => Cuts::between(None, Some(at)),
+                Comparison::Greater => Cuts::between(Some(above), None),
+            }
+        }
+        match self {
+            Self::Integer(at, above) => Set::Integers(cuts(comparison, at, above)),
+            Self::Bytes(at, above) => Set::Bytes(cuts(comparison, at, above)),
+        }
+    }
+}
+
+/// `None` if `value` is no constant, or is not of a kind that has a place in `column`.
+fn place(value: &Node, column: &DataType) -> Result<Option<Place>> {
+    let value = literal::read_like(value.clone(), column)?;
+    let Some(constant) = value.as_constant().filter(|_| !value.is_null_constant()) else {
+        return Ok(None);
+    };
+    Ok(match (Family::of(column), Family::of(constant.data_type())) {
+        (Family::Number, Family::Number) => place_number(constant, column)?.map(Place::after),
+        (Family::Boolean, Family::Boolean) => {
+            integer_keys(constant).map(|keys| Place::after((keys[0], true)))
+        }
+        (Family::Text | Family::Binary, Family::Text | Family::Binary) => {
+            byte_keys(constant).map(|keys| Place::Bytes(keys[0].to_vec(), [keys[0], &[0]].concat()))
+        }
+        (ours, theirs) if ours == theirs && !matches!(column, DataType::Interval(_)) => {
+            Moment::of(constant).map(|moment| moment.floor(column)).transpose()?.map(Place::after)
+        }
+        _ => None,
+    })
+}
+
+fn place_number(constant: &ArrayRef, column: &DataType) -> Result<Option<(i128, bool)>> {
+    let exact = Exact::of(constant);
+    let double = match exact {
+        Some(exact) => exact.to_f64(),
+        None => convert(constant, &DataType::Float64)?.as_primitive::<Float64Type>().value(0),
+    };
+    let scale = match column {
+        DataType::Float32 | DataType::Float64 => {
+            let side = exact.map_or(Ordering::Equal, Exact::against_nearest);
+            return Ok(Some((float_key(double) - i128::from(side.is_lt()), side.is_eq())));
+        }
+        DataType::Decimal128(_, scale) => *scale,
+        DataType::Decimal256(..) => return Ok(None),
+        _ => 0,
+    };
+    // A double with a fraction stands for its shortest spelling, so that 1e-2 equals 0.01.
+    let spelled =
+        || if double.fract() == 0.0 { format!("{double:.0}") } else { format!("{double:e}") };
+    Ok(Some(match exact.or_else(|| Exact::parse(&spelled())) {
+        Some(exact) => exact.floor(scale),
+        None if double < 0.0 => (i128::MIN, false),
+        None => (i128::MAX - 1, false),
+    }))
+}
+
+pub(crate) fn compare(comparison: Comparison, left: Node, right: Node) -> Result<Node> {
+    let rank = |node: &Node| {
+        (node.as_constant().is_some(), node.untyped, literal::text_of(node).is_some())
+    };
+    if rank(&left) > rank(&right) {
+        let mirrored = match comparison {
+            Comparison::Equal => Comparison::Equal,
+            Comparison::Less => Comparison::Greater,
+            Comparison::Greater => Comparison::Less,
+        };
+        return compare(mirrored, right, left);
+    }
+    if [&left, &right].iter().any(|side| side.is_null_constant() || side.data_type.is_null()) {
+        return Ok(Node::boolean(None));
+    }
+    if let Some(place) = place(&right, &left.data_type)? {
+        return left.in_set(place.set(comparison));
+    }
+    let common = types::common(
+        &left.data_type,
+        &literal::read_like(right.clone(), &left.data_type)?.data_type,
+    );
+    let Some(common) = common else {
+        let message = format!("cannot compare {} with {}", left.data_type, right.data_type);
+        return Err(Error::invalid(message));
+    };
+    let sides = vec![left.cast(&common)?, right.cast(&common)?];
+    Node::call(sides, move |args| {
+        Ok(Arc::new(compare_arrays(comparison, &args.array(0)?, &args.array(1)?)?))
+    })
+}
+
+/// Two arrays of one type, row by row.
+pub(crate) fn compare_arrays(
+    comparison: Comparison,
+    left: &ArrayRef,
+    right: &ArrayRef,
+) -> Result<BooleanArray> {
+    let (left, right) = (canonical_floats(left), canonical_floats(right));
+    if left.data_type().is_nested() {
+        let order = make_comparator(&left, &right, SortOptions::default().nulls_last())?;
+        let wanted = match comparison {
+            Comparison::Equal => Ordering::Equal,
+            Comparison::Less => Ordering::Less,
+            Comparison::Greater => Ordering::Greater,
+        };
+        let bits = BooleanBuffer::collect_bool(left.len(), |row| order(row, row) == wanted);
+        return Ok(BooleanArray::new(bits, NullBuffer::union(left.nulls(), right.nulls())));
+    }
+    Ok(match comparison {
+        Comparison::Equal => cmp::eq(&left, &right)?,
+        Comparison::Less => cmp::lt(&left, &right)?,
+        Comparison::Greater => cmp::gt(&left, &right)?,
+    })
+}
+
+/// Floats with one zero and one NaN, so that their bits compare as SQL compares their values.
+/// Any other array is returned as it is.
+pub fn canonical_floats(array: &ArrayRef) -> ArrayRef {
+    match array.data_type() {
+        DataType::Float32 => {
+            let values = array.as_primitive::<Float32Type>();
+            Arc::new(
+                values.unary::<_, Float32Type>(|v| if v.is_nan() { f32::NAN } else { v + 0.0 }),
+            )
+        }
+        DataType::Float64 => {
+            let values = array.as_primitive::<Float64Type>();
+            Arc::new(
+                values.unary::<_, Float64Type>(|v| if v.is_nan() { f64::NAN } else { v + 0.0 }),
+            )
+        }
+        _ => array.clone(),
+    }
+}
+
+pub(crate) fn is_in(value: Node, list: impl Iterator<Item = Result<Node>>) -> Result<Node> {
+    let (mut sets, mut terms) = (Vec::new(), Vec::new());
+    for item in list {
+        let item = item?;
+        match place(&item, &value.data_type)? {
+            Some(place) => sets.push(place.set(Comparison::Equal)),
+            None => terms.push(compare(Comparison::Equal, value.clone(), item)?),
+        }
+    }
+    if !sets.is_empty() {
+        terms.push(value.in_set(Set::combine(false, sets))?);
+    }
+    Node::junction(false, terms)
+}
+
+/// `IS NOT DISTINCT FROM`: equal, or both null.
+pub(crate) fn same(left: Node, right: Node) -> Result<Node> {
+    let both_null = Node::junction(true, vec![left.is_null()?, right.is_null()?])?;
+    let equal = compare(Comparison::Equal, left, right)?.is_true()?;
+    Node::junction(false, vec![equal, both_null])
+}

@@ -1,0 +1,280 @@
+//! LIKE and the functions of strings. Positions count characters, from 1.
+
+use std::{borrow::Cow, sync::Arc};
+
+use arrow_array::{
+    Array, ArrayRef, Datum, Int32Array, Int64Array, LargeStringArray, builder::LargeStringBuilder,
+    cast::AsArray, types::Int64Type,
+};
+use arrow_schema::{ArrowError, DataType};
+use arrow_string::{like, regexp};
+
+use super::{Call, expect};
+use crate::{
+    Error, Result,
+    cast::convert,
+    evaluate::Args,
+    literal,
+    node::Node,
+    set::Set,
+    types::{
+        self,
+        Family::{self, Number, Text},
+    },
+};
+
+/// The most that `replace` may add to one value: nested calls would multiply without bound.
+const MAX_GROWTH: usize = 16 << 20;
+
+/// The arguments of a string function in one row.
+struct Row<'a> {
+    texts: &'a [LargeStringArray],
+    numbers: &'a [Int64Array],
+    row: usize,
+}
+
+impl<'a> Row<'a> {
+    fn text(&self, index: usize) -> &'a str {
+        self.texts[index].value(self.row)
+    }
+
+    fn number(&self, index: usize) -> Option<i64> {
+        self.numbers.get(index).map(|numbers| numbers.value(self.row))
+    }
+}
+
+/// Calls `each` for every row, with `None` where an argument is null.
+fn for_rows(args: &Args, mut each: impl FnMut(Option<Row>) -> Result<()>) -> Result<()> {
+    let (mut texts, mut numbers) = (Vec::new(), Vec::new());
+    for (index, value) in args.values.iter().enumerate() {
+        match value.get().0.data_type().is_numeric() {
+            true => numbers
+                .push(args.array_as(index, &DataType::Int64)?.as_primitive::<Int64Type>().clone()),
+            false => {
+                texts.push(args.array_as(index, &DataType::LargeUtf8)?.as_string::<i64>().clone())
+            }
+        }
+    }
+    (0..args.rows).try_for_each(|row| {
+        let valid =
+            texts.iter().all(|a| a.is_valid(row)) && numbers.iter().all(|a| a.is_valid(row));
+        each(valid.then_some(Row { texts: &texts, numbers: &numbers, row }))
+    })
+}
+
+/// A function to text, of the first argument's width.
+fn to_text(args: Vec<Node>, function: for<'a> fn(Row<'a>) -> Result<Cow<'a, str>>) -> Result<Node> {
+    let result = args[0].data_type.clone();
+    Node::fallible_call(args, move |args| {
+        let mut values = LargeStringBuilder::with_capacity(args.rows, 0);
+        for_rows(args, |row| {
+            values.append_option(row.map(function).transpose()?);
+            match values.values_slice().len() > i32::MAX as usize {
+                true => Err(Error::evaluation("the text of one batch exceeds 2 GiB")),
+                false => Ok(()),
+            }
+        })?;
+        convert(&(Arc::new(values.finish()) as ArrayRef), &result)
+    })
+}
+
+fn to_count(args: Vec<Node>, function: fn(Row) -> usize) -> Result<Node> {
+    Node::call(args, move |args| {
+        let mut counts = Int32Array::builder(args.rows);
+        for_rows(args, |row| {
+            counts.append_option(row.map(|row| i32::try_from(function(row)).unwrap_or(i32::MAX)));
+            Ok(())
+        })?;
+        Ok(Arc::new(counts.finish()))
+    })
+}
+
+/// Characters `start..end`, counted from 0 and clamped.
+fn slice(text: &str, start: i64, end: i64) -> Cow<'_, str> {
+    let skip = |text: &str, count: i64| {
+        text.char_indices().nth(count.max(0) as usize).map_or(text.len(), |(at, _)| at)
+    };
+    let head = &text[..skip(text, end)];
+    head[skip(head, start)..].into()
+}
+
+fn length(text: &str) -> i64 {
+    text.chars().count() as i64
+}
+
+fn trimmed<'a>(row: &Row<'a>) -> impl Fn(char) -> bool + 'a {
+    let characters = if row.texts.len() > 1 { row.text(1) } else { " " };
+    move |c| characters.contains(c)
+}
+
+fn substring(row: Row<'_>) -> Result<Cow<'_, str>> {
+    let start = row.number(0).unwrap_or(1).saturating_sub(1);
+    match row.number(1) {
+        Some(..0) => Err(Error::evaluation("a substring cannot have a negative length")),
+        count => Ok(slice(
+            row.text(0),
+            start,
+            count.map_or(i64::MAX, |count| start.saturating_add(count)),
+        )),
+    }
+}
+
+fn replace(row: Row<'_>) -> Result<Cow<'_, str>> {
+    let (text, old, new) = (row.text(0), row.text(1), row.text(2));
+    if old.is_empty() {
+        return Ok(text.into());
+    }
+    match text.matches(old).count().saturating_mul(new.len().saturating_sub(old.len())) > MAX_GROWTH
+    {
+        true => Err(Error::evaluation("replace would add more than 16 MiB to a value")),
+        false => Ok(text.replace(old, new).into()),
+    }
+}
+
+fn split_part(row: Row<'_>) -> Result<Cow<'_, str>> {
+    let parts: Vec<_> = match row.text(1) {
+        "" => vec![row.text(0)],
+        separator => row.text(0).split(separator).collect(),
+    };
+    let index = super::list::position(row.number(0).unwrap_or(0), parts.len());
+    Ok(index.map_or("", |index| parts[index]).into())
+}
+
+pub(super) fn call(call: &Call) -> Result<Option<Node>> {
+    let one = || call.of(1, &[Text]);
+    let with_characters = || call.of(1, &[Text, Text]);
+    let with_count = || call.of(2, &[Text, Number]);
+    let is_binary =
+        call.args.first().is_some_and(|arg| Family::of(&arg.data_type) == Family::Binary);
+    Ok(Some(match call.name {
+        "lower" => to_text(one()?, |row| Ok(row.text(0).to_lowercase().into()))?,
+        "upper" => to_text(one()?, |row| Ok(row.text(0).to_uppercase().into()))?,
+        "reverse" => to_text(one()?, |row| Ok(row.text(0).chars().rev().collect()))?,
+        "trim" | "btrim" => {
+            to_text(with_characters()?, |row| Ok(row.text(0).trim_matches(trimmed(&row)).into()))?
+        }
+        "ltrim" => to_text(with_characters()?, |row| {
+            Ok(row.text(0).trim_start_matches(trimmed(&row)).into())
+        })?,
+        "rtrim" => to_text(with_characters()?, |row| {
+            Ok(row.text(0).trim_end_matches(trimmed(&row)).into())
+        })?,
+        "substr" | "substring" => to_text(call.of(2, &[Text, Number, Number])?, substring)?,
+        "left" => to_text(with_count()?, |row| {
+            let (text, count) = (row.text(0), row.number(0).unwrap_or(0));
+            Ok(slice(text, 0, if count < 0 { length(text) + count } else { count }))
+        })?,
+        "right" => to_text(with_count()?, |row| {
+            let (text, count) = (row.text(0), row.number(0).unwrap_or(0));
+            Ok(slice(
+                text,
+                if count < 0 { count.saturating_neg() } else { length(text) - count },
+                i64::MAX,
+            ))
+        })?,
+        "replace" => to_text(call.of(3, &[Text; 3])?, replace)?,
+        "split_part" => to_text(call.of(3, &[Text, Text, Number])?, split_part)?,
+        "concat" => {
+            call.count(1..=usize::MAX)?;
+            join(call.args.clone(), true)?
+        }
+        "length" | "len" | "octet_length" if is_binary => {
+            Node::call(call.exactly::<1>()?.into(), |args| {
+                Ok(arrow_string::length::length(&args.array(0)?)?)
+            })?
+        }
+        "octet_length" => to_count(one()?, |row| row.text(0).len())?,
+        "length" | "len" | "char_length" | "character_length" => {
+            to_count(one()?, |row| row.text(0).chars().count())?
+        }
+        "strpos" | "instr" => to_count(call.of(2, &[Text; 2])?, |row| {
+            row.text(0).find(row.text(1)).map_or(0, |at| row.text(0)[..at].chars().count() + 1)
+        })?,
+        "starts_with" => match (call.of(2, &[Text; 2])?, call.constant_text(1)) {
+            (args, Ok(prefix)) => args[0].clone().in_set(Set::starting_with(prefix.as_bytes()))?,
+            (args, Err(_)) => search(args, like::starts_with)?,
+        },
+        "ends_with" => search(call.of(2, &[Text; 2])?, like::ends_with)?,
+        "contains" => search(call.of(2, &[Text; 2])?, like::contains)?,
+        "regexp_like" | "regexp_match" | "regexp_matches" => matches_pattern(call)?,
+        _ => return Ok(None),
+    }))
+}
+
+fn matches_pattern(call: &Call) -> Result<Node> {
+    let value = call.of(2, &[Text; 3])?.swap_remove(0);
+    let pattern = call.constant_text(1)?.to_owned();
+    let flags =
+        (call.args.len() > 2).then(|| call.constant_text(2).map(str::to_owned)).transpose()?;
+    Node::call(vec![value], move |args| {
+        let values = args.array_as(0, &DataType::LargeUtf8)?;
+        Ok(Arc::new(regexp::regexp_is_match_scalar(
+            values.as_string::<i64>(),
+            &pattern,
+            flags.as_deref(),
+        )?))
+    })
+}
+
+type Search = fn(&dyn Datum, &dyn Datum) -> Result<arrow_array::BooleanArray, ArrowError>;
+
+fn search(args: Vec<Node>, kernel: Search) -> Result<Node> {
+    Node::call(types::unify(args)?, move |args| {
+        Ok(Arc::new(kernel(&args.values[0], &args.values[1])?))
+    })
+}
+
+/// `concat` if nulls count as empty, or else `||`.
+pub(crate) fn join(values: Vec<Node>, skip_nulls: bool) -> Result<Node> {
+    let texts = values.into_iter().map(|value| {
+        let text = if Family::of(&value.data_type) == Text {
+            value
+        } else {
+            value.cast(&DataType::Utf8)?
+        };
+        if skip_nulls { Node::coalesce(vec![text, literal::string("")]) } else { Ok(text) }
+    });
+    to_text(texts.collect::<Result<_>>()?, |row| {
+        Ok((0..row.texts.len()).map(|index| row.text(index)).collect())
+    })
+}
+
+pub(crate) fn like(
+    value: Node,
+    pattern: Node,
+    escape: Option<Node>,
+    any_case: bool,
+) -> Result<Node> {
+    let (value, mut pattern) = (expect("LIKE", value, Text)?, expect("LIKE", pattern, Text)?);
+    if let Some(escape) = escape {
+        pattern = match (literal::text_of(&pattern), literal::text_of(&escape)) {
+            (Some(pattern), Some(escape)) if length(escape) <= 1 => {
+                literal::string(&with_backslashes(pattern, escape.chars().next()))
+            }
+            _ => {
+                return Err(Error::invalid(
+                    "ESCAPE takes one quoted character, after a quoted pattern",
+                ));
+            }
+        };
+    }
+    let prefix = literal::text_of(&pattern).and_then(|pattern| pattern.strip_suffix('%'));
+    match prefix.filter(|prefix| !any_case && !prefix.contains(['%', '_', '\\'])) {
+        Some(prefix) => value.in_set(Set::starting_with(prefix.as_bytes())),
+        None => search(vec![value, pattern], if any_case { like::ilike } else { like::like }),
+    }
+}
+
+/// A pattern that escapes with `escape`, rewritten to escape with a backslash.
+fn with_backslashes(pattern: &str, escape: Option<char>) -> String {
+    let mut result = String::new();
+    let mut characters = pattern.chars();
+    while let Some(c) = characters.next() {
+        match c {
+            _ if Some(c) == escape => result.extend(['\\', characters.next().unwrap_or(c)]),
+            '\\' => result.push_str("\\\\"),
+            _ => result.push(c),
+        }
+    }
+    result
+}

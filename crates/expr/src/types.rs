@@ -1,0 +1,217 @@
+//! The types that expressions compute in, their SQL names, and the type in which two meet.
+
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field, IntervalUnit, TimeUnit};
+
+use crate::{Error, Result, cast::cast_exactly, literal, node::Node};
+
+/// Types whose values can be compared with each other.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Family {
+    Boolean,
+    Number,
+    Text,
+    Binary,
+    Instant,
+    TimeOfDay,
+    Span,
+    List,
+    Other,
+}
+
+impl Family {
+    pub fn of(data_type: &DataType) -> Self {
+        use DataType as T;
+        match data_type {
+            T::Boolean => Self::Boolean,
+            T::Utf8 | T::LargeUtf8 | T::Utf8View => Self::Text,
+            T::Binary | T::LargeBinary | T::BinaryView | T::FixedSizeBinary(_) => Self::Binary,
+            T::Date32 | T::Date64 | T::Timestamp(..) => Self::Instant,
+            T::Time32(_) | T::Time64(_) => Self::TimeOfDay,
+            T::Duration(_) | T::Interval(_) => Self::Span,
+            T::List(_) | T::LargeList(_) | T::FixedSizeList(..) => Self::List,
+            other if other.is_numeric() => Self::Number,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// The type in which values of `data_type` are computed.
+pub(crate) fn plain(data_type: &DataType) -> DataType {
+    match data_type {
+        DataType::Dictionary(_, values) => plain(values),
+        DataType::Utf8View => DataType::LargeUtf8,
+        DataType::BinaryView => DataType::LargeBinary,
+        DataType::Float16 => DataType::Float32,
+        DataType::Decimal32(precision, scale) | DataType::Decimal64(precision, scale) => {
+            DataType::Decimal128(*precision, *scale)
+        }
+        other => other.clone(),
+    }
+}
+
+pub(crate) fn item(list: &DataType) -> Option<&DataType> {
+    match list {
+        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
+            Some(item.data_type())
+        }
+        _ => None,
+    }
+}
+
+pub(crate) fn list_of(item: DataType) -> DataType {
+    DataType::List(Arc::new(Field::new_list_field(item, true)))
+}
+
+/// The digits before and after the point of an integer or decimal type.
+fn digits(data_type: &DataType) -> (i16, i16) {
+    match data_type {
+        DataType::Decimal128(precision, scale) | DataType::Decimal256(precision, scale) => {
+            (i16::from(*precision) - i16::from(*scale), i16::from(*scale).max(0))
+        }
+        DataType::Int8 | DataType::UInt8 => (3, 0),
+        DataType::Int16 | DataType::UInt16 => (5, 0),
+        DataType::Int32 | DataType::UInt32 => (10, 0),
+        _ => (20, 0),
+    }
+}
+
+/// The decimal type that holds all values of two integer or decimal types.
+pub(crate) fn decimal_for(a: &DataType, b: &DataType) -> DataType {
+    let ((whole_a, scale_a), (whole_b, scale_b)) = (digits(a), digits(b));
+    let scale = scale_a.max(scale_b);
+    match (whole_a.max(whole_b) + scale).clamp(1, 76) as u8 {
+        precision @ ..=38 => DataType::Decimal128(precision, scale as i8),
+        precision => DataType::Decimal256(precision, scale as i8),
+    }
+}
+
+fn common_number(a: &DataType, b: &DataType) -> DataType {
+    let width = |data_type: &DataType| data_type.primitive_width().unwrap_or(8);
+    if a.is_floating() || b.is_floating() {
+        return DataType::Float64;
+    } else if a.is_decimal() || b.is_decimal() {
+        return decimal_for(a, b);
+    } else if a.is_signed_integer() == b.is_signed_integer() {
+        return if width(a) >= width(b) { a.clone() } else { b.clone() };
+    }
+    let signed_width = |t: &DataType| width(t) << u8::from(t.is_unsigned_integer());
+    match signed_width(a).max(signed_width(b)) {
+        2 => DataType::Int16,
+        4 => DataType::Int32,
+        8 => DataType::Int64,
+        _ => decimal_for(a, b),
+    }
+}
+
+fn unit(data_type: &DataType) -> TimeUnit {
+    match data_type {
+        DataType::Timestamp(unit, _) | DataType::Duration(unit) => *unit,
+        DataType::Date32 => TimeUnit::Second,
+        DataType::Date64 => TimeUnit::Millisecond,
+        _ => TimeUnit::Nanosecond,
+    }
+}
+
+/// The type that values of `a` and of `b` both convert to.
+pub(crate) fn common(a: &DataType, b: &DataType) -> Option<DataType> {
+    let zone =
+        |t: &DataType| if let DataType::Timestamp(_, zone) = t { zone.clone() } else { None };
+    Some(match (Family::of(a), Family::of(b)) {
+        _ if a == b || b.is_null() => a.clone(),
+        _ if a.is_null() => b.clone(),
+        (Family::Number, Family::Number) => common_number(a, b),
+        (Family::Text, Family::Text) => DataType::LargeUtf8,
+        (Family::Binary | Family::Text, Family::Binary | Family::Text) => DataType::LargeBinary,
+        (Family::Instant, Family::Instant) => {
+            DataType::Timestamp(unit(a).max(unit(b)), zone(a).or(zone(b)))
+        }
+        (Family::TimeOfDay, Family::TimeOfDay) => DataType::Time64(TimeUnit::Nanosecond),
+        (Family::Span, Family::Span) => DataType::Duration(unit(a).max(unit(b))),
+        (Family::List, Family::List) => list_of(common(&plain(item(a)?), &plain(item(b)?))?),
+        _ => return None,
+    })
+}
+
+/// A literal in the type `other`, if that holds it.
+pub(crate) fn adopt(node: Node, other: &DataType) -> Result<Node> {
+    let node = literal::read_like(node, other)?;
+    let alike = Family::of(&node.data_type) == Family::of(other);
+    let Some(value) = node.as_constant().filter(|_| alike) else { return Ok(node) };
+    if other.is_floating() && node.untyped {
+        return node.cast(other);
+    }
+    match cast_exactly(value, other) {
+        Ok(value) if node.untyped || other.is_temporal() => Ok(Node::constant(value)),
+        _ if other.is_decimal() => Ok(node),
+        _ => node.settled(),
+    }
+}
+
+/// The values converted to one type. Literals follow the others where they can.
+pub(crate) fn unify(nodes: Vec<Node>) -> Result<Vec<Node>> {
+    fn meet<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> Result<DataType> {
+        nodes.into_iter().try_fold(DataType::Null, |so_far, node| {
+            let mixed = || Error::invalid(format!("cannot mix {so_far} with {}", node.data_type));
+            common(&so_far, &node.data_type).ok_or_else(mixed)
+        })
+    }
+    let typed = meet(nodes.iter().filter(|node| !node.untyped))?;
+    let adopted = |node: Node| match node.untyped {
+        true if typed.is_null() => node.settled(),
+        true => adopt(node, &typed),
+        false => Ok(node),
+    };
+    let nodes = nodes.into_iter().map(adopted).collect::<Result<Vec<_>>>()?;
+    let data_type = meet(&nodes)?;
+    nodes.into_iter().map(|node| node.cast(&data_type)).collect()
+}
+
+/// The type that a SQL name such as `DECIMAL(9,2)` stands for.
+pub(crate) fn named(sql: &str) -> Result<DataType> {
+    let unknown = || Error::unsupported(format!("the type {sql}"));
+    let lower = sql.to_ascii_lowercase();
+    let (head, rest) = lower.split_once('(').unwrap_or((&lower, ")"));
+    let (sizes, tail) = rest.split_once(')').ok_or_else(unknown)?;
+    let sizes = sizes.split(',').filter(|size| !size.is_empty()).map(|size| size.trim().parse());
+    let sizes: Vec<u8> = sizes.collect::<Result<_, _>>().map_err(|_| unknown())?;
+    let unit = match sizes.first() {
+        Some(0) => TimeUnit::Second,
+        Some(1..=3) => TimeUnit::Millisecond,
+        Some(4..=6) | None => TimeUnit::Microsecond,
+        Some(_) => TimeUnit::Nanosecond,
+    };
+    Ok(match format!("{head}{tail}").as_str() {
+        "boolean" | "bool" => DataType::Boolean,
+        "tinyint" => DataType::Int8,
+        "smallint" | "int16" => DataType::Int16,
+        "int" | "integer" | "int32" => DataType::Int32,
+        "bigint" | "int64" | "long" => DataType::Int64,
+        "tinyint unsigned" | "utinyint" | "uint8" => DataType::UInt8,
+        "smallint unsigned" | "usmallint" | "uint16" => DataType::UInt16,
+        "int unsigned" | "integer unsigned" | "uinteger" | "uint32" => DataType::UInt32,
+        "bigint unsigned" | "ubigint" | "uint64" => DataType::UInt64,
+        "float" | "real" | "float32" => DataType::Float32,
+        "double" | "double precision" | "float64" => DataType::Float64,
+        "string" | "varchar" | "text" | "char" => DataType::Utf8,
+        "binary" | "varbinary" | "blob" | "bytea" => DataType::Binary,
+        "date" => DataType::Date32,
+        "time" => DataType::Time64(unit.max(TimeUnit::Microsecond)),
+        "timestamp" | "datetime" | "timestamp without time zone" => DataType::Timestamp(unit, None),
+        "timestamptz" | "timestamp with time zone" => DataType::Timestamp(unit, Some("UTC".into())),
+        "interval" => DataType::Interval(IntervalUnit::MonthDayNano),
+        "decimal" | "numeric" => match (sizes.first().copied(), sizes.get(1).copied().unwrap_or(0))
+        {
+            (None, _) => DataType::Decimal128(38, 10),
+            (Some(precision @ 1..=38), scale) if scale <= precision => {
+                DataType::Decimal128(precision, scale as i8)
+            }
+            (Some(precision @ 39..=76), scale) if scale <= precision => {
+                DataType::Decimal256(precision, scale as i8)
+            }
+            _ => return Err(unknown()),
+        },
+        _ => return Err(unknown()),
+    })
+}
