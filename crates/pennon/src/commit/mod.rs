@@ -1,16 +1,140 @@
-//! Committing a change.
+//! The one loop that turns an [`Operation`] into a version.
+//!
+//! An attempt catches up with other writers and checks for conflicts, builds the next manifest
+//! on the newest one, makes every file it names durable, and publishes it if its name is still
+//! free. The loser of a race goes round again.
 
+mod apply;
+mod conflict;
+mod indices;
+mod lineage;
 mod operation;
+mod rewrite;
+mod staging;
+mod transaction;
 
+use std::time::{Duration, Instant};
+
+use pennon_store::ErrorKind as StoreError;
+
+use conflict::Tip;
 pub(crate) use operation::*;
+use staging::Staging;
+pub(crate) use transaction::{Kind, Record};
 
-use crate::Result;
-use crate::manifest::{Manifest, Root};
+use crate::manifest::{DATA, Manifest, Root, VERSIONS};
+use crate::{Error, ErrorKind, Result, interrupt};
 
+const ATTEMPTS: u32 = 200;
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+
+/// Commits `operation`, which was worked out from `base`; without one it creates the table.
+///
+/// After an error of kind `Unconfirmed` the new version may exist, so its files must be left
+/// alone. After any other it does not.
 pub(crate) fn commit(
     root: &Root,
     base: Option<&Manifest>,
     operation: Operation,
 ) -> Result<Manifest> {
-    todo!()
+    let nothing = Manifest::default();
+    let base = base.unwrap_or(&nothing);
+    if operation.new_files().next().is_some() {
+        root.store.sync_dir(DATA)?;
+    }
+    let mut tip = Tip::new(root, base, &operation);
+    let mut staging = Staging::new(root, base.version);
+    if !matches!(operation, Operation::Append { .. } | Operation::Overwrite(_)) {
+        tip.advance()?; // The others are dear to build on a version that turns out to be old.
+    }
+    for attempt in 0..ATTEMPTS {
+        let started = Instant::now();
+        if let Some(manifest) = try_once(root, &mut tip, &operation, &mut staging)? {
+            return Ok(manifest);
+        }
+        if attempt > 0 {
+            pause(started.elapsed(), attempt);
+            tip.advance()?;
+        }
+    }
+    let uri = root.store.uri();
+    let message = format!("other writers to {uri} won the commit {ATTEMPTS} times in a row");
+    Err(Error::new(ErrorKind::RetryableConflict, message))
+}
+
+/// Gives `None`, with `tip` moved on, if another writer came first.
+fn try_once(
+    root: &Root,
+    tip: &mut Tip,
+    operation: &Operation,
+    staging: &mut Staging,
+) -> Result<Option<Manifest>> {
+    let (mut next, change) = match apply::apply(root, tip, operation, staging) {
+        // A cleanup has taken a file of a version that is no longer the newest.
+        Err(error) if error.kind() == ErrorKind::NotFound && tip.advance()? => return Ok(None),
+        applied => applied?,
+    };
+    // The record also tells cleanup to leave later versions alone. Only with it in place does
+    // "nothing is newer" prove that the next name is free because nobody has ever used it.
+    let (name, record) = staging.record(change)?;
+    next.head.transaction_file = name;
+    next.encode(&record)?;
+    if tip.advance()? {
+        return Ok(None);
+    }
+    if let Operation::Restore { version } = operation {
+        root.load(*version)?; // Still there, so cleanup will see the record and spare its files.
+    }
+    interrupt::check_now()?;
+    let published = publish(root, &next);
+    if published.as_ref().map_or_else(|error| error.kind() == ErrorKind::Unconfirmed, |won| *won) {
+        staging.keep();
+    }
+    if !published? {
+        tip.advance()?;
+        return Ok(None);
+    }
+    root.store.sync_dir(VERSIONS).map_err(|error| unconfirmed(root, &next, error))?;
+    root.leave_hint(next.version);
+    Ok(Some(next))
+}
+
+/// Says whether the version is ours. If an answer is lost, the file is read to find out: every
+/// manifest holds its transaction's unique id.
+fn publish(root: &Root, next: &Manifest) -> Result<bool> {
+    let (path, bytes) = (next.file.naming.path(next.version), &next.file.bytes);
+    let mut doubt = match root.store.put_if_absent(&path, bytes) {
+        Ok(()) => return Ok(true),
+        Err(error) if error.kind() == StoreError::AlreadyExists => return Ok(false),
+        Err(error) if error.kind() == StoreError::OutcomeUnknown => error,
+        Err(error) => return Err(error.into()),
+    };
+    for attempt in 0..4 {
+        match root.store.get(&path) {
+            Ok(found) => return Ok(found == bytes),
+            // The first request may still arrive, so only the same bytes can be sent again.
+            Err(error) if error.is_not_found() => match root.store.put_if_absent(&path, bytes) {
+                Ok(()) => return Ok(true),
+                Err(error) => doubt = error,
+            },
+            Err(error) => doubt = error,
+        }
+        pause(Duration::from_millis(2), attempt);
+    }
+    Err(unconfirmed(root, next, doubt))
+}
+
+fn unconfirmed(root: &Root, next: &Manifest, cause: pennon_store::Error) -> Error {
+    Error::caused_by(ErrorKind::Unconfirmed, cause).within(format_args!(
+        "version {} of {} may or may not have been committed; check before trying again",
+        next.version,
+        root.store.uri()
+    ))
+}
+
+/// Waits a random number of attempts' worth of time, out of a range that grows with each loss.
+fn pause(one_attempt: Duration, attempt: u32) {
+    let chance = f64::from(uuid::Uuid::new_v4().as_fields().0) / f64::from(u32::MAX);
+    let longest = (one_attempt * (1 << attempt.min(4))).min(LONGEST_PAUSE);
+    std::thread::sleep(longest.mul_f64(chance));
 }

@@ -64,6 +64,10 @@ pub(crate) struct Overwrite {
     pub stable_row_ids: bool,
     /// Names a new table's manifests `1.manifest`, `2.manifest` and so on.
     pub v1_manifest_names: bool,
+    /// Fails as a retryable conflict if any other writer has committed meanwhile.
+    pub exclusive: bool,
+    /// Replaces the table's metadata in the same version.
+    pub table_metadata: Option<BTreeMap<String, String>>,
 }
 
 /// Changes rows, either by moving them to new fragments or by replacing columns in place.
@@ -108,4 +112,51 @@ pub(crate) struct MapUpdate {
     pub entries: Vec<(String, Option<String>)>,
     /// Empties the map first.
     pub replace: bool,
+}
+
+impl Operation {
+    /// The fragments of rows that the operation has written.
+    pub(super) fn new_fragments(&self) -> Vec<&Fragment> {
+        match self {
+            Self::Append { fragments }
+            | Self::Overwrite(Overwrite { fragments, .. })
+            | Self::Update(Update { new_fragments: fragments, .. }) => fragments.iter().collect(),
+            Self::Rewrite { groups } => groups.iter().flat_map(|group| &group.new).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Every data file that the operation has written.
+    pub(super) fn new_files(&self) -> impl Iterator<Item = &DataFile> {
+        let columns = match self {
+            Self::Update(update) => update.columns.values().collect(),
+            Self::Merge { files, .. } => files.values().flatten().collect(),
+            _ => Vec::new(),
+        };
+        self.new_fragments().into_iter().flat_map(|fragment| &fragment.files).chain(columns)
+    }
+}
+
+impl MapUpdate {
+    pub(super) fn apply<V: From<String>>(&self, map: &mut BTreeMap<String, V>) {
+        if self.replace {
+            map.clear();
+        }
+        for (key, value) in &self.entries {
+            match value {
+                Some(value) => map.insert(key.clone(), value.clone().into()),
+                None => map.remove(key),
+            };
+        }
+    }
+
+    /// Whether the two maps differ in something that this update sets.
+    pub(super) fn meets<V: PartialEq>(
+        &self,
+        before: &BTreeMap<String, V>,
+        after: &BTreeMap<String, V>,
+    ) -> bool {
+        (self.replace && before != after)
+            || self.entries.iter().any(|(key, _)| before.get(key) != after.get(key))
+    }
 }

@@ -1,0 +1,104 @@
+//! Keeping indices right without maintaining them.
+//!
+//! Readers trust an index only for the fragments that it says it covers, and scan the rest. So
+//! one rule is enough: no index may cover a fragment whose indexed values have changed.
+
+use std::collections::HashSet;
+
+use pennon_format::Schema;
+use roaring::RoaringBitmap;
+
+use super::apply::Draft;
+use super::conflict::has_same_files;
+use super::transaction::{Change, CreateIndex};
+use crate::manifest::{DataFile, Fragment, Index, Manifest};
+use crate::{Error, Result};
+
+/// Entries that are not indices, but state with rules of its own.
+const SYSTEM: [(&str, &str); 2] = [
+    ("__lance_frag_reuse", "a compaction whose index remapping was deferred"),
+    ("__lance_mem_wal", "a write-ahead log"),
+];
+
+impl Manifest {
+    /// Refuses a table whose fragments cannot be compacted, nor its indexed columns rewritten,
+    /// without making its indices wrong. Call it before writing files.
+    pub(crate) fn check_rewritable(&self) -> Result<()> {
+        match SYSTEM.iter().find(|(name, _)| self.indices.iter().any(|index| index.name == *name)) {
+            Some((name, what)) => Err(Error::unsupported(format!(
+                "the table has {what} ({name}), which Pennon cannot keep correct through this \
+                 change; make it with pylance"
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
+/// The fields whose values an index depends on: its own, those within, and those around.
+fn dependencies(index: &Index, schema: &Schema) -> HashSet<i32> {
+    let own = |id: &i32| index.fields.contains(id) || index.covering_fields.contains(id);
+    let within = schema.walk().filter(|field| own(&field.id)).flat_map(|field| field.walk());
+    let around = schema.walk().filter(|field| field.walk().any(|inner| own(&inner.id)));
+    within.chain(around).map(|field| field.id).collect()
+}
+
+impl Draft<'_> {
+    /// Takes each fragment out of the indices on the columns that its new file holds.
+    pub(super) fn uncover<'f>(
+        &mut self,
+        files: impl Iterator<Item = (u64, &'f DataFile)> + Clone,
+    ) -> Result<()> {
+        for at in 0..self.next.indices.len() {
+            let index = &self.next.indices[at];
+            let fields = dependencies(index, &self.next.schema);
+            let stale =
+                files.clone().filter(|(_, file)| file.fields.iter().any(|id| fields.contains(id)));
+            let stale: RoaringBitmap = stale.map(|(id, _)| id as u32).collect();
+            if stale.is_empty() {
+                continue;
+            }
+            self.next.check_rewritable()?;
+            let covered = index.coverage()?.ok_or_else(|| {
+                let name = &index.name;
+                Error::unsupported(format!("index {name:?} is too old to keep right; rebuild it"))
+            })?;
+            self.next.indices[at].set_coverage(&(covered - stale));
+        }
+        Ok(())
+    }
+
+    pub(super) fn drop_indices_outside(&mut self, live: &HashSet<i32>) -> Result<()> {
+        let whole = |index: &Index| {
+            index.fields.iter().chain(&index.covering_fields).all(|id| live.contains(id))
+        };
+        if !self.next.indices.iter().all(whole) {
+            self.next.check_rewritable()?;
+            self.next.indices.retain(whole);
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_any_indexed<'f>(
+        &self,
+        fragments: impl Iterator<Item = &'f Fragment>,
+    ) -> Result<bool> {
+        let ids: RoaringBitmap = fragments.map(|fragment| fragment.id as u32).collect();
+        for index in &self.next.indices {
+            if index.coverage()?.is_none_or(|covered| !covered.is_disjoint(&ids)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    pub(super) fn create_index(&mut self, index: &Index) -> Result<Change> {
+        let mut index = index.clone();
+        if let Some(covered) = index.coverage()? {
+            let unchanged = |id: &u32| has_same_files(self.tip.base, &self.next, (*id).into());
+            index.set_coverage(&covered.iter().filter(unchanged).collect());
+        }
+        let removed = self.next.indices.extract_if(.., |other| other.name == index.name).collect();
+        self.next.indices.push(index.clone());
+        Ok(Change::CreateIndex(CreateIndex { new: vec![index], removed }))
+    }
+}

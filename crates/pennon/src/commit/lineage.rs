@@ -1,0 +1,123 @@
+//! Giving stable row ids and row versions to the rows that a commit adds, moves or changes.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use prost::bytes::Bytes;
+use roaring::RoaringBitmap;
+
+use super::INSERTED;
+use crate::manifest::{Fragment, Manifest, RowIds, RowVersions};
+use crate::{Error, Result};
+
+/// The three sequences of one fragment.
+#[derive(Default)]
+struct Lineage {
+    ids: RowIds,
+    created: RowVersions,
+    updated: RowVersions,
+}
+
+impl Lineage {
+    fn of(manifest: &Manifest, fragment: &Fragment) -> Result<Self> {
+        Ok(Self {
+            ids: manifest.row_ids(fragment)?.unwrap_or_default(),
+            created: manifest.created_versions(fragment)?,
+            updated: manifest.updated_versions(fragment)?,
+        })
+    }
+
+    /// Adds a row of `from`, as last changed in version `updated` if one is given.
+    fn push_moved(&mut self, from: &Self, offset: u32, updated: Option<u64>) {
+        let id = from.ids.get(offset);
+        self.ids.push(id..id + 1);
+        self.created.push(from.created.get(offset), 1);
+        self.updated.push(updated.unwrap_or_else(|| from.updated.get(offset)), 1);
+    }
+
+    fn push_new(&mut self, next: &mut Manifest, rows: u64) -> Result<()> {
+        let first = next.head.next_row_id;
+        let end = first.checked_add(rows);
+        next.head.next_row_id = end.ok_or_else(|| Error::corrupt("the table is out of row ids"))?;
+        self.ids.push(first..next.head.next_row_id);
+        self.created.push(next.version, rows);
+        self.updated.push(next.version, rows);
+        Ok(())
+    }
+
+    fn store(&self, fragment: &mut Fragment) {
+        fragment.row_ids = Some(self.ids.encode());
+        fragment.created_versions = Some(self.created.encode());
+        fragment.updated_versions = Some(self.updated.encode());
+    }
+}
+
+/// Rows with an address of `old` in `origins` keep their id; all others get a new one.
+pub(super) fn assign(
+    next: &mut Manifest,
+    old: &Manifest,
+    fragments: &mut [Fragment],
+    origins: &[u64],
+) -> Result<()> {
+    let (mut origins, mut sources) = (origins.iter(), HashMap::new());
+    for fragment in fragments {
+        let mut lineage = Lineage::default();
+        for &address in origins.by_ref().take(fragment.physical_rows as usize) {
+            if address == INSERTED {
+                lineage.push_new(next, 1)?;
+                continue;
+            }
+            let (id, offset) = (address >> 32, address as u32);
+            let from = old.fragment(id).filter(|from| u64::from(offset) < from.physical_rows);
+            let from =
+                from.ok_or_else(|| Error::invalid(format!("no row at address {address}")))?;
+            let source = match sources.entry(id) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(Lineage::of(old, from)?),
+            };
+            lineage.push_moved(source, offset, Some(next.version));
+        }
+        lineage.push_new(next, fragment.physical_rows - lineage.ids.len())?;
+        lineage.store(fragment);
+    }
+    Ok(())
+}
+
+/// Hands the lineage of the live rows of `old` to `new`, which hold just as many.
+pub(super) fn carry(
+    manifest: &Manifest,
+    old: &[&Fragment],
+    deleted: &[RoaringBitmap],
+    new: &mut [Fragment],
+) -> Result<()> {
+    let (mut targets, mut lineage) = (new.iter_mut().peekable(), Lineage::default());
+    for (fragment, deleted) in old.iter().zip(deleted) {
+        let source = Lineage::of(manifest, fragment)?;
+        for offset in (0..fragment.physical_rows as u32).filter(|&row| !deleted.contains(row)) {
+            lineage.push_moved(&source, offset, None);
+            if let Some(full) = targets.next_if(|to| to.physical_rows == lineage.ids.len()) {
+                std::mem::take(&mut lineage).store(full);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A fragment's last-changed versions after `next` has changed `rows` in place, or all rows.
+pub(super) fn touched(
+    next: &Manifest,
+    fragment: &Fragment,
+    rows: Option<&RoaringBitmap>,
+) -> Result<Option<Bytes>> {
+    if !next.has_stable_row_ids() {
+        return Ok(fragment.updated_versions.clone());
+    }
+    let Some(rows) = rows else {
+        return Ok(Some(RowVersions::all(next.version, fragment.physical_rows).encode()));
+    };
+    let (before, mut after) = (next.updated_versions(fragment)?, RowVersions::default());
+    for offset in 0..fragment.physical_rows as u32 {
+        after.push(if rows.contains(offset) { next.version } else { before.get(offset) }, 1);
+    }
+    Ok(Some(after.encode()))
+}
