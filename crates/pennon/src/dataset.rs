@@ -1,11 +1,15 @@
 //! One version of a table, and how it is opened.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, fmt, sync::Arc};
 
 use arrow_schema::SchemaRef;
 use chrono::{DateTime, Utc};
 
-use crate::{FileVersion, Result};
+use crate::{
+    FileVersion, Result,
+    manifest::{Fragment, Manifest, Root},
+    read::Caches,
+};
 
 /// Which version of a table to open.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -28,7 +32,14 @@ pub struct OpenOptions {
     pub storage_options: HashMap<String, String>,
 }
 
-/// Reads made through a dataset and the datasets derived from it.
+impl From<At> for OpenOptions {
+    fn from(at: At) -> Self {
+        Self { at, ..Self::default() }
+    }
+}
+
+/// What a dataset, and those derived from it, have asked of storage: system calls on a disk,
+/// and requests on an object store.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct IoStats {
@@ -52,9 +63,43 @@ pub struct FragmentInfo {
     pub files: Vec<String>,
 }
 
+impl FragmentInfo {
+    pub(crate) fn of(fragment: &Fragment) -> Self {
+        Self {
+            id: fragment.id as u32,
+            physical_rows: fragment.physical_rows,
+            deleted_rows: fragment.deleted_rows(),
+            bytes: fragment.files.iter().fold(0, |sum, file| sum.saturating_add(file.size)),
+            files: fragment.files.iter().map(|file| file.path.clone()).collect(),
+        }
+    }
+}
+
 /// One version of a table: an immutable snapshot, cheap to clone and to share between threads.
-#[derive(Debug, Clone)]
-pub struct Dataset {}
+///
+/// It keeps the metadata of the files that it reads, and shares that with its clones and with
+/// the versions reached from it. Opening the table again shares nothing.
+#[derive(Clone)]
+pub struct Dataset {
+    pub(crate) root: Arc<Root>,
+    pub(crate) manifest: Arc<Manifest>,
+    schema: SchemaRef,
+    pub(crate) caches: Caches,
+}
+
+/// The place that a user's path or URI names.
+pub(crate) fn root_of(uri: &str, storage_options: &HashMap<String, String>) -> Result<Arc<Root>> {
+    Root::open(uri, &storage_options.iter().collect()).map(Arc::new)
+}
+
+fn load(root: &Root, at: &At) -> Result<Manifest> {
+    match at {
+        At::Latest => root.latest(),
+        At::Version(version) => root.load(*version),
+        At::Tag(name) => todo!("root.load(root.version_of_tag(name)?)"),
+        At::Time(time) => todo!("root.load(root.version_at(*time)?)"),
+    }
+}
 
 impl Dataset {
     /// Opens the latest version of the table at a path or URI.
@@ -62,38 +107,86 @@ impl Dataset {
         Self::open_with(uri, &OpenOptions::default())
     }
 
+    /// Opens a chosen version, or a table that needs storage options.
     pub fn open_with(uri: &str, options: &OpenOptions) -> Result<Self> {
-        todo!()
+        let root = root_of(uri, &options.storage_options)?;
+        let manifest = load(&root, &options.at)?;
+        Self::new(root, manifest)
     }
+
+    pub(crate) fn new(root: Arc<Root>, manifest: Manifest) -> Result<Self> {
+        let schema = Arc::new(manifest.schema.to_arrow()?);
+        Ok(Self { root, manifest: Arc::new(manifest), schema, caches: Caches::default() })
+    }
+
+    /// The same table at the version that `manifest` describes.
+    pub(crate) fn at(&self, manifest: Manifest) -> Result<Self> {
+        let (schema, caches) = (manifest.schema.to_arrow()?.into(), self.caches.of_next_version());
+        Ok(Self { manifest: Arc::new(manifest), schema, caches, ..self.clone() })
+    }
+
     /// Another version of the same table.
     pub fn checkout(&self, at: &At) -> Result<Self> {
-        todo!()
+        self.at(load(&self.root, at)?)
     }
+
+    /// Where the table is: an absolute path, or a URI.
     pub fn uri(&self) -> &str {
-        todo!()
+        self.root.store.uri()
     }
+
+    /// The number of this version, from 1.
     pub fn version(&self) -> u64 {
-        todo!()
+        self.manifest.version
     }
-    /// The declared schema. [`Scan::schema`] differs from it for blob columns.
+
+    /// When this version was committed.
+    pub fn timestamp(&self) -> DateTime<Utc> {
+        self.manifest.timestamp()
+    }
+
+    /// The declared schema. [`Scan::schema`](crate::Scan::schema) differs for blob columns.
     pub fn schema(&self) -> SchemaRef {
-        todo!()
+        self.schema.clone()
     }
+
     /// The version of the file format that new data files get.
     pub fn file_version(&self) -> Result<FileVersion> {
-        todo!()
+        self.manifest.file_version()
     }
+
+    /// Whether `_rowid` survives updates and compaction. If not, it is the row's address.
     pub fn has_stable_row_ids(&self) -> bool {
-        todo!()
+        self.manifest.has_stable_row_ids()
     }
-    /// The number of rows, from metadata. [`Scan::count`] counts those that match a filter.
+
+    /// The number of rows, from metadata. [`Scan::count`](crate::Scan::count) takes a filter.
     pub fn count_rows(&self) -> Result<u64> {
-        todo!()
+        Ok(self.manifest.live_rows())
     }
+
+    /// The fragments, in the order of a scan.
     pub fn fragments(&self) -> Result<Vec<FragmentInfo>> {
-        todo!()
+        Ok(self.manifest.fragments.iter().map(FragmentInfo::of).collect())
     }
+
+    /// Totals since the table was opened.
     pub fn io_stats(&self) -> IoStats {
-        todo!()
+        let stats = self.root.store.stats();
+        IoStats {
+            reads: stats.reads,
+            bytes_read: stats.read_bytes,
+            writes: stats.writes,
+            bytes_written: stats.written_bytes,
+        }
+    }
+}
+
+impl fmt::Debug for Dataset {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Dataset")
+            .field("uri", &self.uri())
+            .field("version", &self.version())
+            .finish()
     }
 }

@@ -59,6 +59,12 @@ impl RowIds {
         ids.contains(&id).then(|| (end - (ids.end - id)) as u32)
     }
 
+    /// The least range that holds every id.
+    pub(crate) fn span(&self) -> Option<Range<u64>> {
+        let runs = self.runs.iter().map(|(_, ids)| ids.clone());
+        runs.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
+    }
+
     /// Every id, in the order of the rows.
     pub(crate) fn iter(&self) -> impl Iterator<Item = u64> + '_ {
         self.runs.iter().flat_map(|(_, ids)| ids.clone())

@@ -1,0 +1,312 @@
+//! Turning pieces, each some rows of one fragment, into arrays.
+//!
+//! A disk is first read as if everything were in the page cache. At the first read that would
+//! wait, the work starts again and asks for all its ranges before it waits for any. Remote files
+//! are always read that way.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, UInt64Array};
+use arrow_schema::DataType;
+use pennon_format::{Decoder, Field, Rows};
+
+use super::{
+    bound::{Bound, Home, Part, at_column},
+    descriptors,
+    inputs::{Inputs, Stored},
+    nested,
+    source::{self, FileSource},
+};
+use crate::{
+    Dataset, Error, Result,
+    conform::json,
+    pool::{self, Pool},
+};
+
+/// Some physical rows of one fragment.
+#[derive(Debug, Clone)]
+pub(super) struct Piece<'a> {
+    pub bound: &'a Bound,
+    pub rows: Rows<'a>,
+}
+
+impl<'a> Piece<'a> {
+    pub(super) fn len(&self) -> usize {
+        match &self.rows {
+            Rows::Range(rows) => (rows.end - rows.start) as usize,
+            Rows::Picked(rows) => rows.len(),
+        }
+    }
+
+    pub(super) fn offset(&self, index: usize) -> u32 {
+        match &self.rows {
+            Rows::Range(rows) => (rows.start + index as u64) as u32,
+            Rows::Picked(rows) => rows[index],
+        }
+    }
+
+    fn split_at(&self, index: usize) -> (Self, Self) {
+        let (before, after) = match &self.rows {
+            Rows::Range(rows) => {
+                let middle = rows.start + index as u64;
+                (Rows::Range(rows.start..middle), Rows::Range(middle..rows.end))
+            }
+            Rows::Picked(rows) => (Rows::Picked(&rows[..index]), Rows::Picked(&rows[index..])),
+        };
+        (Self { rows: before, ..*self }, Self { rows: after, ..*self })
+    }
+}
+
+pub(super) fn rows_in(pieces: &[Piece]) -> usize {
+    pieces.iter().map(Piece::len).sum()
+}
+
+/// The first and the second half of the rows of `pieces`.
+pub(super) fn halves<'a>(pieces: &[Piece<'a>]) -> [Vec<Piece<'a>>; 2] {
+    let (mut left, mut halves) = (rows_in(pieces) / 2, [Vec::new(), Vec::new()]);
+    for piece in pieces {
+        let (before, after) = piece.split_at(left.min(piece.len()));
+        left -= before.len();
+        for (half, part) in halves.iter_mut().zip([before, after]) {
+            half.extend((part.len() > 0).then_some(part));
+        }
+    }
+    halves
+}
+
+/// Whether one thread decodes all the columns, or the pool shares them out.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Spread {
+    Here,
+    OverColumns,
+}
+
+impl Dataset {
+    /// A batch of `inputs` for `pieces`. `known` may supply a stored column, by its index.
+    pub(super) fn decode(
+        &self,
+        inputs: &Inputs,
+        pieces: &[Piece],
+        mut known: Vec<Option<ArrayRef>>,
+        spread: Spread,
+    ) -> Result<RecordBatch> {
+        known.resize(inputs.stored.len(), None);
+        let wanted: Vec<_> =
+            inputs.stored.iter().enumerate().filter(|(at, _)| known[*at].is_none()).collect();
+        let remote = pieces.iter().any(|piece| piece.bound.is_remote());
+        let decoded = if spread == Spread::Here || remote {
+            columns(&wanted, pieces, remote)?
+        } else {
+            let groups = wanted.chunks(wanted.len().div_ceil(16 * Pool::Compute.threads()).max(1));
+            pool::map(groups, |group| columns(group, pieces, false))?.concat()
+        };
+        let mut arrays = super::cache::filled(known, decoded);
+        if inputs.row_id {
+            arrays.push(self.row_keys(pieces, self.has_stable_row_ids())?);
+        }
+        if inputs.row_address {
+            arrays.push(self.row_keys(pieces, false)?);
+        }
+        let options = RecordBatchOptions::new().with_row_count(Some(rows_in(pieces)));
+        RecordBatch::try_new_with_options(inputs.schema.clone(), arrays, &options)
+            .map_err(|error| Error::corrupt(error.to_string()).within(files_of(pieces)))
+    }
+
+    fn row_keys(&self, pieces: &[Piece], stable: bool) -> Result<ArrayRef> {
+        let mut keys = Vec::with_capacity(rows_in(pieces));
+        for piece in pieces {
+            let offsets = (0..piece.len()).map(|index| piece.offset(index));
+            let base = self.manifest.fragments[piece.bound.fragment].id << 32;
+            match if stable { self.row_ids(piece.bound.fragment)? } else { None } {
+                Some(ids) => keys.extend(offsets.map(|offset| ids.get(offset))),
+                None => keys.extend(offsets.map(|offset| base | u64::from(offset))),
+            }
+        }
+        Ok(Arc::new(UInt64Array::from(keys)))
+    }
+}
+
+/// Stored columns, each with its index among the inputs.
+type Wanted<'a> = [(usize, &'a Stored)];
+
+fn columns(wanted: &Wanted, pieces: &[Piece], remote: bool) -> Result<Vec<ArrayRef>> {
+    if wanted.is_empty() {
+        return Ok(Vec::new());
+    }
+    if !remote {
+        let cold = AtomicBool::new(false);
+        match attempt(wanted, pieces, Some(&cold)) {
+            Err(_) if cold.load(Ordering::Relaxed) => {}
+            outcome => return outcome,
+        }
+    }
+    attempt(wanted, pieces, None)
+}
+
+/// With `cold`, gives up rather than wait. Without, fetches ahead.
+fn attempt(wanted: &Wanted, pieces: &[Piece], cold: Option<&AtomicBool>) -> Result<Vec<ArrayRef>> {
+    let total = rows_in(pieces);
+    let mut builders = wanted
+        .iter()
+        .map(|&(index, stored)| Builder::new(index, stored, pieces, total))
+        .collect::<Result<Vec<_>>>()?;
+    let mut rest = pieces;
+    while !rest.is_empty() {
+        let mut window = Window::open(rest, cold)?;
+        rest = &rest[window.pieces.len()..];
+        if cold.is_none() {
+            window.fetch_ahead(wanted)?;
+        }
+        for builder in &mut builders {
+            for &(piece, first) in &window.pieces {
+                builder.read(piece, &window.sources[first..])?;
+            }
+        }
+    }
+    let finish = |builder: Builder| {
+        let name = &builder.stored.field.name;
+        builder
+            .finish()
+            .map_err(|e| e.within(format_args!("{}, column {name:?}", files_of(pieces))))
+    };
+    builders.into_iter().map(finish).collect()
+}
+
+/// As many consecutive pieces as may have their files open at once.
+struct Window<'a> {
+    /// Each with the index in `sources` at which those of its files begin.
+    pieces: Vec<(&'a Piece<'a>, usize)>,
+    sources: Vec<FileSource<'a>>,
+}
+
+impl<'a> Window<'a> {
+    fn open(pieces: &'a [Piece<'a>], cold: Option<&'a AtomicBool>) -> Result<Self> {
+        let mut window = Self { pieces: Vec::new(), sources: Vec::new() };
+        let (mut firsts, mut on_disk) = (HashMap::new(), 0);
+        let most =
+            if pieces.len() > 1 { descriptors::KEPT / (Pool::Compute.threads() + 1) } else { 1 };
+        for piece in pieces {
+            let next = window.sources.len();
+            let first = *firsts.entry(piece.bound.fragment).or_insert(next);
+            if first == next {
+                on_disk += piece.bound.files.iter().filter(|open| !open.file.is_remote()).count();
+                if on_disk > most && next > 0 {
+                    break;
+                }
+                for open in &piece.bound.files {
+                    window.sources.push(open.source()?.unless_cold(cold));
+                }
+            }
+            window.pieces.push((piece, first));
+        }
+        Ok(window)
+    }
+
+    /// Plans and fetches in rounds, across all columns and files, until nothing is lacking.
+    fn fetch_ahead(&mut self, wanted: &Wanted) -> Result<()> {
+        let mut ranges = vec![Vec::new(); self.sources.len()];
+        loop {
+            for &(piece, first) in &self.pieces {
+                for (index, stored) in wanted {
+                    for Part { file, column } in piece.bound.homes[*index].parts() {
+                        column
+                            .plan(
+                                &self.sources[first + file],
+                                &piece.rows,
+                                &mut ranges[first + file],
+                            )
+                            .map_err(|error| {
+                                at_column(error, &piece.bound.files[*file], &stored.field.name)
+                            })?;
+                    }
+                }
+            }
+            if !source::fetch(&mut self.sources, &mut ranges)? {
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// Builds the array of one stored column.
+struct Builder<'a> {
+    index: usize,
+    stored: &'a Stored,
+    /// `None` if some fragment has the column split over files. Pieces are then decoded singly.
+    decoder: Option<Decoder>,
+    singly: Vec<ArrayRef>,
+}
+
+impl<'a> Builder<'a> {
+    fn new(index: usize, stored: &'a Stored, pieces: &[Piece], rows: usize) -> Result<Self> {
+        let split = !stored.field.children.is_empty()
+            && pieces.iter().any(|piece| matches!(piece.bound.homes[index], Home::Split(_)));
+        let decoder = (!split).then(|| Decoder::new(&stored.field, stored.decoded_type(), rows));
+        Ok(Self { index, stored, decoder: decoder.transpose()?, singly: Vec::new() })
+    }
+
+    fn read(&mut self, piece: &Piece, sources: &[FileSource]) -> Result<()> {
+        let (field, data_type) = (&self.stored.field, self.stored.decoded_type());
+        let read = |decoder: &mut Decoder, part: &Part| {
+            let read = decoder.read(&part.column, &sources[part.file], &piece.rows);
+            read.map_err(|error| at_column(error, &piece.bound.files[part.file], &field.name))
+        };
+        let alone = |field: &Field, data_type: &DataType, part: &Part| {
+            let mut decoder = Decoder::new(field, data_type, piece.len())?;
+            read(&mut decoder, part)?;
+            decoder
+                .finish()
+                .map_err(|error| at_column(error, &piece.bound.files[part.file], &field.name))
+        };
+        let array = match (&piece.bound.homes[self.index], &mut self.decoder) {
+            (Home::Whole(part), Some(decoder)) => return read(decoder, part),
+            (Home::Absent, Some(decoder)) => return Ok(decoder.append_nulls(piece.len())?),
+            (Home::Whole(part), None) => alone(field, data_type, part)?,
+            (Home::Absent, None) => arrow_array::new_null_array(data_type, piece.len()),
+            (Home::Split(parts), _) => {
+                let one = |(field, part): &(Field, Part)| {
+                    let natural = field.to_arrow()?;
+                    alone(field, &json::decoded_type(field, natural.data_type()), part)
+                };
+                nested::assemble(data_type, &parts.iter().map(one).collect::<Result<Vec<_>>>()?)?
+            }
+        };
+        self.singly.push(array);
+        Ok(())
+    }
+
+    fn finish(self) -> Result<ArrayRef> {
+        let array = match self.decoder {
+            Some(decoder) => decoder.finish()?,
+            None => arrow_select::concat::concat(
+                &self.singly.iter().map(|a| &**a).collect::<Vec<&dyn Array>>(),
+            )?,
+        };
+        match self.stored.jsonb {
+            Some(_) => Ok(json::to_text(&self.stored.field, array, &self.stored.output)?),
+            None => Ok(array),
+        }
+    }
+}
+
+/// The files that `pieces` were read from, for an error that cannot be laid on one of them.
+#[cold]
+fn files_of(pieces: &[Piece]) -> String {
+    const SHOWN: usize = 3;
+    let mut names = Vec::new();
+    for open in pieces.iter().flat_map(|piece| &piece.bound.files) {
+        let name = open.file.location();
+        if names.len() == SHOWN {
+            return names.join(" or ") + " or another file";
+        } else if !names.contains(&name) {
+            names.push(name);
+        }
+    }
+    names.join(" or ")
+}

@@ -1,0 +1,42 @@
+//! Describing how a table's columns are stored.
+
+use std::collections::BTreeSet;
+
+use crate::{Dataset, Projection, Result, interrupt};
+
+/// How one top-level column is stored.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ColumnStorage {
+    pub name: String,
+    /// The size of its pages. The bytes of blobs lie outside them.
+    pub bytes: u64,
+    /// The distinct layouts and codecs of its pages.
+    pub encodings: Vec<String>,
+}
+
+impl Dataset {
+    /// The size and encodings of each column, from the metadata of every data file.
+    pub fn column_storage(&self) -> Result<Vec<ColumnStorage>> {
+        let plan = self.plan(&Projection::all())?;
+        let mut totals = vec![(0u64, BTreeSet::new()); plan.inputs.stored.len()];
+        let positions: Vec<_> = (0..self.manifest.fragments.len()).collect();
+        for group in positions.chunks(self.fragments_at_once()) {
+            interrupt::check()?;
+            for bound in self.bind(&plan.inputs, group, false)? {
+                for (home, (bytes, encodings)) in bound.homes.iter().zip(&mut totals) {
+                    for part in home.parts() {
+                        *bytes = bytes.saturating_add(part.column.stored_bytes());
+                        encodings.extend(part.column.encodings());
+                    }
+                }
+                self.release(self.manifest.fragments[bound.fragment].id);
+            }
+        }
+        let columns = plan.inputs.stored.iter().zip(totals).map(|(stored, (bytes, encodings))| {
+            let (name, encodings) = (stored.field.name.clone(), encodings.into_iter().collect());
+            ColumnStorage { name, bytes, encodings }
+        });
+        Ok(columns.collect())
+    }
+}

@@ -1,0 +1,183 @@
+//! Cutting a stream of rows into new fragments of one file each.
+//!
+//! Three files may be under way: one taking rows, one whose last pages are being encoded, and
+//! any number being synced.
+
+use std::sync::Arc;
+
+use arrow_array::{Array, RecordBatch, RecordBatchReader};
+use pennon_format::Schema;
+use pennon_store::Store;
+
+use super::{
+    FileSettings, Uncommitted, WriteProgress,
+    data_file::{Intake, NewFile, SLICE_ROWS},
+};
+use crate::{
+    Error, Result, interrupt,
+    manifest::Fragment,
+    pool::{Ordered, Pool},
+};
+
+/// Under a limit this low, the rows that are held but not yet written must be reckoned with.
+const TIGHT_BYTES: u64 = 1 << 30;
+/// How many files may be waiting to be synced, each with a descriptor or an upload.
+const SYNCING: usize = 16;
+
+/// Writes rows to new fragments. Dropping it removes their files.
+pub(crate) struct FragmentWriter {
+    store: Store,
+    intake: Intake,
+    settings: FileSettings,
+    filling: Option<NewFile>,
+    /// The size in memory of the rows that `filling` took since it was last drained.
+    held: u64,
+    full: Option<NewFile>,
+    /// Ahead of `written`, so that no file is completed after it has been deleted.
+    syncing: Ordered<u64>,
+    fragments: Vec<Fragment>,
+    written: Uncommitted,
+    rows: u64,
+    closed_bytes: u64,
+    progress: Option<Arc<dyn Fn(WriteProgress) + Send + Sync>>,
+}
+
+impl FragmentWriter {
+    pub(crate) fn new(store: &Store, schema: &Schema, settings: FileSettings) -> Result<Self> {
+        if !(1..=u64::from(u32::MAX)).contains(&settings.max_rows) || settings.max_bytes == 0 {
+            return Err(Error::invalid(format!(
+                "max_rows_per_file must be from 1 to {}, and max_bytes_per_file at least 1",
+                u32::MAX
+            )));
+        }
+        Ok(Self {
+            store: store.clone(),
+            intake: Intake::new(schema),
+            settings,
+            filling: None,
+            held: 0,
+            full: None,
+            syncing: Ordered::new(Pool::Waiting),
+            fragments: Vec::new(),
+            written: Uncommitted::default(),
+            rows: 0,
+            closed_bytes: 0,
+            progress: None,
+        })
+    }
+
+    /// Writes the whole of a caller's stream.
+    pub(super) fn write_all(
+        mut self,
+        data: &mut dyn RecordBatchReader,
+        progress: Option<Arc<dyn Fn(WriteProgress) + Send + Sync>>,
+    ) -> Result<(Vec<Fragment>, Uncommitted)> {
+        self.progress = progress;
+        self.intake.expect(&data.schema())?;
+        for batch in data {
+            interrupt::check()?;
+            self.write(&batch.map_err(Error::input)?)?;
+        }
+        self.finish()
+    }
+
+    pub(crate) fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        let (total, mut done) = (batch.num_rows(), 0);
+        let max_bytes = self.settings.max_bytes;
+        let row_bytes = (max_bytes < TIGHT_BYTES && total > 0).then(|| row_bytes(batch));
+        while done < total {
+            let mut file = match self.filling.take() {
+                Some(file) => file,
+                None => NewFile::create(&self.store, &self.intake.schema, &self.settings)?,
+            };
+            let free_bytes = max_bytes.saturating_sub(file.encoding.position().max(self.held));
+            let free_rows = self.settings.max_rows - file.encoding.rows;
+            let fit = row_bytes.map_or(free_rows, |bytes| free_rows.min(free_bytes / bytes + 1));
+            let rows = (total - done).min(SLICE_ROWS).min(fit as usize);
+            let slice = if rows == total { batch } else { &batch.slice(done, rows) };
+            file.push(&self.intake.fit(slice)?)?;
+            (done, self.rows) = (done + rows, self.rows + rows as u64);
+            self.held += row_bytes.unwrap_or(0) * rows as u64;
+            match self.is_full(&mut file)? {
+                true => self.retire(file)?,
+                false => self.filling = Some(file),
+            }
+            if self.full.as_mut().map_or(Ok(false), |file| file.encoding.write_ready())? {
+                self.close_full()?;
+            }
+            self.report();
+        }
+        Ok(())
+    }
+
+    fn is_full(&mut self, file: &mut NewFile) -> Result<bool> {
+        let FileSettings { max_rows, max_bytes, .. } = self.settings;
+        if self.held < max_bytes {
+            return Ok(file.encoding.rows == max_rows || file.encoding.position() >= max_bytes);
+        }
+        // Only encoding the rows tells their size. Nearly full will do, or pages would dwindle.
+        file.encoding.flush()?;
+        file.encoding.drain()?;
+        self.held = file.encoding.position();
+        Ok(file.encoding.rows == max_rows || self.held >= max_bytes - max_bytes / 4)
+    }
+
+    /// Starts the last pages of a file, and meanwhile completes the one before.
+    fn retire(&mut self, mut file: NewFile) -> Result<()> {
+        file.encoding.flush()?;
+        self.close_full()?;
+        (self.full, self.held) = (Some(file), 0);
+        Ok(())
+    }
+
+    fn close_full(&mut self) -> Result<()> {
+        let Some(out) = self.close_unsynced()? else { return Ok(()) };
+        self.syncing.push(0, || Ok(out.finish()?));
+        while self.syncing.len() > SYNCING || self.syncing.is_ready() {
+            self.syncing.pop()?;
+        }
+        Ok(())
+    }
+
+    fn close_unsynced(&mut self) -> Result<Option<pennon_store::Writer>> {
+        let Some(file) = self.full.take() else { return Ok(None) };
+        let rows = file.encoding.rows;
+        let (out, entry) = file.close(&mut self.written)?;
+        self.closed_bytes += entry.size;
+        self.fragments.push(Fragment::new(vec![entry], rows));
+        Ok(Some(out))
+    }
+
+    fn report(&self) {
+        let Some(progress) = &self.progress else { return };
+        let open = self.filling.iter().chain(&self.full).map(|file| file.encoding.position());
+        let files = self.fragments.len() as u64 + u64::from(self.full.is_some());
+        progress(WriteProgress {
+            rows: self.rows,
+            bytes: self.closed_bytes + open.sum::<u64>(),
+            files,
+        });
+    }
+
+    /// The fragments, whose files are synced, and which a commit will number.
+    pub(crate) fn finish(mut self) -> Result<(Vec<Fragment>, Uncommitted)> {
+        if let Some(file) = self.filling.take() {
+            self.retire(file)?;
+        }
+        // The last file is synced here, so that a small write starts no threads.
+        if let Some(out) = self.close_unsynced()? {
+            out.finish()?;
+        }
+        while self.syncing.pop()?.is_some() {}
+        self.report();
+        Ok((self.fragments, self.written))
+    }
+}
+
+/// The size in memory of an average row, at least 1.
+fn row_bytes(batch: &RecordBatch) -> u64 {
+    let size = |column: &Arc<dyn Array>| {
+        column.to_data().get_slice_memory_size().unwrap_or_else(|_| column.get_buffer_memory_size())
+    };
+    (batch.columns().iter().map(size).sum::<usize>() / batch.num_rows()).max(1) as u64
+}
