@@ -1,5 +1,10 @@
 //! What each kind of storage provides. Keys are whole paths within the disk, volume or bucket.
 
+use std::{
+    hash::{BuildHasher, RandomState},
+    time::SystemTime,
+};
+
 use bytes::Bytes;
 
 use crate::{Entry, Result, file::Handle};
@@ -50,6 +55,11 @@ pub(crate) trait Sink: Send + Sync {
     fn write(&mut self, parts: &[&[u8]]) -> Result<()>;
 
     fn finish(&mut self) -> Result<()>;
+}
+
+/// Random text. The process and the time go in because forked children share their seeds.
+pub(crate) fn unique_name() -> String {
+    format!("{:016x}", RandomState::new().hash_one((std::process::id(), SystemTime::now())))
 }
 
 /// `path` below `dir`, either of which may be empty.

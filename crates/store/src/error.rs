@@ -11,8 +11,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum ErrorKind {
     /// There is no such file.
     NotFound,
-    /// The name is taken. After a retried request it may be the caller's own write that took it,
-    /// in which case the kind is `OutcomeUnknown` instead.
+    /// Another writer has the name.
     AlreadyExists,
     /// A conditional write may or may not have happened: read the file to find out.
     OutcomeUnknown,
@@ -24,6 +23,8 @@ pub enum ErrorKind {
     InvalidInput,
     /// A scheme or a capability that this build or this store lacks.
     Unsupported,
+    /// The check given to [`crate::set_interrupt_check`] asked to stop.
+    Interrupted,
     /// Any other failure of the disk or the network.
     Io,
 }
@@ -111,7 +112,10 @@ impl From<Error> for io::Error {
             ErrorKind::PermissionDenied => io::ErrorKind::PermissionDenied,
             ErrorKind::InvalidInput => io::ErrorKind::InvalidInput,
             ErrorKind::Unsupported => io::ErrorKind::Unsupported,
-            ErrorKind::OutcomeUnknown | ErrorKind::Io => io::ErrorKind::Other,
+            // Readers and writers would repeat a call that said it was interrupted.
+            ErrorKind::Interrupted | ErrorKind::OutcomeUnknown | ErrorKind::Io => {
+                io::ErrorKind::Other
+            }
         };
         Self::new(kind, error)
     }

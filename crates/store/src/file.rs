@@ -4,11 +4,15 @@ use std::{fmt, fs, mem::MaybeUninit, ops::Range, sync::Arc};
 
 use bytes::Bytes;
 
+#[cfg(feature = "cloud")]
+use crate::cloud::ranges;
 use crate::{Error, ErrorKind, Result, local::sys, memory::MemoryFile, stats::Counters};
 
 pub(crate) enum Handle {
     Disk(fs::File),
     Memory(MemoryFile),
+    #[cfg(feature = "cloud")]
+    Cloud(ranges::Object),
 }
 
 /// An open file, which threads can share. On a disk it holds one descriptor.
@@ -50,17 +54,25 @@ impl File {
         if into.is_empty() {
             return Ok(());
         }
-        self.counters.read(into.len() as u64);
         let read = match &self.handle {
             Handle::Disk(file) => sys::read_exact(file, position, into),
             Handle::Memory(file) => file.read_into(position, into),
+            #[cfg(feature = "cloud")]
+            Handle::Cloud(_) => {
+                into.write_copy_of_slice(&self.read(position..position + into.len() as u64)?);
+                return Ok(());
+            }
         };
+        self.count_read(into.len() as u64);
         read.map_err(|error| error.at(&self.location))
     }
 
     /// Reads `range`, which is checked against the size before anything is allocated.
     pub fn read(&self, range: Range<u64>) -> Result<Bytes> {
         self.check(&range)?;
+        if self.is_remote() {
+            return Ok(read_ranges(&[(self, range)])?.remove(0));
+        }
         filled(range.end - range.start, |into| self.read_into(range.start, into))
     }
 
@@ -71,7 +83,7 @@ impl File {
             && let Some(cached) = sys::read_cached(file, position, into)
         {
             if cached {
-                self.counters.read(into.len() as u64);
+                self.count_read(into.len() as u64);
             }
             return Ok(cached);
         }
@@ -101,6 +113,10 @@ impl File {
         }
     }
 
+    pub(crate) fn count_read(&self, bytes: u64) {
+        self.counters.read(bytes);
+    }
+
     fn check(&self, range: &Range<u64>) -> Result<()> {
         if range.start > range.end || range.end > self.size {
             return Err(Error::truncated(range.end.max(range.start)).at(&self.location));
@@ -125,7 +141,29 @@ pub fn read_ranges(ranges: &[(&File, Range<u64>)]) -> Result<Vec<Bytes>> {
     if ranges.len() > 1 && samples.any(|(file, range)| !file.is_cached(range.start)) {
         ranges.iter().for_each(|(file, range)| file.prefetch(range.clone()));
     }
-    ranges.iter().map(|(file, range)| file.read(range.clone())).collect()
+    let mut fetched = fetch_remote(ranges)?.into_iter();
+    let read = |(file, range): &(&File, Range<u64>)| {
+        file.is_remote()
+            .then(|| fetched.next())
+            .flatten()
+            .map_or_else(|| file.read(range.clone()), Ok)
+    };
+    ranges.iter().map(read).collect()
+}
+
+/// The bytes of those ranges whose files are remote.
+#[cfg(feature = "cloud")]
+fn fetch_remote(ranges: &[(&File, Range<u64>)]) -> Result<Vec<Bytes>> {
+    let remote = ranges.iter().filter_map(|(file, range)| match &file.handle {
+        Handle::Cloud(object) => Some(ranges::Wanted { file, object, range: range.clone() }),
+        _ => None,
+    });
+    ranges::fetch(&remote.collect::<Vec<_>>())
+}
+
+#[cfg(not(feature = "cloud"))]
+fn fetch_remote(_: &[(&File, Range<u64>)]) -> Result<Vec<Bytes>> {
+    Ok(Vec::new())
 }
 
 /// A buffer of `len` bytes, all of which `fill` must write when it returns `Ok`.

@@ -8,9 +8,12 @@
 //! only after [`Store::sync_dir`] on its directory, so that one sync can serve many files.
 
 mod backend;
+#[cfg(feature = "cloud")]
+mod cloud;
 mod error;
 mod faults;
 mod file;
+mod interrupt;
 mod local;
 mod location;
 mod memory;
@@ -23,6 +26,7 @@ pub use bytes::Bytes;
 pub use error::{Error, ErrorKind, Result};
 pub use faults::{Fault, FaultyStore};
 pub use file::{File, read_ranges};
+pub use interrupt::set_interrupt_check;
 pub use options::StorageOptions;
 pub use stats::{IoStats, process_stats};
 pub use store::{Entry, Store};

@@ -2,6 +2,19 @@
 
 use std::{collections::BTreeMap, fmt};
 
+#[cfg(feature = "cloud")]
+use crate::cloud::settings::{displaces, is_known};
+
+#[cfg(not(feature = "cloud"))]
+fn is_known(_: &str) -> bool {
+    true
+}
+
+#[cfg(not(feature = "cloud"))]
+fn displaces(key: &str, other: &str) -> bool {
+    key == other
+}
+
 /// Settings for an object store, under pylance's `storage_options` keys. `Debug` shows only keys.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct StorageOptions(BTreeMap<String, String>);
@@ -22,9 +35,12 @@ impl StorageOptions {
         self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
-    /// These options with a namespace's laid over them.
+    /// These options with a namespace's laid over them. Theirs win however a key is spelt, and
+    /// those meant for other clients are left out.
     pub fn overlaid(mut self, other: &Self) -> Self {
-        self.extend(other.iter());
+        let theirs = || other.iter().filter(|(key, _)| is_known(key));
+        self.0.retain(|own, _| !theirs().any(|(key, _)| displaces(key, own)));
+        self.extend(theirs());
         self
     }
 

@@ -5,7 +5,7 @@ use std::{fmt, path::Path, sync::Arc, time::SystemTime};
 use bytes::Bytes;
 
 use crate::{
-    Error, ErrorKind, File, IoStats, Result, StorageOptions, Writer,
+    Error, File, IoStats, Result, StorageOptions, Writer,
     backend::{Backend, Put, join},
     local::Disk,
     location::{Location, check_path, to_uri},
@@ -205,7 +205,7 @@ impl Store {
     /// sees part of a file.
     ///
     /// # Errors
-    /// [`ErrorKind::AlreadyExists`] if someone else has the name. [`ErrorKind::OutcomeUnknown`]
+    /// `AlreadyExists` if someone else has the name. `OutcomeUnknown`
     /// if the answer was lost and the file could not be checked. After any other error nothing
     /// was written.
     pub fn put_if_absent(&self, path: &str, bytes: &[u8]) -> Result<()> {
@@ -284,9 +284,15 @@ impl Store {
     }
 }
 
+#[cfg(feature = "cloud")]
+fn bucket(scheme: &str, name: &str, options: &StorageOptions) -> Result<Arc<dyn Backend>> {
+    Ok(Arc::new(crate::cloud::Bucket::open(scheme, name, options)?))
+}
+
+#[cfg(not(feature = "cloud"))]
 fn bucket(scheme: &str, _: &str, _: &StorageOptions) -> Result<Arc<dyn Backend>> {
     let message = format!("this build cannot reach {scheme}:// URIs: enable the `cloud` feature");
-    Err(Error::new(ErrorKind::Unsupported, message))
+    Err(Error::new(crate::ErrorKind::Unsupported, message))
 }
 
 impl fmt::Debug for Store {

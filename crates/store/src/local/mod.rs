@@ -3,20 +3,14 @@
 mod sink;
 pub(crate) mod sys;
 
-use std::{
-    fs,
-    hash::{BuildHasher, RandomState},
-    io,
-    path::Path,
-    time::SystemTime,
-};
+use std::{fs, io, path::Path};
 
 use bytes::Bytes;
 use sink::DiskSink;
 
 use crate::{
     Entry, Error, ErrorKind, Result,
-    backend::{Backend, Put, Sink, join},
+    backend::{Backend, Put, Sink, join, unique_name},
     file::{Handle, filled},
 };
 
@@ -49,8 +43,7 @@ impl Backend for Disk {
 
     fn put(&self, key: &str, bytes: &[u8], mode: Put) -> Result<()> {
         let path = Path::new(key);
-        let unique = RandomState::new().hash_one((std::process::id(), SystemTime::now()));
-        let staged = path.with_file_name(format!(".tmp{unique:016x}"));
+        let staged = path.with_file_name(format!(".tmp{}", unique_name()));
         let mut sink = DiskSink::create(staged.clone())?;
         sink.write(&[bytes])?;
         if mode != Put::ReplaceUnsynced {

@@ -1,0 +1,226 @@
+//! S3, Google Cloud Storage and Azure, through the `object_store` crate.
+
+mod claim;
+mod failure;
+mod profile;
+pub(crate) mod ranges;
+mod runtime;
+pub(crate) mod settings;
+mod upload;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use object_store::{
+    GetOptions, GetRange, ObjectMeta, ObjectStore, ObjectStoreExt,
+    list::{PaginatedListOptions, PaginatedListStore},
+    path::Path,
+};
+use ranges::Object;
+use runtime::{Runtime, Task};
+use settings::Settings;
+
+use crate::{
+    Entry, Error, ErrorKind, Result, StorageOptions,
+    backend::{Backend, Put, Sink, join},
+    file::Handle,
+};
+
+/// The most keys that a service returns in one page.
+const PAGE: usize = 1000;
+
+pub(crate) trait Service: ObjectStore + PaginatedListStore {}
+
+impl<T: ObjectStore + PaginatedListStore> Service for T {}
+
+/// A bucket. It holds only settings, so that it stays valid in a forked process.
+#[derive(Clone)]
+pub(crate) struct Bucket(Arc<Settings>);
+
+/// This process's connection to a bucket.
+#[derive(Clone)]
+struct Link {
+    runtime: &'static Runtime,
+    service: Arc<dyn Service>,
+    settings: Arc<Settings>,
+}
+
+impl Bucket {
+    pub fn open(scheme: &str, name: &str, options: &StorageOptions) -> Result<Self> {
+        Ok(Self(Arc::new(Settings::new(scheme, name, options)?)))
+    }
+
+    fn link(&self) -> Result<Link> {
+        let runtime = Runtime::get()?;
+        Ok(Link { runtime, service: runtime.client(&self.0)?, settings: self.0.clone() })
+    }
+
+    fn start<F>(&self, work: impl FnOnce(Link) -> F) -> Result<Task<F::Output>>
+    where
+        F: Future<Output: Send> + Send + 'static,
+    {
+        let link = self.link()?;
+        Ok(link.runtime.spawn(work(link)))
+    }
+
+    /// The files and the directories directly in `dir`, until there are `limit` files.
+    fn children(&self, dir: &str, limit: usize) -> Result<(Vec<Entry>, Vec<String>)> {
+        let (dir, link) = (path(dir)?, self.link()?);
+        let limit = if self.0.lists_in_order() { limit } else { usize::MAX };
+        let prefix = (!dir.as_ref().is_empty()).then(|| format!("{dir}/"));
+        let list = async move {
+            let (mut files, mut directories, mut page_token) = (Vec::new(), Vec::new(), None);
+            loop {
+                let options = PaginatedListOptions {
+                    delimiter: Some("/".into()),
+                    max_keys: Some(if page_token.is_some() { PAGE } else { limit.clamp(1, PAGE) }),
+                    page_token,
+                    ..PaginatedListOptions::default()
+                };
+                let page =
+                    link.ours(link.service.list_paginated(prefix.as_deref(), options).await)?;
+                files.extend(page.result.objects.iter().filter_map(|found| entry(&dir, found)));
+                directories
+                    .extend(page.result.common_prefixes.iter().filter_map(|p| below(&dir, p)));
+                page_token = page.page_token;
+                if page_token.is_none() || files.len() >= limit {
+                    return Ok((files, directories));
+                }
+            }
+        };
+        Runtime::get()?.spawn(list).wait()?
+    }
+}
+
+impl Link {
+    fn ours<T>(&self, result: object_store::Result<T>) -> Result<T> {
+        result.map_err(|error| failure::convert(error, &self.settings))
+    }
+
+    /// The bytes asked for, and the size of the whole object.
+    async fn get(&self, path: &Path, options: GetOptions) -> Result<(Bytes, u64)> {
+        let _turn = self.runtime.reads.acquire().await;
+        let found = self.ours(self.service.get_opts(path, options).await)?;
+        let size = found.meta.size;
+        Ok((self.ours(found.bytes().await)?, size))
+    }
+
+    async fn tail(self, path: Path, limit: u64) -> Result<(Bytes, u64)> {
+        let options = |range: Option<GetRange>| GetOptions::new().with_range(range);
+        match self.get(&path, options((limit < u64::MAX).then_some(GetRange::Suffix(limit)))).await
+        {
+            // Azure has no suffix ranges, and an empty object has no range at all.
+            Err(e) if matches!(e.kind(), ErrorKind::Unsupported | ErrorKind::Truncated) => {}
+            tail => return tail,
+        }
+        let size = self.ours(self.service.head(&path).await)?.size;
+        match size.saturating_sub(limit)..size {
+            range if range.is_empty() => Ok((Bytes::new(), size)),
+            range => self.get(&path, options(Some(range.into()))).await,
+        }
+    }
+}
+
+impl Backend for Bucket {
+    fn open(&self, key: &str, size: Option<u64>) -> Result<(Handle, u64)> {
+        let size = size.map_or_else(|| self.head(key).map(|found| found.size), Ok)?;
+        Ok((Handle::Cloud(Object { bucket: self.clone(), path: path(key)? }), size))
+    }
+
+    fn tails(&self, keys: &[String], limit: u64) -> Vec<Result<(Bytes, u64)>> {
+        let start =
+            |key: &String| path(key).and_then(|path| self.start(|link| link.tail(path, limit)));
+        let tasks: Vec<_> = keys.iter().map(start).collect();
+        let mut interrupted: Option<Error> = None;
+        let wait = |task: Result<Task<_>>| match &interrupted {
+            Some(error) => Err(error.clone()),
+            None => task?.wait().inspect_err(|error| interrupted = Some(error.clone()))?,
+        };
+        tasks.into_iter().map(wait).collect()
+    }
+
+    fn head(&self, key: &str) -> Result<Entry> {
+        let path = path(key)?;
+        let found = self
+            .start(|link| async move { link.ours(link.service.head(&path).await) })?
+            .wait()??;
+        Ok(Entry { path: String::new(), size: found.size, modified: found.last_modified.into() })
+    }
+
+    fn create(&self, key: &str) -> Result<Box<dyn Sink>> {
+        Ok(Box::new(upload::Upload::new(self.link()?, path(key)?)))
+    }
+
+    fn put(&self, key: &str, bytes: &[u8], mode: Put) -> Result<()> {
+        let (path, bytes) = (path(key)?, Bytes::copy_from_slice(bytes));
+        if mode == Put::IfAbsent {
+            let answer =
+                self.start(|link| claim::put_if_absent(link, path, bytes))?.wait_to_the_end();
+            return answer
+                .map_err(|error| Error::new(ErrorKind::OutcomeUnknown, error.to_string()))?;
+        }
+        let put =
+            |link: Link| async move { link.ours(link.service.put(&path, bytes.into()).await) };
+        self.start(put)?.wait()?.map(drop)
+    }
+
+    fn sync_dir(&self, _: &str) -> Result<()> {
+        Ok(())
+    }
+
+    fn list(&self, dir: &str) -> Result<Vec<Entry>> {
+        let dir = path(dir)?;
+        let list = |link: Link| async move {
+            let found: Vec<_> = link.ours(link.service.list(Some(&dir)).try_collect().await)?;
+            Ok(found.iter().filter_map(|found| entry(&dir, found)).collect())
+        };
+        self.start(list)?.wait()?
+    }
+
+    fn names(&self, dir: &str, directories: bool) -> Result<Vec<String>> {
+        let (files, dirs) = self.children(dir, usize::MAX)?;
+        Ok(if directories { dirs } else { files.into_iter().map(|file| file.path).collect() })
+    }
+
+    fn first(&self, dir: &str, limit: usize) -> Result<Vec<Entry>> {
+        let (mut files, _) = self.children(dir, limit)?;
+        files.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        files.truncate(limit);
+        Ok(files)
+    }
+
+    fn delete(&self, keys: &[String]) -> Result<()> {
+        let paths = keys.iter().map(|key| path(key)).collect::<Result<Vec<_>>>()?;
+        let delete = |link: Link| async move {
+            let mut results = link.service.delete_stream(stream::iter(paths).map(Ok).boxed());
+            while let Some(result) = results.next().await {
+                if !matches!(result, Err(object_store::Error::NotFound { .. })) {
+                    link.ours(result)?;
+                }
+            }
+            Ok(())
+        };
+        self.start(delete)?.wait()?
+    }
+
+    fn delete_dir(&self, dir: &str) -> Result<()> {
+        self.delete(&self.list(dir)?.iter().map(|file| join(dir, &file.path)).collect::<Vec<_>>())
+    }
+}
+
+/// A key as it stands, with nothing escaped.
+fn path(key: &str) -> Result<Path> {
+    Path::parse(key).map_err(|_| Error::invalid(format!("a bucket cannot hold the name {key:?}")))
+}
+
+/// `None` for `dir` itself, which consoles make as an empty object.
+fn below(dir: &Path, path: &Path) -> Option<String> {
+    let rest = path.as_ref().strip_prefix(dir.as_ref())?.trim_start_matches('/');
+    (!rest.is_empty()).then(|| rest.into())
+}
+
+fn entry(dir: &Path, found: &ObjectMeta) -> Option<Entry> {
+    let path = below(dir, &found.location)?;
+    Some(Entry { path, size: found.size, modified: found.last_modified.into() })
+}

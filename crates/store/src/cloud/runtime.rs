@@ -1,0 +1,134 @@
+//! The private runtime on which requests run, started by the first of them.
+//!
+//! A forked child has none of its parent's threads and must not touch its sockets or locks, so it
+//! abandons everything here and starts afresh.
+
+use std::{
+    collections::HashMap,
+    ptr,
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicPtr, Ordering},
+        mpsc,
+    },
+    time::Duration,
+};
+
+use tokio::{sync::Semaphore, task::AbortHandle};
+
+use super::{Service, settings::Settings};
+use crate::{Error, ErrorKind, Result};
+
+/// The most reads that a process has in flight; each holds a socket.
+const MAX_READS: usize = 128;
+const MAX_CLIENTS: usize = 32;
+const MAX_THREADS: usize = 8;
+
+pub struct Runtime {
+    process: u32,
+    tokio: tokio::runtime::Runtime,
+    /// Kept so that opening a table again finds connections and credentials ready.
+    clients: Mutex<HashMap<Arc<Settings>, Arc<dyn Service>>>,
+    pub reads: Semaphore,
+}
+
+impl Runtime {
+    pub fn get() -> Result<&'static Self> {
+        static CURRENT: AtomicPtr<Runtime> = AtomicPtr::new(ptr::null_mut());
+        loop {
+            let seen = CURRENT.load(Ordering::Acquire);
+            // SAFETY: the pointer is null or a box that is never freed. A lock in its place could
+            // be held by another thread at the moment of a fork.
+            if let Some(runtime) = unsafe { seen.as_ref() }.filter(|runtime| runtime.is_ours()) {
+                return Ok(runtime);
+            }
+            let new = Box::into_raw(Box::new(Self::start()?));
+            if CURRENT.compare_exchange(seen, new, Ordering::AcqRel, Ordering::Acquire).is_err() {
+                // SAFETY: the box was made above, and no other thread has seen it.
+                unsafe { Box::from_raw(new) }.tokio.shutdown_background();
+            }
+        }
+    }
+
+    fn start() -> Result<Self> {
+        // This fails only if the program has chosen a provider of its own, which then serves.
+        #[allow(deprecated, reason = "the other provider takes minutes of C compilation")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+        let tokio = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(threads)
+            .thread_name("pennon-cloud")
+            .enable_all()
+            .build()?;
+        let (process, reads) = (std::process::id(), Semaphore::new(MAX_READS));
+        Ok(Self { process, tokio, clients: Mutex::default(), reads })
+    }
+
+    pub fn is_ours(&self) -> bool {
+        self.process == std::process::id()
+    }
+
+    pub fn client(&'static self, settings: &Arc<Settings>) -> Result<Arc<dyn Service>> {
+        let clients = || self.clients.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(client) = clients().get(settings) {
+            return Ok(client.clone());
+        }
+        let owned = settings.clone();
+        let client = self.spawn(async move { owned.connect().await }).wait()??;
+        let mut clients = clients();
+        if clients.len() >= MAX_CLIENTS {
+            clients.clear();
+        }
+        Ok(clients.entry(settings.clone()).or_insert(client).clone())
+    }
+
+    /// Starts `work`. Waiting on a channel lets the caller be a task of some other runtime.
+    pub fn spawn<T: Send + 'static>(
+        &'static self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> Task<T> {
+        let (sender, result) = mpsc::sync_channel(1);
+        let task = self.tokio.spawn(async move { drop(sender.send(work.await)) });
+        Task { result: Mutex::new(result), abort: task.abort_handle() }
+    }
+}
+
+/// Work in progress, which is cancelled when this is dropped.
+pub struct Task<T> {
+    result: Mutex<mpsc::Receiver<T>>,
+    abort: AbortHandle,
+}
+
+impl<T> Task<T> {
+    /// Waits for the result, unless the caller is interrupted.
+    pub fn wait(self) -> Result<T> {
+        self.wait_unless(crate::interrupt::is_interrupted)
+    }
+
+    /// Waits for the result of something that must not be left half done.
+    pub fn wait_to_the_end(self) -> Result<T> {
+        self.wait_unless(|| false)
+    }
+
+    fn wait_unless(mut self, stop: fn() -> bool) -> Result<T> {
+        let result = self.result.get_mut().unwrap_or_else(PoisonError::into_inner);
+        loop {
+            match result.recv_timeout(Duration::from_millis(100)) {
+                Ok(value) => return Ok(value),
+                Err(mpsc::RecvTimeoutError::Timeout) if !stop() => {}
+                Err(mpsc::RecvTimeoutError::Timeout) => {
+                    return Err(Error::new(ErrorKind::Interrupted, "interrupted"));
+                }
+                Err(mpsc::RecvTimeoutError::Disconnected) => {
+                    return Err(Error::new(ErrorKind::Io, "the storage client gave no answer"));
+                }
+            }
+        }
+    }
+}
+
+impl<T> Drop for Task<T> {
+    fn drop(&mut self) {
+        self.abort.abort();
+    }
+}
