@@ -41,20 +41,29 @@ def pick(rng, choices):
     return choices[rng.integers(len(choices))]
 
 
-def random_type(rng, depth):
-    """A type nested at most `depth` deep."""
-    shape = pick(rng, ["leaf", "leaf", "list", "list", "struct", "struct", "map", "fixed"])
-    if depth == 0 or shape == "leaf":
-        return pick(rng, pick(rng, FAMILIES))
-    inner = random_type(rng, depth - 1)
-    if shape == "list":
-        return pick(rng, LISTS)(inner)
-    if shape == "map":
-        return pa.map_(pick(rng, [pa.string(), pa.string_view(), pa.int32()]), inner)
-    if shape == "fixed":
-        return pa.list_(inner, int(rng.integers(1, 4)))
-    others = [random_type(rng, depth - 1) for _ in range(rng.integers(3))]
-    return pa.struct([(f"f{i}", t) for i, t in enumerate([inner, *others])])
+def random_field(rng, name, depth, version="2.2"):
+    """A field nested at most `depth` deep, that this version of the file format can hold."""
+    shapes = ["leaf", "leaf", "list", "list", "struct", "struct", "fixed"]
+    shape = pick(rng, shapes + ["map"] * (version == "2.2")) if depth else "leaf"
+
+    def inner(name):
+        return random_field(rng, name, depth - 1, version)
+
+    if shape == "leaf":
+        type_ = pick(rng, pick(rng, FAMILIES))
+    elif shape == "list":
+        type_ = pick(rng, LISTS)(inner("item"))
+    elif shape == "map":
+        type_ = pa.map_(pick(rng, [pa.string(), pa.string_view(), pa.int32()]), inner("value"))
+    elif shape == "struct":
+        type_ = pa.struct([inner(f"f{i}") for i in range(rng.integers(1, 4))])
+    else:
+        item = inner("item")
+        # Lance does not record whether the items of a vector may be null.
+        item = item if pa.types.is_struct(item.type) else item.with_nullable(True)
+        type_ = pa.list_(item, int(rng.integers(1, 4)))
+    required = rng.random() < 0.15 or (shape == "struct" and version == "2.0")
+    return pa.field(name, type_, nullable=not required or type_ == pa.null())
 
 
 def is_list_view(type_):

@@ -23,8 +23,19 @@ def from_views(array):
     )
 
 
+def narrowed(array):
+    """A large string or binary array with 32-bit offsets."""
+    validity, offsets, data = array.buffers()
+    offsets = pa.py_buffer(np.frombuffer(offsets or bytes(8), "i8").astype("i4"))
+    type_ = pa.string() if array.type == pa.large_string() else pa.binary()
+    return pa.Array.from_buffers(type_, len(array), [validity, offsets, data], offset=array.offset)
+
+
 def plain(array):
-    """The values alone: no dictionary, view, extension or fixed size, and floats as their bits."""
+    """The values alone, with floats as their bits.
+
+    There is no dictionary, view, extension, fixed-size list or large string in the result.
+    """
     type_ = array.type
     if isinstance(type_, pa.BaseExtensionType):
         return plain(array.storage)
@@ -32,6 +43,8 @@ def plain(array):
         return plain(array.dictionary).take(array.indices)
     if type_ in BASE_OF_VIEW:
         return from_views(array) if len(array) else pa.array([], BASE_OF_VIEW[type_])
+    if type_ in (pa.large_string(), pa.large_binary()):
+        return narrowed(array)
     if pa.types.is_floating(type_):
         return array.view(pa.type_for_alias(f"uint{type_.bit_width}"))
     if not type_.num_fields:

@@ -1,0 +1,79 @@
+"""Tables written by earlier releases of pylance read equal, and can be appended to."""
+
+import subprocess
+import sys
+
+import lance
+import numpy as np
+import pyarrow as pa
+import pytest
+from arrays import random_table
+from comparison import assert_same
+from side_tools import with_pylance
+
+import pennon
+
+POINT = pa.struct([("x", pa.float64()), ("label", pa.string())])
+TYPES = [pa.bool_(), pa.int8(), pa.int64(), pa.uint32(), pa.float32(), pa.decimal128(9, 2)]
+TYPES += [pa.date32(), pa.timestamp("us", "UTC"), pa.string(), pa.string(), pa.large_binary()]
+TYPES += [pa.binary(16), pa.list_(pa.float32(), 96), pa.list_(pa.string())]
+TYPES += [pa.list_(pa.list_(pa.int32())), pa.dictionary(pa.int32(), pa.string())]
+SCHEMA = pa.schema([*((f"c{i}", t) for i, t in enumerate(TYPES)), pa.field("point", POINT, False)])
+
+WRITER = """
+import sys, lance, pyarrow as pa
+release, folder, *variants = sys.argv[1:]
+assert lance.__version__ == release, lance.__version__
+table = pa.ipc.open_stream(f"{folder}/rows.arrows").read_all()
+for variant in variants:
+    uri, options = f"{folder}/{variant}", eval(variant)
+    lance.write_dataset(table.to_batches()[0], uri, **options)
+    rest = pa.Table.from_batches(table.to_batches()[1:])
+    lance.write_dataset(rest, uri, mode="append", **options).delete("id % 7 = 3")
+"""
+NAMING = ["dict(enable_v2_manifest_paths=False)", "dict(enable_v2_manifest_paths=True)"]
+STABLE_IDS = "dict(enable_stable_row_ids=True)"
+V2_0, V2_1 = (f"dict(data_storage_version='{version}')" for version in ("2.0", "2.1"))
+RELEASES = {
+    "0.25.0": [*NAMING, "dict(enable_move_stable_row_ids=True)"],
+    "0.39.0": [*NAMING, STABLE_IDS, V2_1],
+    "1.0.0": [*NAMING, STABLE_IDS, V2_1],
+    "8.0.0": [*NAMING, STABLE_IDS, V2_0, "dict(data_storage_version='2.2')"],
+    "15.0.0": [*NAMING, STABLE_IDS, V2_0, V2_1],
+}
+
+
+@pytest.fixture(scope="module")
+def table():
+    rng = np.random.default_rng(3)
+    parts = [random_table(rng, SCHEMA, 2500)[1].take(np.arange(2500)) for _ in range(2)]
+    return pa.concat_tables(parts).append_column("id", [np.arange(5000)])
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_tables_of_each_release(release, table, tmp_path):
+    with pa.ipc.new_stream(tmp_path / "rows.arrows", table.schema) as stream:
+        stream.write_table(table)
+    environment = None if release == lance.__version__ else with_pylance(release)
+    command = [sys.executable, "-c", WRITER, release, tmp_path, *RELEASES[release]]
+    subprocess.run(command, env=environment, check=True)
+    kept = table.filter(np.arange(len(table)) % 7 != 3)
+    picked = np.random.default_rng(0).integers(0, len(kept), 200)
+    for variant in RELEASES[release]:
+        ds = pennon.dataset(tmp_path / variant)
+        assert_same(ds.to_table(), kept, variant)
+        assert_same(ds.take(picked), kept.take(picked), variant)
+        assert_same(ds.checkout_version(2).to_table(), table, variant)
+        version = ds.data_storage_version
+        ds.insert(table[:100])
+        theirs = lance.dataset(tmp_path / variant)
+        assert theirs.data_storage_version == version
+        assert_same(theirs.to_table(), pa.concat_tables([kept, table[:100]]), variant)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("version", ["legacy", "2.3"])
+def test_legacy_and_unstable_formats_say_how_to_convert(version, tmp_path):
+    lance.write_dataset(pa.table({"id": [1]}), tmp_path, data_storage_version=version)
+    with pytest.raises(pennon.errors.UnsupportedError, match="convert the table with pylance"):
+        pennon.dataset(tmp_path).to_table()
