@@ -74,7 +74,8 @@ impl std::error::Error for Error {
 impl From<arrow_schema::ArrowError> for Error {
     fn from(error: arrow_schema::ArrowError) -> Self {
         match error {
-            arrow_schema::ArrowError::OffsetOverflowError(_) => {
+            arrow_schema::ArrowError::OffsetOverflowError(_)
+            | arrow_schema::ArrowError::DictionaryKeyOverflowError => {
                 Self::new(ErrorKind::Overflow, error.to_string())
             }
             _ => Self::corrupt(error.to_string()),

@@ -3,25 +3,29 @@
 //! This crate does no I/O and starts no threads. A reader pulls bytes from a [`Source`], and a
 //! writer hands out jobs to run and bytes to append. It is an internal part of `pennon`.
 
-#![allow(dead_code, unused_imports)]
+#[cfg(target_endian = "big")]
+compile_error!("Lance files hold Arrow's little-endian buffers as they are");
 
 mod bytes;
+mod codec;
 mod container;
+mod decode;
+mod encode;
 mod error;
 mod lazy;
-mod page {
-    #[derive(Debug)]
-    pub struct Layout;
-}
+mod page;
 pub mod schema;
-mod skeleton;
+mod simd;
 mod source;
 mod v2_0;
 mod version;
+mod zones;
 
 pub use container::{FileReader, checksum};
+pub use decode::{Column, Decoder, Rows};
+pub use encode::{EncodedPages, FileWriter, PageJob, WriterOptions};
 pub use error::{Error, ErrorKind, Result};
 pub use schema::{Field, Schema};
-pub use skeleton::*;
 pub use source::{Fetched, Source};
 pub use version::FileVersion;
+pub use zones::Zones;

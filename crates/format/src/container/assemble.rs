@@ -6,7 +6,7 @@ use prost::Message;
 
 use super::{
     MAGIC, SEAL_LEN, SEAL_MAGIC, checksum,
-    messages::{ColumnMetadata, Encoding, FileDescriptor, FileSchema, PageMetadata, ZonesPlace},
+    messages::{ColumnMetadata, Encoding, FileDescriptor, FileSchema, PageMetadata, Place},
     tail_checksum,
 };
 use crate::{FileVersion, Schema, bytes::put_number};
@@ -170,7 +170,7 @@ impl Assembler {
     }
 
     /// Everything that follows the last page.
-    pub fn finish(self, schema: &Schema, rows: u64) -> Buffer {
+    pub fn finish(self, schema: &Schema, rows: u64, attachments: Vec<(String, Vec<u8>)>) -> Buffer {
         let start = self.position as usize;
         let align = |tail: &mut Vec<u8>| {
             tail.resize((start + tail.len()).next_multiple_of(64) - start, 0);
@@ -179,9 +179,11 @@ impl Assembler {
         let mut tail = Vec::new();
         let columns = self.columns.into_iter().map(|column| column.message(start, &mut tail));
         let columns: Vec<_> = columns.collect();
+        let attach = |(name, bytes): (String, Vec<u8>)| (name, append(&bytes, start, &mut tail));
+        let attachments = attachments.into_iter().map(attach).collect();
 
         let schema = FileSchema { fields: schema.to_messages(), metadata: schema.metadata.clone() };
-        let descriptor = FileDescriptor { schema: Some(schema), rows }.encode_to_vec();
+        let descriptor = FileDescriptor { schema: Some(schema), rows, attachments }.encode_to_vec();
         let covered = align(&mut tail);
         tail.extend(&descriptor);
         let seal = align(&mut tail);
@@ -224,14 +226,15 @@ impl PlacedColumn {
     fn message(self, start: usize, tail: &mut Vec<u8>) -> Vec<u8> {
         /// A `ColumnEncoding` whose field 1, `values`, is present and empty.
         const PLAIN: [u8; 2] = [0x0A, 0];
-        let zones = (!self.zones.is_empty()).then(|| ZonesPlace {
-            position: (start + tail.len()) as u64,
-            len: self.zones.len() as u64,
-            checksum: checksum(&self.zones),
-        });
-        tail.extend(self.zones);
+        let zones = (!self.zones.is_empty()).then(|| append(&self.zones, start, tail));
         let encoding = self.encoding.unwrap_or_else(|| PLAIN.to_vec());
         let encoding = Encoding::wrap("/lance.encodings.ColumnEncoding", encoding);
         ColumnMetadata { encoding, pages: self.pages, zones }.encode_to_vec()
     }
+}
+
+fn append(bytes: &[u8], start: usize, tail: &mut Vec<u8>) -> Place {
+    let position = (start + tail.len()) as u64;
+    tail.extend(bytes);
+    Place { position, len: bytes.len() as u64, checksum: checksum(bytes) }
 }

@@ -3,10 +3,12 @@
 use std::{ops::Range, sync::OnceLock};
 
 use super::checksum;
-use crate::{Error, Fetched, Result, Source, bytes::ByteBuf, lazy::get_or_load};
+use crate::{Error, Fetched, Result, Source, bytes::ByteBuf, decode::scratch, lazy::get_or_load};
 
 /// Long reads are verified in pieces that are still in the processor's cache.
 const PIECE: u64 = 256 << 10;
+/// Copying this many unwanted bytes costs about as much as another system call.
+const GAP: u64 = 4 << 10;
 
 /// A range of a file, already checked to lie within it.
 #[derive(Debug)]
@@ -45,6 +47,24 @@ fn want(range: Range<u64>, fetched: &dyn Fetched, wanted: &mut Vec<Range<u64>>) 
         wanted.push(range);
     }
     held
+}
+
+/// Groups spans that are cheaper to read together than apart: which they are, and their extent.
+pub(crate) fn neighbours(spans: &[Range<u64>]) -> impl Iterator<Item = (Range<usize>, Range<u64>)> {
+    let mut next = 0;
+    std::iter::from_fn(move || {
+        let (first, mut range) = (next, spans.get(next)?.clone());
+        next += 1;
+        while let Some(span) = spans.get(next)
+            && range.start <= range.end
+            && (range.start..=span.end).contains(&span.start)
+            && span.start <= range.end.saturating_add(GAP)
+            && span.end - range.start <= PIECE
+        {
+            (range.end, next) = (range.end.max(span.end), next + 1);
+        }
+        Some((first..next, range))
+    })
 }
 
 impl PageBuffer {
@@ -119,37 +139,76 @@ impl PageBuffer {
     /// Appends `range` of this buffer to `out`.
     pub fn read(&self, source: &dyn Source, range: Range<u64>, out: &mut ByteBuf) -> Result<()> {
         let covering = self.covering(&range)?;
-        let (start, len) = (out.len(), (range.end - range.start) as usize);
-        if len == 0 {
-            return Ok(());
+        match self.sums {
+            _ if covering == range => self.read_covering(source, covering, out),
+            // Only the blocks at the two ends are copied; the rest lands where it belongs.
+            Sums::Blocks { size, .. } if range.end - range.start > (2 * size).max(32 << 10) => {
+                let middle = range.start.next_multiple_of(size)..range.end / size * size;
+                out.reserve((range.end - range.start) as usize)?;
+                self.read(source, range.start..middle.start, out)?;
+                self.read_covering(source, middle.clone(), out)?;
+                self.read(source, middle.end..range.end, out)
+            }
+            _ => self.read_spans(source, &[range], |_, bytes| out.push(bytes)),
         }
-        let skipped = (range.start - covering.start) as usize;
+    }
+
+    /// Calls `visit` with the number and the bytes of each span. Spans must not decrease, and
+    /// those that lie close together are read at once.
+    pub fn read_spans(
+        &self,
+        source: &dyn Source,
+        spans: &[Range<u64>],
+        mut visit: impl FnMut(usize, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        scratch::with(|bytes| {
+            for (members, range) in neighbours(spans) {
+                let covering = self.covering(&range)?;
+                bytes.clear();
+                self.read_covering(source, covering.clone(), bytes)?;
+                for i in members {
+                    let [start, end] =
+                        [spans[i].start, spans[i].end].map(|at| (at - covering.start) as usize);
+                    visit(i, &bytes.as_slice()[start..end])?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Plans what `read_spans` would read.
+    pub fn plan_spans(
+        &self,
+        spans: &[Range<u64>],
+        fetched: &dyn Fetched,
+        wanted: &mut Vec<Range<u64>>,
+    ) -> Result<bool> {
+        neighbours(spans)
+            .try_fold(true, |ready, (_, range)| Ok(self.plan(range, fetched, wanted)? && ready))
+    }
+
+    fn read_covering(
+        &self,
+        source: &dyn Source,
+        range: Range<u64>,
+        out: &mut ByteBuf,
+    ) -> Result<()> {
+        let len = (range.end - range.start) as usize;
         match &self.sums {
+            _ if len == 0 => Ok(()),
             Sums::None | Sums::Chunks { .. } => {
-                return out.read(source, self.position + range.start, len).map(drop);
+                out.read(source, self.position + range.start, len).map(drop)
             }
-            Sums::Whole(sum) => {
-                self.verify(out.read(source, self.position, self.len as usize)?, 0, *sum)?;
-            }
-            Sums::Blocks { size, .. } if skipped > 0 && len as u64 > PIECE.max(*size) => {
-                // Only the first block is moved into place; the rest lands where it belongs.
-                self.read(source, range.start..covering.start + size, out)?;
-                return self.read(source, covering.start + size..range.end, out);
-            }
+            Sums::Whole(sum) => self.verify(out.read(source, self.position, len)?, 0, *sum),
             Sums::Blocks { size, position, loaded } => {
                 let sums = get_or_load(loaded, || {
                     let mut sums = ByteBuf::default();
                     sums.read(source, *position, self.memory())?;
                     Ok(sums)
                 })?;
-                self.read_blocks(source, covering, *size, sums.typed(), out)?;
+                self.read_blocks(source, range, *size, sums.typed(), out)
             }
         }
-        if skipped > 0 {
-            out.as_mut_slice().copy_within(start + skipped..start + skipped + len, start);
-        }
-        out.truncate(start + len);
-        Ok(())
     }
 
     fn read_blocks(
@@ -170,6 +229,10 @@ impl PageBuffer {
             }
         }
         Ok(())
+    }
+
+    pub fn plan_all(&self, fetched: &dyn Fetched, wanted: &mut Vec<Range<u64>>) -> Result<bool> {
+        self.plan(0..self.len, fetched, wanted)
     }
 
     pub fn read_all(&self, source: &dyn Source) -> Result<ByteBuf> {

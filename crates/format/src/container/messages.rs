@@ -12,13 +12,17 @@ pub struct FileDescriptor {
     pub schema: Option<FileSchema>,
     #[prost(uint64, tag = "2")]
     pub rows: u64,
+    #[prost(btree_map = "string, message", tag = "1000")]
+    pub attachments: BTreeMap<String, Place>,
 }
 
 /// A descriptor without the cost of parsing its schema.
 #[derive(Clone, PartialEq, Message)]
-pub struct RowCount {
+pub struct Summary {
     #[prost(uint64, tag = "2")]
     pub rows: u64,
+    #[prost(btree_map = "string, message", tag = "1000")]
+    pub attachments: BTreeMap<String, Place>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -36,11 +40,12 @@ pub struct ColumnMetadata {
     #[prost(message, repeated, tag = "2")]
     pub pages: Vec<PageMetadata>,
     #[prost(message, optional, tag = "1000")]
-    pub zones: Option<ZonesPlace>,
+    pub zones: Option<Place>,
 }
 
+/// Bytes that only Pennon looks for.
 #[derive(Clone, PartialEq, Message)]
-pub struct ZonesPlace {
+pub struct Place {
     #[prost(uint64, tag = "1")]
     pub position: u64,
     #[prost(uint64, tag = "2")]

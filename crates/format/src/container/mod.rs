@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! page buffers       each on a multiple of 64, followed by their checksums (*)
-//! zone statistics    (*)
+//! zone statistics and attachments (*)
 //! global buffer 0    FileDescriptor: schema and row count
 //! last global buffer the seal (*): "PENNON\0\x01", u64 start of buffer 0, u32 CRC-32C
 //! column metadata    one message per column
@@ -20,9 +20,10 @@ mod assemble;
 mod buffer;
 mod messages;
 mod reader;
+mod verify;
 
 pub(crate) use assemble::{Assembler, Grain, NewBuffer, NewColumn, NewPage};
-pub(crate) use buffer::PageBuffer;
+pub(crate) use buffer::{PageBuffer, neighbours};
 pub use reader::FileReader;
 pub(crate) use reader::{ColumnPages, Page};
 

@@ -1,6 +1,7 @@
 //! Opening a file: its tail is read once, and each column's page list is parsed on first use.
 
 use std::{
+    collections::BTreeMap,
     ops::Range,
     sync::{
         Arc, OnceLock,
@@ -13,7 +14,7 @@ use prost::{Message, bytes::Bytes};
 
 use super::{
     FOOTER_LEN, MAGIC, PageBuffer, SEAL_LEN, SEAL_MAGIC,
-    messages::{ColumnMetadata, Encoding, FileDescriptor, PageMetadata, RowCount},
+    messages::{ColumnMetadata, Encoding, FileDescriptor, PageMetadata, Place, Summary},
     tail_checksum,
 };
 use crate::{
@@ -31,8 +32,9 @@ pub struct FileReader {
     tail: Tail,
     footer: Footer,
     rows: u64,
+    pub(super) attachments: BTreeMap<String, Place>,
     sealed: bool,
-    columns: Vec<OnceLock<Arc<ColumnPages>>>,
+    pub(super) columns: Vec<OnceLock<Arc<ColumnPages>>>,
     memory: AtomicUsize,
 }
 
@@ -42,7 +44,7 @@ pub(crate) struct ColumnPages {
     /// The column's own encoding message.
     pub encoding: Bytes,
     pub pages: Vec<Page>,
-    zones: Option<PageBuffer>,
+    pub(super) zones: Option<PageBuffer>,
 }
 
 #[derive(Debug)]
@@ -151,10 +153,10 @@ impl FileReader {
         tail.extend_to(source, descriptor.0.min(footer.column_metadata))?;
         let sealed = tail.check_seal()?;
         tail.get((footer.column_table, footer.columns * 16))?;
-        let rows = RowCount::decode(tail.get(descriptor)?)?.rows;
+        let Summary { rows, attachments } = Summary::decode(tail.get(descriptor)?)?;
         let columns: Vec<_> = (0..footer.columns).map(|_| OnceLock::new()).collect();
         let memory = AtomicUsize::new(tail.bytes.len() + size_of_val(&columns[..]));
-        Ok(Self { tail, footer, rows, sealed, columns, memory })
+        Ok(Self { tail, footer, rows, attachments, sealed, columns, memory })
     }
 
     pub fn version(&self) -> FileVersion {
@@ -195,6 +197,12 @@ impl FileReader {
         Ok(buffer.read_all(source)?.as_slice().to_vec())
     }
 
+    /// The bytes that the writer attached under `name`, verified.
+    pub fn attachment(&self, source: &dyn Source, name: &str) -> Result<Option<Vec<u8>>> {
+        let Some(place) = self.attachments.get(name) else { return Ok(None) };
+        Ok(Some(self.buffer_at(place)?.read_all(source)?.as_slice().to_vec()))
+    }
+
     /// The zone statistics of column `index`, of `data_type`, if its writer kept any.
     pub fn zones(
         &self,
@@ -231,12 +239,14 @@ impl FileReader {
         let buffers = pages.iter().flat_map(|page| &page.buffers);
         let held: usize = buffers.map(|buffer| size_of_val(buffer) + buffer.memory()).sum();
         self.note_memory(held + size_of_val(&pages[..]));
-        let zones = column.zones.map(|place| {
-            let sums = Some([u64::MAX, place.checksum.into()]);
-            PageBuffer::new(place.position, place.len, sums, self.tail.size())
-        });
+        let zones = column.zones.map(|place| self.buffer_at(&place));
         let encoding = Encoding::unwrap(column.encoding)?;
         Ok(ColumnPages { encoding, pages, zones: zones.transpose()? })
+    }
+
+    fn buffer_at(&self, place: &Place) -> Result<PageBuffer> {
+        let sums = Some([u64::MAX, place.checksum.into()]);
+        PageBuffer::new(place.position, place.len, sums, self.tail.size())
     }
 
     fn parse_page(&self, page: PageMetadata, first_row: u64) -> Result<Page> {

@@ -1,0 +1,121 @@
+//! General compression of one buffer.
+//!
+//! LZ4 is a u32 plain size and one block. Zstandard is a u64 plain size and one frame; old files
+//! have the frame alone.
+
+use std::{cell::RefCell, io::Read};
+
+use zstd::bulk::{Compressor, Decompressor};
+
+use super::mismatch;
+use crate::{
+    Error, Result,
+    bytes::{ByteBuf, Cursor, put_number},
+    decode::scratch,
+};
+
+/// The most that one compressed buffer may expand to.
+const MOST_PLAIN_BYTES: u64 = 2 << 30;
+const ZSTD_MAGIC: [u8; 4] = [0x28, 0xB5, 0x2F, 0xFD];
+const ZSTD_LEVEL: i32 = 3;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Scheme {
+    Lz4 = 1,
+    Zstd = 2,
+}
+
+thread_local! {
+    // A context costs more to make than a chunk costs to decode.
+    static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
+    static COMPRESSOR: RefCell<Option<Compressor<'static>>> = const { RefCell::new(None) };
+}
+
+fn damaged(why: impl std::fmt::Display) -> Error {
+    Error::corrupt(format!("a compressed buffer is damaged: {why}"))
+}
+
+/// Calls `decode` with `buffers`, the first of them decompressed.
+pub(super) fn around(
+    scheme: Scheme,
+    buffers: &[&[u8]],
+    decode: impl FnOnce(&[&[u8]]) -> Result<()>,
+) -> Result<()> {
+    let (first, rest) = buffers.split_first().ok_or_else(mismatch)?;
+    scratch::with(|plain| {
+        decompress(scheme, first, plain)?;
+        if rest.is_empty() {
+            decode(&[plain.as_slice()])
+        } else {
+            decode(&[&[plain.as_slice()], rest].concat())
+        }
+    })
+}
+
+pub(crate) fn decompress(scheme: Scheme, bytes: &[u8], out: &mut ByteBuf) -> Result<()> {
+    if bytes.is_empty() {
+        return Ok(());
+    }
+    if scheme == Scheme::Zstd
+        && bytes.starts_with(&ZSTD_MAGIC)
+        && bytes.get(8..12) != Some(&ZSTD_MAGIC)
+    {
+        return decompress_bare_frame(bytes, out);
+    }
+    // Neither scheme can expand by more than its ratio here, so a false size allocates little.
+    let (prefix, ratio) = if scheme == Scheme::Lz4 { (4, 256) } else { (8, 1 << 15) };
+    let mut bytes = Cursor(bytes);
+    let size = bytes.size(prefix)?;
+    if size as u64 > MOST_PLAIN_BYTES.min(ratio * bytes.0.len() as u64) {
+        return Err(damaged(format_args!("it claims to hold {size} bytes")));
+    }
+    let start = out.len();
+    out.repeat(0u8, size)?;
+    let plain = &mut out.as_mut_slice()[start..];
+    let written = match scheme {
+        Scheme::Lz4 => lz4_flex::block::decompress_into(bytes.0, plain).map_err(damaged)?,
+        Scheme::Zstd => DECOMPRESSOR
+            .with_borrow_mut(|zstd| zstd.decompress_to_buffer(bytes.0, plain))
+            .map_err(damaged)?,
+    };
+    if written == size { Ok(()) } else { Err(damaged("it is shorter than it claims")) }
+}
+
+fn decompress_bare_frame(frame: &[u8], out: &mut ByteBuf) -> Result<()> {
+    let mut plain = zstd::Decoder::with_buffer(frame).map_err(damaged)?;
+    let (mut piece, start) = ([0; 1 << 14], out.len());
+    while let len @ 1.. = plain.read(&mut piece).map_err(damaged)? {
+        out.push(&piece[..len])?;
+        if (out.len() - start) as u64 > MOST_PLAIN_BYTES {
+            return Err(damaged("it holds more than 2 GiB"));
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn compress(scheme: Scheme, plain: &[u8], out: &mut Vec<u8>) -> Result<()> {
+    let failed = |why: &dyn std::fmt::Display| Error::invalid(format!("compression failed: {why}"));
+    let (prefix, bound) = match scheme {
+        Scheme::Lz4 => (4, lz4_flex::block::get_maximum_output_size(plain.len())),
+        Scheme::Zstd => (8, zstd::compress_bound(plain.len())),
+    };
+    put_number(out, plain.len(), prefix);
+    let start = out.len();
+    out.resize(start + bound, 0);
+    let written = match scheme {
+        Scheme::Lz4 => {
+            lz4_flex::block::compress_into(plain, &mut out[start..]).map_err(|why| failed(&why))?
+        }
+        Scheme::Zstd => COMPRESSOR
+            .with_borrow_mut(|slot| {
+                let zstd = match slot {
+                    Some(zstd) => zstd,
+                    None => slot.insert(Compressor::new(ZSTD_LEVEL)?),
+                };
+                zstd.compress_to_buffer(plain, &mut out[start..])
+            })
+            .map_err(|why| failed(&why))?,
+    };
+    out.truncate(start + written);
+    Ok(())
+}

@@ -1,0 +1,16 @@
+//! From Arrow arrays to pages: cut the rows into pages, shred each field into leaves with their
+//! levels, choose a layout and codecs for each leaf, and lay its bytes out.
+
+mod choose;
+mod dictionary;
+mod full_zip;
+mod levels;
+mod mini_block;
+mod page;
+mod shred;
+pub(crate) mod slots;
+mod values;
+mod writer;
+
+pub(crate) use values::Values;
+pub use writer::{EncodedPages, FileWriter, PageJob, WriterOptions};

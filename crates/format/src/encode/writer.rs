@@ -1,0 +1,222 @@
+//! Writing one file: gathering batches into pages' worth of rows, as jobs to run anywhere.
+
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_buffer::Buffer;
+use arrow_schema::DataType;
+
+use super::{shred, slots::Slots};
+use crate::{
+    Error, Field, FileVersion, Result, Schema,
+    container::{Assembler, NewColumn},
+    v2_0,
+};
+
+/// The plain size at which a field's rows become pages.
+const PAGE_BYTES: usize = 8 << 20;
+/// A slice may keep its whole batch alive, so none is held while this much more arrives.
+const MOST_HELD_BYTES: usize = 128 << 20;
+/// What holding an array costs, however short it is.
+const ARRAY_BYTES: usize = 256;
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct WriterOptions {
+    pub version: FileVersion,
+    /// Smaller files that are slower to write and to read.
+    pub favour_size: bool,
+}
+
+/// Writes one file. Its output is buffers to append in order, many of them slices of the input.
+///
+/// Run the jobs anywhere, and `place` their results in the order in which they were handed out.
+pub struct FileWriter {
+    schema: Schema,
+    fields: Vec<Pending>,
+    assembler: Assembler,
+    rows: u64,
+    /// The plain size of all that has been pushed.
+    pushed: usize,
+    attachments: Vec<(String, Vec<u8>)>,
+}
+
+/// A top-level field's rows that are in no job yet.
+struct Pending {
+    job: PageJob,
+    stored: DataType,
+    /// How many rows to measure at once: about an eighth of a page.
+    step: usize,
+    /// The writer's `pushed` when the first of these rows came.
+    since: usize,
+}
+
+/// The rows of one field that make its next pages.
+pub struct PageJob {
+    field: Arc<Field>,
+    options: WriterOptions,
+    first_column: usize,
+    first_row: u64,
+    arrays: Vec<ArrayRef>,
+    bytes: usize,
+}
+
+/// The result of a [`PageJob`].
+pub struct EncodedPages {
+    first_column: usize,
+    first_row: u64,
+    columns: Vec<NewColumn>,
+}
+
+fn in_column(field: &Field) -> impl Fn(Error) -> Error {
+    move |error| error.within(format_args!("column {:?}", field.name))
+}
+
+impl PageJob {
+    /// The size of the rows, for bounding what is in flight.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn encode(self) -> Result<EncodedPages> {
+        let columns = match self.options.version {
+            FileVersion::V2_0 => v2_0::encode(&self.field, &self.arrays),
+            _ => shred::encode(&self.field, &self.arrays, self.options),
+        };
+        Ok(EncodedPages {
+            first_column: self.first_column,
+            first_row: self.first_row,
+            columns: columns.map_err(in_column(&self.field))?,
+        })
+    }
+}
+
+impl Pending {
+    /// Takes in `array`, adding to `jobs` whenever a page is full. Returns the array's size.
+    fn push(&mut self, array: &ArrayRef, jobs: &mut Vec<PageJob>) -> Result<usize> {
+        // Rows before `start` have been stored in the job, and those before `end` measured.
+        let (mut start, mut end, mut total) = (0, 0, ARRAY_BYTES);
+        while end < array.len() {
+            let (len, mut slots) = (self.step.min(array.len() - end), Slots::default());
+            slots.push(Some(array.as_ref()), end..end + len);
+            let bytes = shred::measure(&slots, None, &self.stored)?;
+            self.step =
+                (len * (PAGE_BYTES / 8) / bytes.max(1)).clamp(1, 8 * self.step).min(1 << 20);
+            if bytes > PAGE_BYTES / 2 && len > 1 {
+                continue;
+            }
+            (end, total) = (end + len, total + bytes);
+            self.job.bytes += bytes;
+            if self.job.bytes >= PAGE_BYTES - PAGE_BYTES / 16 {
+                self.job.arrays.push(array.slice(start, end - start));
+                jobs.extend(self.take());
+                start = end;
+            }
+        }
+        self.job.arrays.extend((start < end).then(|| array.slice(start, end - start)));
+        Ok(total)
+    }
+
+    fn take(&mut self) -> Option<PageJob> {
+        let rows = self
+            .job
+            .arrays
+            .iter()
+            .map(|array| array.len() as u64)
+            .reduce(|sum, rows| sum + rows)?;
+        let next = PageJob {
+            field: self.job.field.clone(),
+            first_row: self.job.first_row + rows,
+            arrays: Vec::new(),
+            bytes: 0,
+            ..self.job
+        };
+        Some(std::mem::replace(&mut self.job, next))
+    }
+}
+
+impl FileWriter {
+    /// `schema` has its fields in their `in_file` form.
+    pub fn new(schema: &Schema, options: WriterOptions) -> Result<Self> {
+        let (mut fields, mut first_column) = (Vec::with_capacity(schema.fields.len()), 0);
+        for field in &schema.fields {
+            let job = PageJob {
+                field: Arc::new(field.clone()),
+                options,
+                first_column,
+                first_row: 0,
+                arrays: Vec::new(),
+                bytes: 0,
+            };
+            fields.push(Pending { job, stored: field.stored_type()?, step: 1024, since: 0 });
+            first_column += field.column_owners(options.version).len();
+        }
+        let assembler = Assembler::new(options.version, first_column);
+        Ok(Self {
+            schema: schema.clone(),
+            fields,
+            assembler,
+            rows: 0,
+            pushed: 0,
+            attachments: Vec::new(),
+        })
+    }
+
+    /// Columns are matched by position, at every depth. Strings, binaries and lists may come in
+    /// any of Arrow's forms; every other type must be the field's.
+    pub fn push(&mut self, batch: &RecordBatch) -> Result<Vec<PageJob>> {
+        if batch.num_columns() != self.fields.len() {
+            let (given, due) = (batch.num_columns(), self.fields.len());
+            return Err(Error::invalid(format!("a batch has {given} columns where {due} are due")));
+        }
+        let (mut jobs, before) = (Vec::new(), self.pushed);
+        for (pending, array) in self.fields.iter_mut().zip(batch.columns()) {
+            let (was_empty, first_row) = (pending.job.arrays.is_empty(), pending.job.first_row);
+            self.pushed += pending.push(array, &mut jobs).map_err(in_column(&pending.job.field))?;
+            if was_empty || pending.job.first_row > first_row {
+                pending.since = before;
+            }
+        }
+        let stale =
+            self.fields.iter_mut().filter(|pending| self.pushed - pending.since >= MOST_HELD_BYTES);
+        jobs.extend(stale.filter_map(Pending::take));
+        self.rows += batch.num_rows() as u64;
+        Ok(jobs)
+    }
+
+    /// The jobs for all rows still held.
+    pub fn flush(&mut self) -> Vec<PageJob> {
+        self.fields.iter_mut().filter_map(Pending::take).collect()
+    }
+
+    pub fn place(&mut self, pages: EncodedPages) -> Vec<Buffer> {
+        let mut out = Vec::new();
+        for (index, column) in (pages.first_column..).zip(pages.columns) {
+            self.assembler.place(index, column, pages.first_row, &mut out);
+        }
+        out
+    }
+
+    /// Makes room for `len` bytes outside any page, such as an inline blob. Append the returned
+    /// padding and then the bytes, which will lie at the returned position, a multiple of 64.
+    pub fn reserve(&mut self, len: u64) -> (Buffer, u64) {
+        self.assembler.reserve(len)
+    }
+
+    /// Keeps `bytes` in the file, under a checksum, for `FileReader::attachment` to find.
+    pub fn attach(&mut self, name: &str, bytes: Vec<u8>) {
+        self.attachments.push((name.into(), bytes));
+    }
+
+    /// The bytes handed out so far.
+    pub fn position(&self) -> u64 {
+        self.assembler.position()
+    }
+
+    /// The file's tail. Column `i` belongs to the `i`th of the schema's `column_owners`.
+    pub fn finish(self) -> Result<Vec<Buffer>> {
+        if self.fields.iter().any(|pending| !pending.job.arrays.is_empty()) {
+            return Err(Error::invalid("a file cannot be finished before its rows are flushed"));
+        }
+        Ok(vec![self.assembler.finish(&self.schema, self.rows, self.attachments)])
+    }
+}

@@ -1,0 +1,301 @@
+//! Mini-block pages: finding and fetching the chunks that hold some rows.
+//!
+//! ```text
+//! buffer 0  a word per chunk, u16 or (from 2.2) u32: (bytes / 8 - 1) << 4 | log2(values);
+//!           the last chunk holds whatever values remain
+//! buffer 1  the chunks
+//! then      the dictionary, if any
+//! last      with lists, two u64 per chunk: the rows that end in it, and the levels at its end
+//!           whose row goes on in the next
+//! ```
+
+use std::{
+    ops::Range,
+    sync::{Arc, OnceLock},
+};
+
+use super::{
+    Layers, Planning, Reading, expect_buffers, message::MiniBlockLayout, mini_chunk::Wanted,
+};
+use crate::{
+    Error, Result,
+    bytes::{ByteBuf, number},
+    codec::Codec,
+    container::PageBuffer,
+    decode::{Items, Leaf, Sink},
+    lazy::get_or_load,
+};
+
+/// The most values in a page's last chunk, which alone has no limit in the format.
+const MOST_LAST_VALUES: u64 = 1 << 24;
+
+#[derive(Debug)]
+pub(crate) struct MiniBlock {
+    pub(super) layers: Layers,
+    pub(super) rep: Option<Codec>,
+    pub(super) def: Option<Codec>,
+    pub codec: Codec,
+    pub dictionary: Option<(Codec, usize)>,
+    pub values: u64,
+    /// The width of a chunk word, and of a value buffer's size in a chunk's header.
+    pub(super) word: usize,
+    rows: u32,
+    index_depth: usize,
+    index: OnceLock<Index>,
+    items: OnceLock<Arc<Items>>,
+}
+
+#[derive(Debug)]
+struct Index {
+    /// One more than there are chunks; the extra one marks the end.
+    chunks: Vec<Chunk>,
+    last_values: usize,
+    has_sums: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+struct Chunk {
+    /// In units of 8 bytes.
+    offset: u32,
+    /// The first row with anything in this chunk.
+    row: u32,
+    sum: u32,
+    log_values: u8,
+    /// Whether that row began in an earlier chunk.
+    continues: bool,
+}
+
+fn bad_index() -> Error {
+    Error::corrupt("the chunk table does not add up to the page")
+}
+
+impl MiniBlock {
+    pub(super) fn new(message: MiniBlockLayout, rows: u64, buffers: &[PageBuffer]) -> Result<Self> {
+        let optional = |codec: Option<_>| codec.is_some().then(|| Codec::parse(codec)).transpose();
+        let page = Self {
+            layers: Layers::parse(&message.layers)?,
+            rep: optional(message.rep)?,
+            def: optional(message.def)?,
+            codec: Codec::parse(message.codec)?,
+            dictionary: optional(message.dictionary)?.zip(Some(message.dictionary_items as usize)),
+            values: message.values,
+            word: if message.large_chunks { 4 } else { 2 },
+            rows: rows.try_into().map_err(|_| bad_index())?,
+            index_depth: message.index_depth as usize,
+            index: OnceLock::new(),
+            items: OnceLock::new(),
+        };
+        let lists = page.layers.max_rep > 0;
+        expect_buffers(
+            buffers.len(),
+            2 + usize::from(page.dictionary.is_some()) + usize::from(lists),
+        )?;
+        let consistent = lists == page.rep.is_some()
+            && if lists { page.index_depth > 0 } else { page.values == rows }
+            && [&page.rep, &page.def].into_iter().flatten().all(|codec| codec.width() == Some(2))
+            && message.value_buffers == page.codec.buffers() as u64
+            && message.dictionary_items < 1 << 31;
+        if consistent {
+            Ok(page)
+        } else {
+            Err(Error::corrupt("the page's layout contradicts itself"))
+        }
+    }
+
+    fn chunk_count(&self, buffers: &[PageBuffer]) -> usize {
+        buffers[0].len() as usize / self.word
+    }
+
+    fn index(&self, from: Reading) -> Result<&Index> {
+        get_or_load(&self.index, || {
+            let index = self.load_index(from)?;
+            from.file.note_memory(size_of_val(&index.chunks[..]));
+            Ok(index)
+        })
+    }
+
+    fn load_index(&self, Reading { buffers, source, .. }: Reading) -> Result<Index> {
+        let (count, words) = (self.chunk_count(buffers), buffers[0].read_all(source)?);
+        let sums = buffers[1].chunk_sums(count).map(|sums| sums.read_all(source)).transpose()?;
+        let mut chunks = Vec::with_capacity(count + 1);
+        let (mut offset, mut values, mut before_last) = (0u64, 0u64, 0);
+        let mut chunk_sums = sums.as_ref().map_or(&[][..], ByteBuf::typed::<u32>).iter();
+        for word in words.as_slice().chunks_exact(self.word).map(number) {
+            let (sum, log_values) = (chunk_sums.next().copied().unwrap_or(0), word as u8 & 15);
+            chunks.push(Chunk {
+                offset: offset as u32,
+                row: values as u32,
+                sum,
+                log_values,
+                continues: false,
+            });
+            (offset, before_last, values) =
+                (offset + (word >> 4) + 1, values, values + (1 << log_values));
+        }
+        let last_values = self.values.wrapping_sub(before_last);
+        if count == 0
+            || offset > (buffers[1].len() / 8).min(u32::MAX.into())
+            || last_values > MOST_LAST_VALUES
+        {
+            return Err(bad_index());
+        }
+        chunks.push(Chunk { offset: offset as u32, row: self.rows, ..Chunk::default() });
+        if let (Some(_), Some(buffer)) = (&self.rep, buffers.last()) {
+            self.place_rows(&mut chunks, buffer.read_all(source)?.as_slice())?;
+        }
+        Ok(Index { chunks, last_values: last_values as usize, has_sums: sums.is_some() })
+    }
+
+    fn place_rows(&self, chunks: &mut [Chunk], index: &[u8]) -> Result<()> {
+        let stride = 8 * (self.index_depth + 1);
+        if index.len() / stride != chunks.len() - 1 {
+            return Err(bad_index());
+        }
+        let mut rows = 0u64;
+        for (next, entry) in chunks[1..].iter_mut().zip(index.chunks_exact(stride)) {
+            let ended = number(&entry[..8]);
+            rows = rows.saturating_add(ended);
+            (next.row, next.continues) = (rows as u32, number(&entry[8..16]) > 0);
+            if ended == 0 && !next.continues || next.continues && rows >= self.rows.into() {
+                return Err(bad_index());
+            }
+        }
+        if rows == u64::from(self.rows) { Ok(()) } else { Err(bad_index()) }
+    }
+
+    fn items(&self, from: Reading, sink: &Sink) -> Result<Option<&Arc<Items>>> {
+        let Some((codec, count)) = &self.dictionary else { return Ok(None) };
+        let load = || {
+            let mut items = sink.for_items()?;
+            codec.decode_block(
+                from.buffers[2].read_all(from.source)?.as_slice(),
+                *count,
+                &mut items,
+            )?;
+            let items = items.into_items()?;
+            from.file.note_memory(items.memory());
+            Ok(Arc::new(items))
+        };
+        get_or_load(&self.items, load).map(Some).map_err(|error| error.within("dictionary"))
+    }
+
+    pub(super) fn read(
+        &self,
+        from: Reading,
+        mut runs: &[Range<u64>],
+        leaf: &mut Leaf,
+    ) -> Result<()> {
+        leaf.check(&self.layers)?;
+        let (index, items) = (self.index(from)?, self.items(from, leaf.sink)?);
+        let mut rows = Vec::new();
+        index.fetch(from, runs, |number, bytes| {
+            let held = index.rows_of(number);
+            runs = &runs[runs.iter().take_while(|run| run.end <= held.start).count()..];
+            let within = |run: &Range<u64>| {
+                (run.start.max(held.start) - held.start) as usize
+                    ..(run.end.min(held.end) - held.start) as usize
+            };
+            rows.clear();
+            rows.extend(runs.iter().take_while(|run| run.start < held.end).map(within));
+            let wanted = Wanted {
+                values: index.values_of(number),
+                rows: (held.end - held.start) as usize,
+                continues: index.chunks[number].continues,
+                runs: &rows,
+                items,
+            };
+            self.read_chunk(bytes, &wanted, leaf)
+        })
+    }
+
+    pub(super) fn verify(&self, from: Reading) -> Result<()> {
+        self.index(from)?.fetch(from, std::slice::from_ref(&(0..self.rows.into())), |_, _| Ok(()))
+    }
+
+    pub(super) fn plan(&self, plan: &mut Planning, runs: &[Range<u64>]) -> Result<()> {
+        let buffers = plan.reading.buffers;
+        if self.dictionary.is_some() && self.items.get().is_none() {
+            buffers[2].plan_all(plan.fetched, plan.wanted)?;
+        }
+        if self.index.get().is_none() {
+            let sums = buffers[1].chunk_sums(self.chunk_count(buffers));
+            let mut ready = true;
+            for buffer in [Some(&buffers[0]), sums.as_ref(), self.rep.as_ref().and(buffers.last())]
+                .into_iter()
+                .flatten()
+            {
+                ready &= buffer.plan_all(plan.fetched, plan.wanted)?;
+            }
+            if !ready {
+                // Waiting for the table would cost a round, which is dearer than some waste.
+                let rows: u64 = runs.iter().map(|run| run.end - run.start).sum();
+                if buffers[1].len() <= 64 << 10 || 2 * rows >= self.rows.into() {
+                    buffers[1].plan_all(plan.fetched, plan.wanted)?;
+                }
+                return Ok(());
+            }
+        }
+        let spans = self.index(plan.reading)?.touched(runs).1;
+        buffers[1].plan_spans(&spans, plan.fetched, plan.wanted).map(drop)
+    }
+}
+
+impl Index {
+    fn rows_of(&self, chunk: usize) -> Range<u64> {
+        let next = self.chunks[chunk + 1];
+        self.chunks[chunk].row.into()..u64::from(next.row) + u64::from(next.continues)
+    }
+
+    fn values_of(&self, chunk: usize) -> usize {
+        if chunk + 2 == self.chunks.len() {
+            self.last_values
+        } else {
+            1 << self.chunks[chunk].log_values
+        }
+    }
+
+    /// The first chunk with a part of `row`.
+    fn find(&self, row: u64) -> usize {
+        // Most pages have chunks of one size, and then there is nothing to search.
+        let guess = ((row >> self.chunks[0].log_values) as usize).min(self.chunks.len() - 2);
+        if !self.chunks[guess].continues && self.rows_of(guess).contains(&row) {
+            return guess;
+        }
+        self.chunks[1..]
+            .partition_point(|next| u64::from(next.row) + u64::from(next.continues) <= row)
+    }
+
+    /// Calls `visit` with the number and the verified bytes of each chunk that holds `runs`.
+    fn fetch(
+        &self,
+        from: Reading,
+        runs: &[Range<u64>],
+        mut visit: impl FnMut(usize, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let (numbers, spans) = self.touched(runs);
+        from.buffers[1].read_spans(from.source, &spans, |i, bytes| {
+            if self.has_sums {
+                from.buffers[1].verify(bytes, spans[i].start, self.chunks[numbers[i]].sum)?;
+            }
+            visit(numbers[i], bytes)
+        })
+    }
+
+    /// The chunks that hold `runs`, and their bytes.
+    fn touched(&self, runs: &[Range<u64>]) -> (Vec<usize>, Vec<Range<u64>>) {
+        let (mut numbers, mut spans, mut next) = (Vec::new(), Vec::new(), 0);
+        for run in runs {
+            if u64::from(self.chunks[next].row) < run.start {
+                next = next.max(self.find(run.start));
+            }
+            while let [chunk, after, ..] = self.chunks[next..]
+                && u64::from(chunk.row) < run.end
+            {
+                numbers.push(next);
+                spans.push(8 * u64::from(chunk.offset)..8 * u64::from(after.offset));
+                next += 1;
+            }
+        }
+        (numbers, spans)
+    }
+}

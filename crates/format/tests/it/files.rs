@@ -1,0 +1,50 @@
+//! Writing a file to memory and reading it back.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, RecordBatch};
+use pennon_format::{
+    Column, Decoder, Field, FileReader, FileWriter, Result, Rows, Schema, WriterOptions,
+};
+
+pub struct File {
+    pub bytes: Vec<u8>,
+    pub field: Field,
+}
+
+impl File {
+    /// A file of one column, given in batches.
+    pub fn write(arrays: &[ArrayRef], options: WriterOptions) -> Self {
+        let batch = |array: &ArrayRef| {
+            RecordBatch::try_from_iter_with_nullable([("x", array.clone(), true)]).unwrap()
+        };
+        let schema = Schema::from_arrow(&batch(&arrays[0]).schema(), options.version).unwrap();
+        let mut writer = FileWriter::new(&schema, options).unwrap();
+        let mut jobs: Vec<_> =
+            arrays.iter().flat_map(|array| writer.push(&batch(array)).unwrap()).collect();
+        jobs.extend(writer.flush());
+        let mut parts: Vec<_> =
+            jobs.into_iter().flat_map(|job| writer.place(job.encode().unwrap())).collect();
+        parts.extend(writer.finish().unwrap());
+        let bytes = parts.iter().map(|part| part.as_slice()).collect::<Vec<_>>().concat();
+        Self { bytes, field: schema.fields[0].clone() }
+    }
+
+    pub fn open(&self) -> Result<Arc<FileReader>> {
+        FileReader::open(&self.bytes, self.bytes.len() as u64, 512).map(Arc::new)
+    }
+
+    pub fn column(&self) -> Result<Column> {
+        let reader = self.open()?;
+        let owners = self.field.column_owners(reader.version());
+        reader.column(&self.field, &|id| {
+            owners.iter().position(|&owner| owner == id).map(|i| i as u32)
+        })
+    }
+
+    pub fn read(&self, rows: &Rows) -> Result<ArrayRef> {
+        let mut decoder = Decoder::new(&self.field, self.field.to_arrow()?.data_type(), 0)?;
+        decoder.read(&self.column()?, &self.bytes, rows)?;
+        decoder.finish()
+    }
+}
