@@ -185,7 +185,7 @@ class Reading(pyarrow.dataset.Dataset):
         return None if row is None else LanceFragment._of(self.__copy__(), row)
 
     def __copy__(self) -> Any:
-        copy = type(self).__new__(type(self))
+        copy: Any = type(self).__new__(type(self))
         vars(copy).update(vars(self))
         return copy
 

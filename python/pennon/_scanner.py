@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,7 +11,7 @@ from pennon import _pennon
 from pennon._arguments import at_least, refuse_others
 
 Columns = Sequence[str] | Mapping[str, str]
-Filter = str | pc.Expression
+Filter: TypeAlias = str | pc.Expression
 
 
 @dataclass(frozen=True)

@@ -121,7 +121,7 @@ class MapDataset(torch.utils.data.Dataset):
     def __len__(self) -> int:
         return self._rows.count
 
-    def __getitem__(self, index: int) -> dict[str, Any]:
+    def __getitem__(self, index: int) -> Any:
         return self.__getitems__([range(len(self))[index]])[0]
 
     def __getitems__(self, indices: Sequence[int]) -> _Fetched:

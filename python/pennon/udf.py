@@ -23,6 +23,6 @@ class BatchUDF:
 def batch_udf(
     output_schema: pa.Schema | None = None, **options: Any
 ) -> Callable[[Callable[[pa.RecordBatch], Any]], BatchUDF]:
-    """Declares the schema of the columns that a function returns. By default, its first result's."""
+    """Declares the schema of a function's results, which by default is that of the first."""
     refuse_others("batch_udf", options)
     return lambda func: BatchUDF(func, output_schema)

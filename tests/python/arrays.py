@@ -180,7 +180,7 @@ def corpus(text):
     rng, size = np.random.default_rng(0), 1 << 20
     if not text:
         return rng.integers(0, 256, size, "u1"), np.arange(size)
-    words = "the a of lance table fragment pennant søknad 数据 🚩 it's \0 0 42 row page".split()
+    words = ["the", "a", "of", "table", "fragment", "pennant", "søknad", "数据", "🚩", "\0", "42"]
     data = np.frombuffer(" ".join(rng.choice(words, size // 3)).encode()[:size], "u1")
     return data, np.maximum.accumulate(np.where(data & 0xC0 == 0x80, 0, np.arange(size)))
 

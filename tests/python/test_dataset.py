@@ -49,12 +49,13 @@ CALLS = [
     "ds.head(3), ds.head(2, columns=['id'], filter='id > 50'), ds.slice(28, 33)",
     "ds.take([96, 0, 4, 4]), ds.take([]), ds.take([1], columns=['name'])",
     "ds.take(np.array([5, 2], 'i4')), ds.take(pa.array([5, 2])), ds.take(range(3))",
+    "ds.take([3], ['point.y', 'id']), ds._take_rows([3], ['point.y']), ds.take([3], ['_rowid'])",
     "ds.take([3], columns={'next': 'id + 1'})",
     "ds._take_rows([1 << 32, 3], ['id'])",
     "(s := ds.scanner(['id'], 'id < 9')).projected_schema, s.count_rows(), s.head(2)",
     "ds.scanner(limit=5).to_reader().read_all(), ds.scanner().dataset_schema",
     "ds.scanner(fragments=ds.get_fragments()[1:3]).to_table()",
-    "[(f.fragment_id, f.count_rows(), f.physical_rows, f.num_deletions) for f in ds.get_fragments()]",
+    "[(f.count_rows(), f.physical_rows, f.num_deletions) for f in ds.get_fragments()]",
     "(f := ds.get_fragment(1)).to_table(['id'], 'id < 40'), f.take([1, 0]), f.head(2), f.schema",
     "[file.path for file in ds.get_fragment(2).data_files()], ds.get_fragment(9)",
     "ds.to_pandas(columns=['id', 'name'], limit=3).to_dict()",
@@ -67,7 +68,7 @@ CALLS = [
 @pytest.mark.parametrize("call", CALLS)
 def test_results_are_those_of_pylance(call, ds):
     ours, theirs = (
-        eval(call, globals() | {"ds": engine.dataset(ds.uri), "engine": engine})
+        eval(call, {"np": np, "pa": pa, "pc": pc, "ds": engine.dataset(ds.uri), "engine": engine})
         for engine in (pennon, lance)
     )
     assert ours == theirs

@@ -78,7 +78,8 @@ def test_types_of_polars_and_duckdb(tmp_path):
         | {"pair": pl.Array(pl.String, 2)},
     )
     assert pl.DataFrame(pennon.write_dataset(frame, tmp_path / "p")).rows() == frame.rows()
-    query = "SELECT MAP {'k': ['v']} m, ['a', 'b']::VARCHAR[2] a, 1.5::DECIMAL(4, 1) d, 'x'::ENUM('x') e"
+    query = "SELECT MAP {'k': ['v']} m, ['a', 'b']::VARCHAR[2] a, 1.5::DECIMAL(4, 1) d"
+    query += ", 'x'::ENUM('x') e"
     written = pennon.write_dataset(duckdb.sql(query), tmp_path / "d")
     assert duckdb.from_arrow(written).fetchall() == duckdb.sql(query).fetchall()
 

@@ -78,7 +78,7 @@ def test_a_table_made_again_at_the_same_path_is_read_afresh(ds, tmp_path):
 
 
 def interrupt_when(condition):
-    """Presses Ctrl-C from another thread, which can run only while the caller has let go the GIL."""
+    """Presses Ctrl-C from another thread, which can run only if the GIL has been released."""
 
     def watch():
         while not condition():
