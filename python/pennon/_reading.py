@@ -155,7 +155,7 @@ class Reading(pyarrow.dataset.Dataset):
         options: dict[str, Any],
     ) -> pa.Table:
         refuse_others("take", options)
-        return self._table.take(rows, by, _pennon.Projection(columns, output_schema))
+        return self._table.take(rows, by, _pennon.Projection(columns, output_schema, nested=True))
 
     def sample(
         self,

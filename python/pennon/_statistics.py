@@ -36,6 +36,7 @@ class DatasetStats(TypedDict):
 class ColumnStats(TypedDict):
     bytes_on_disk: int
     encodings: list[str]
+    pages: int
 
 
 class LanceStats:
@@ -54,10 +55,10 @@ class LanceStats:
         }
 
     def column_stats(self) -> dict[str, ColumnStats]:
-        """The size of each column, and the layouts and codecs of its pages."""
+        """Each column's size, its layouts and codecs, and the most pages that it has in a file."""
         return {
-            name: {"bytes_on_disk": size, "encodings": encodings}
-            for name, size, encodings in self._table.column_storage()
+            name: {"bytes_on_disk": size, "encodings": encodings, "pages": pages}
+            for name, size, encodings, pages in self._table.column_storage()
         }
 
     index_stats = unsupported("statistics of indices")

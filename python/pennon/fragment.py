@@ -144,7 +144,7 @@ class LanceFragment:
 
     def take(self, indices: Iterable[int], columns: Columns | None = None) -> pa.Table:
         """The rows at these positions among the fragment's rows that are not deleted."""
-        projection = _pennon.Projection(columns)
+        projection = _pennon.Projection(columns, nested=True)
         return self._dataset._table.take_within(self.fragment_id, indices, projection)
 
     @staticmethod
@@ -184,4 +184,4 @@ def write_fragments(
     settings, source = Settings.of("write_fragments", options), _input.stream(data, schema)
     uri, storage = locate(dataset_uri, storage_options, namespace_client, table_id, "append")
     written = _pennon.write_fragments(uri, source, settings.native(mode, storage))
-    return [FragmentMetadata._of((0, rows, 0, []), encoded) for rows, encoded in written]
+    return [FragmentMetadata._of(row, encoded) for row, encoded in written]

@@ -19,16 +19,18 @@ pub(crate) struct Projection(pub(crate) pennon::Projection);
 
 #[pymethods]
 impl Projection {
-    /// `columns` holds names, or maps output names to SQL expressions.
+    /// `columns` holds names, or maps output names to SQL expressions. With `nested`, a nested
+    /// field stays inside its struct, as it does in a take by pylance.
     #[new]
-    #[pyo3(signature = (columns=None, output_schema=None, with_row_id=false, with_row_address=false))]
+    #[pyo3(signature = (columns=None, output_schema=None, with_row_id=false, with_row_address=false, *, nested=false))]
     fn new(
         columns: Option<&Bound<'_, PyAny>>,
         output_schema: Option<&Bound<'_, PyAny>>,
         with_row_id: bool,
         with_row_address: bool,
+        nested: bool,
     ) -> PyResult<Self> {
-        let mut projection = columns.map(chosen).transpose()?.unwrap_or_default();
+        let mut projection = columns.map(|c| chosen(c, nested)).transpose()?.unwrap_or_default();
         if with_row_id {
             projection = projection.with_row_id();
         }
@@ -42,7 +44,7 @@ impl Projection {
     }
 }
 
-fn chosen(columns: &Bound<'_, PyAny>) -> PyResult<pennon::Projection> {
+fn chosen(columns: &Bound<'_, PyAny>, nested: bool) -> PyResult<pennon::Projection> {
     if let Ok(named) = columns.cast::<PyDict>() {
         let named: Vec<(String, String)> = named.items().extract()?;
         return Ok(pennon::Projection::expressions(named));
@@ -52,7 +54,8 @@ fn chosen(columns: &Bound<'_, PyAny>) -> PyResult<pennon::Projection> {
         return Err(PyTypeError::new_err(message));
     }
     let names = columns.try_iter()?.map(|name| name?.extract());
-    Ok(pennon::Projection::columns(names.collect::<PyResult<Vec<String>>>()?))
+    let names = names.collect::<PyResult<Vec<String>>>()?;
+    Ok(if nested { pennon::Projection::fields(names) } else { pennon::Projection::columns(names) })
 }
 
 /// What a scan reads besides its columns: the attributes of `pennon._scanner.Request`.

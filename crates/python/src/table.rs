@@ -52,6 +52,8 @@ pub(crate) fn fragment_row(fragment: FragmentInfo) -> FragmentRow {
     (fragment.id, fragment.physical_rows, fragment.deleted_rows, fragment.files)
 }
 
+type ColumnRow = (String, u64, Vec<String>, usize);
+
 #[pymethods]
 impl Table {
     #[new]
@@ -120,10 +122,10 @@ impl Table {
         (stats.reads, stats.bytes_read, stats.writes, stats.bytes_written)
     }
 
-    /// The name, the bytes and the encodings of each column.
-    fn column_storage(&self, py: Python<'_>) -> PyResult<Vec<(String, u64, Vec<String>)>> {
+    /// The name, the bytes, the encodings and the pages of each column.
+    fn column_storage(&self, py: Python<'_>) -> PyResult<Vec<ColumnRow>> {
         let columns = detached(py, || self.dataset.column_storage())?;
-        Ok(columns.into_iter().map(|c| (c.name, c.bytes, c.encodings)).collect())
+        Ok(columns.into_iter().map(|c| (c.name, c.bytes, c.encodings, c.pages)).collect())
     }
 
     fn take<'py>(

@@ -9,7 +9,7 @@ use crate::{
     call::{self, detached},
     import,
     input::Input,
-    table::Table,
+    table::{FragmentRow, Table, fragment_row},
 };
 
 #[pyclass(frozen, module = "pennon._pennon")]
@@ -79,16 +79,19 @@ pub(crate) fn insert(
     detached(py, || table.dataset.insert(data, &options.0)).map(Table::from)
 }
 
-/// The rows of each fragment written, and the bytes that stand for it in a commit.
+/// Each fragment written, and the bytes that stand for it in a commit.
 #[pyfunction]
 pub(crate) fn write_fragments(
     py: Python<'_>,
     uri: &str,
     data: Input,
     options: &WriteOptions,
-) -> PyResult<Vec<(u64, Vec<u8>)>> {
+) -> PyResult<Vec<(FragmentRow, Vec<u8>)>> {
     let fragments = detached(py, || Dataset::write_fragments(uri, data, &options.0))?;
-    Ok(fragments.iter().map(|fragment| (fragment.rows(), fragment.to_bytes())).collect())
+    Ok(fragments
+        .iter()
+        .map(|fragment| (fragment_row(fragment.info()), fragment.to_bytes()))
+        .collect())
 }
 
 #[pyfunction]

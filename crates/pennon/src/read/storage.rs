@@ -13,30 +13,35 @@ pub struct ColumnStorage {
     pub bytes: u64,
     /// The distinct layouts and codecs of its pages.
     pub encodings: Vec<String>,
+    /// The most pages that it, or a field inside it, has in one file.
+    pub pages: usize,
 }
 
 impl Dataset {
     /// The size and encodings of each column, from the metadata of every data file.
     pub fn column_storage(&self) -> Result<Vec<ColumnStorage>> {
         let plan = self.plan(&Projection::all())?;
-        let mut totals = vec![(0u64, BTreeSet::new()); plan.inputs.stored.len()];
+        let mut totals = vec![(0u64, BTreeSet::new(), 0); plan.inputs.stored.len()];
         let positions: Vec<_> = (0..self.manifest.fragments.len()).collect();
         for group in positions.chunks(self.fragments_at_once()) {
             interrupt::check()?;
             for bound in self.bind(&plan.inputs, group, false)? {
-                for (home, (bytes, encodings)) in bound.homes.iter().zip(&mut totals) {
+                for (home, (bytes, encodings, pages)) in bound.homes.iter().zip(&mut totals) {
                     for part in home.parts() {
                         *bytes = bytes.saturating_add(part.column.stored_bytes());
                         encodings.extend(part.column.encodings());
+                        *pages = part.column.pages().max(*pages);
                     }
                 }
                 self.release(self.manifest.fragments[bound.fragment].id);
             }
         }
-        let columns = plan.inputs.stored.iter().zip(totals).map(|(stored, (bytes, encodings))| {
-            let (name, encodings) = (stored.field.name.clone(), encodings.into_iter().collect());
-            ColumnStorage { name, bytes, encodings }
-        });
+        let columns =
+            plan.inputs.stored.iter().zip(totals).map(|(stored, (bytes, encodings, pages))| {
+                let (name, encodings) =
+                    (stored.field.name.clone(), encodings.into_iter().collect());
+                ColumnStorage { name, bytes, encodings, pages }
+            });
         Ok(columns.collect())
     }
 }

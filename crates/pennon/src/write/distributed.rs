@@ -38,6 +38,11 @@ impl NewFragment {
         self.0.fragment.physical_rows
     }
 
+    /// Its files and their size. It gets its id when it is committed.
+    pub fn info(&self) -> crate::FragmentInfo {
+        crate::FragmentInfo::of(&self.0.fragment)
+    }
+
     /// A form in which to send it to the coordinator.
     pub fn to_bytes(&self) -> Vec<u8> {
         self.0.encode_to_vec()
