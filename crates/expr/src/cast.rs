@@ -90,6 +90,10 @@ fn check_kept(before: &ArrayRef, after: &ArrayRef) -> Result<()> {
             }
         });
     }
+    if let (Some(old), Some(new)) = (before.as_map_opt(), after.as_map_opt()) {
+        return check_kept(old.keys(), new.keys())
+            .and_then(|()| check_kept(old.values(), new.values()));
+    }
     let changed = match (Family::of(&from), Family::of(&to)) {
         (Family::List, Family::List) => return check_kept(&items(before)?, &items(after)?),
         (Family::Number, _) if to.is_floating() => {

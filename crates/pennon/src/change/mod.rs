@@ -1,28 +1,36 @@
 //! Changes to a table after its first write: rows, columns, metadata and compaction.
-#![allow(unused_variables)]
+//!
+//! Each works out what to do from one version, writes its files, and hands an operation to the
+//! commit loop. Rows change in one of two ways. They *move*: the old row is marked deleted and
+//! the new one goes to a new fragment. Or they are *patched*: the fragment gets a new file for
+//! the changed columns, which is how the blobs of other columns stay where they are.
 
-use std::{collections::BTreeMap, time::Duration};
+mod add_columns;
+mod alter_columns;
+mod column_files;
+mod compact;
+mod delete;
+mod keys;
+mod merge;
+mod metadata;
+mod patch;
+mod retry;
+mod source;
+mod update;
 
-use arrow_array::{RecordBatch, RecordBatchReader};
-use arrow_schema::{ArrowError, DataType, Schema};
+use arrow_array::{RecordBatch, cast::AsArray, types::UInt64Type};
 
-use crate::{Dataset, Projection, Result};
+pub use alter_columns::Alteration;
+pub use compact::{CompactOptions, Compacted};
+pub use merge::{MergeOptions, Rewrite, WhenMatched, WhenNotInSource};
+pub use metadata::MetadataChanges;
+pub use retry::Retries;
 
-/// How long to keep redoing a change that another writer's change has overtaken.
-#[derive(Debug, Clone, Copy)]
-#[non_exhaustive]
-pub struct Retries {
-    /// Attempts after the first. 10 by default.
-    pub count: u32,
-    /// No attempt starts later than this after the first. 30 seconds by default.
-    pub timeout: Duration,
-}
-
-impl Default for Retries {
-    fn default() -> Self {
-        Self { count: 10, timeout: Duration::from_secs(30) }
-    }
-}
+use crate::{
+    BlobHandling, Dataset, Projection, Result,
+    commit::{self, Offsets, Operation},
+    write::{FileSettings, Uncommitted},
+};
 
 /// The version that a change to rows made, and how many rows it touched.
 #[derive(Debug, Clone)]
@@ -34,181 +42,47 @@ pub struct Changed {
     pub deleted: u64,
 }
 
-/// What becomes of a table row whose key is in the source.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum WhenMatched {
-    #[default]
-    Keep,
-    Update,
-    /// Update where a condition on `source.` and `target.` columns holds.
-    UpdateIf(String),
-    Delete,
-    Fail,
-}
-
-/// What becomes of a table row whose key is not in the source.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum WhenNotInSource {
-    #[default]
-    Keep,
-    Delete,
-    DeleteIf(String),
-}
-
-/// How updated rows are stored.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Rewrite {
-    #[default]
-    Auto,
-    Rows,
-    Columns,
-}
-
-/// What [`Dataset::merge_insert`] does. By default, nothing.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct MergeOptions {
-    /// The key columns. If empty, the table's primary key.
-    pub on: Vec<String>,
-    pub when_matched: WhenMatched,
-    /// Whether source rows whose key is not in the table are inserted.
-    pub insert_unmatched: bool,
-    pub when_not_in_source: WhenNotInSource,
-    pub rewrite: Rewrite,
-    pub retries: Retries,
-}
-
-impl MergeOptions {
-    /// Updates the rows that match on these columns, and inserts the rest.
-    pub fn upsert(on: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        todo!()
-    }
-}
-
-/// A change to one column or nested field.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct Alteration {
-    pub path: String,
-    pub name: Option<String>,
-    pub nullable: Option<bool>,
-    pub data_type: Option<DataType>,
-}
-
-impl Alteration {
-    pub fn of(path: impl Into<String>) -> Self {
-        todo!()
-    }
-}
-
-/// Keys to set, or with `None` to remove.
-pub type MetadataChanges = BTreeMap<String, Option<String>>;
-
-/// How to compact. What is `None` comes from the table's `lance.compaction.*` settings, or a default.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct CompactOptions {
-    pub target_rows_per_fragment: Option<u64>,
-    pub max_bytes_per_file: Option<u64>,
-    pub materialize_deletions: Option<bool>,
-    pub materialize_deletions_threshold: Option<f64>,
-    pub excluded_fragment_ids: Vec<u32>,
-}
-
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct Compacted {
-    pub dataset: Dataset,
-    pub fragments_removed: u64,
-    pub fragments_added: u64,
-    pub files_removed: u64,
-    pub files_added: u64,
-}
-
 impl Dataset {
-    pub fn delete(&self, filter: &str, retries: Retries) -> Result<Changed> {
-        todo!()
+    /// Commits a change that was worked out from this version, and has `written` these files.
+    pub(crate) fn commit(&self, operation: Operation, written: Uncommitted) -> Result<Self> {
+        self.at(written.settle(commit::commit(&self.root, Some(&self.manifest), operation))?)
     }
-    /// `values` pairs a column with a SQL expression.
-    pub fn update(
-        &self,
-        values: &[(&str, &str)],
-        filter: Option<&str>,
-        retries: Retries,
-    ) -> Result<Changed> {
-        todo!()
+
+    fn file_settings(&self) -> Result<FileSettings> {
+        Ok(FileSettings { version: self.file_version()?, ..FileSettings::default() })
     }
-    pub fn merge_insert(
-        &self,
-        source: impl RecordBatchReader,
-        options: &MergeOptions,
-    ) -> Result<Changed> {
-        todo!()
+}
+
+/// Reads whole columns in a form that can be written again.
+fn rewritable<'a>(fields: impl IntoIterator<Item = &'a pennon_format::Field>) -> Projection {
+    Projection::columns(fields.into_iter().map(|field| &field.name)).blobs(BlobHandling::References)
+}
+
+/// The addresses of a batch that was read with them.
+fn addresses(batch: &RecordBatch) -> &[u64] {
+    batch[crate::ROW_ADDRESS].as_primitive::<UInt64Type>().values()
+}
+
+fn fragment_of(address: u64) -> u64 {
+    address >> 32
+}
+
+fn mark(rows: &mut Offsets, addresses: &[u64]) {
+    for run in addresses.chunk_by(|a, b| fragment_of(*a) == fragment_of(*b)) {
+        let offsets = run.iter().map(|address| *address as u32);
+        rows.entry(fragment_of(run[0])).or_default().extend(offsets);
     }
-    /// `columns` pairs a new name with a SQL expression.
-    pub fn add_columns(&self, columns: &[(&str, &str)]) -> Result<Self> {
-        todo!()
-    }
-    /// `compute` is called on this thread with batches of `read`, and returns the new columns.
-    /// Without `schema`, the first result gives it.
-    pub fn add_columns_with(
-        &self,
-        read: &Projection,
-        batch_size: Option<usize>,
-        schema: Option<&Schema>,
-        compute: impl FnMut(RecordBatch) -> std::result::Result<RecordBatch, ArrowError>,
-    ) -> Result<Self> {
-        todo!()
-    }
-    /// `data` has one row for each of the table's, in order.
-    pub fn add_columns_from(&self, data: impl RecordBatchReader) -> Result<Self> {
-        todo!()
-    }
-    pub fn add_null_columns(&self, columns: &Schema) -> Result<Self> {
-        todo!()
-    }
-    /// pylance's `merge`: adds the columns of `data` by a left join.
-    pub fn add_columns_by_key(
-        &self,
-        data: impl RecordBatchReader,
-        left_on: &str,
-        right_on: &str,
-    ) -> Result<Self> {
-        todo!()
-    }
-    pub fn alter_columns(&self, alterations: &[Alteration]) -> Result<Self> {
-        todo!()
-    }
-    pub fn drop_columns(&self, paths: &[&str]) -> Result<Self> {
-        todo!()
-    }
-    pub fn update_metadata(&self, changes: &MetadataChanges, replace: bool) -> Result<Self> {
-        todo!()
-    }
-    pub fn update_config(&self, changes: &MetadataChanges, replace: bool) -> Result<Self> {
-        todo!()
-    }
-    pub fn update_schema_metadata(&self, changes: &MetadataChanges, replace: bool) -> Result<Self> {
-        todo!()
-    }
-    /// `changes` is keyed by column path.
-    pub fn update_field_metadata(
-        &self,
-        changes: &BTreeMap<String, MetadataChanges>,
-        replace: bool,
-    ) -> Result<Self> {
-        todo!()
-    }
-    pub fn metadata(&self) -> BTreeMap<String, String> {
-        todo!()
-    }
-    pub fn config(&self) -> BTreeMap<String, String> {
-        todo!()
-    }
-    pub fn compact_files(&self, options: &CompactOptions) -> Result<Compacted> {
-        todo!()
-    }
+}
+
+fn count(rows: &Offsets) -> u64 {
+    rows.values().map(|offsets| offsets.len()).sum()
+}
+
+/// A table's schema with only the top-level fields that `keep` accepts.
+fn columns_where(
+    schema: &pennon_format::Schema,
+    keep: impl Fn(&pennon_format::Field) -> bool,
+) -> pennon_format::Schema {
+    let fields = schema.fields.iter().filter(|field| keep(field)).cloned().collect();
+    pennon_format::Schema { fields, ..Default::default() }
 }

@@ -138,7 +138,7 @@ impl Operation {
 }
 
 impl MapUpdate {
-    pub(super) fn apply<V: From<String>>(&self, map: &mut BTreeMap<String, V>) {
+    pub(crate) fn apply<V: From<String>>(&self, map: &mut BTreeMap<String, V>) {
         if self.replace {
             map.clear();
         }

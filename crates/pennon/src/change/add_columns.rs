@@ -1,0 +1,182 @@
+//! Adding columns. Each fragment gets one more data file, and nothing else is rewritten.
+
+use arrow_array::{RecordBatch, RecordBatchReader, new_null_array};
+use arrow_schema::{ArrowError, Field, Schema};
+use pennon_expr::ColumnPath;
+
+use super::{
+    column_files::ColumnFiles,
+    keys::Keys,
+    source::{self, Source, rows_per_batch},
+};
+use crate::{Dataset, Error, Projection, Result, commit::Operation};
+
+impl Dataset {
+    /// Adds a column for each pair of a name and a SQL expression.
+    pub fn add_columns(&self, columns: &[(&str, &str)]) -> Result<Self> {
+        let batches =
+            self.scan().project(Projection::expressions(columns.iter().copied())).batches()?;
+        // A copy of a column is of its type, but is not a key, and a descriptor is not a blob.
+        let schema = batches.schema();
+        let fields = schema.fields().iter().map(|field| {
+            let mut metadata = field.metadata().clone();
+            let is_nested = field.data_type().is_nested() && crate::blob::is_blob_field(field);
+            metadata.retain(|key, _| key.starts_with("ARROW:extension:") && !is_nested);
+            field.as_ref().clone().with_metadata(metadata)
+        });
+        let schema = std::sync::Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        let batches = batches
+            .map(|batch| Ok(RecordBatch::try_new(schema.clone(), batch?.columns().to_vec())?));
+        self.add_batches(&schema, batches)
+    }
+
+    /// Adds the columns that `compute` returns for each batch of the columns `read`. It is called
+    /// on this thread, in table order. Without `schema`, its first result gives the types.
+    pub fn add_columns_with(
+        &self,
+        read: &Projection,
+        batch_size: Option<usize>,
+        schema: Option<&Schema>,
+        mut compute: impl FnMut(RecordBatch) -> std::result::Result<RecordBatch, ArrowError>,
+    ) -> Result<Self> {
+        self.manifest.check_writable()?;
+        let scan = self.scan().project(read.clone());
+        let inputs =
+            batch_size.into_iter().fold(scan, |scan, rows| scan.batch_size(rows)).batches()?;
+        let needs_example = schema.is_none() && self.manifest.live_rows() == 0;
+        let example = needs_example.then(|| Ok(RecordBatch::new_empty(inputs.schema())));
+        let mut results = inputs.chain(example).map(|input| {
+            let input = input?;
+            let rows = input.num_rows();
+            match compute(input).map_err(Error::input)? {
+                result if result.num_rows() == rows => Ok(result),
+                result => Err(Error::invalid(format!(
+                    "the function returned {} rows for {rows}",
+                    result.num_rows()
+                ))),
+            }
+        });
+        match schema {
+            Some(schema) => self.add_batches(schema, results),
+            None => {
+                let first = results
+                    .next()
+                    .ok_or_else(|| Error::corrupt("the table has lost its rows"))??;
+                self.add_batches(&first.schema(), std::iter::once(Ok(first)).chain(results))
+            }
+        }
+    }
+
+    /// Adds the columns of `data`, which has one row for each of the table's, in order.
+    pub fn add_columns_from(&self, data: impl RecordBatchReader) -> Result<Self> {
+        self.add_batches(&data.schema(), data.map(|batch| batch.map_err(Error::input)))
+    }
+
+    /// Adds columns that are null in every row. No data is written.
+    pub fn add_null_columns(&self, columns: &Schema) -> Result<Self> {
+        if let Some(field) = columns.fields().iter().find(|field| !field.is_nullable()) {
+            return Err(Error::invalid(format!(
+                "the all-null column {:?} must be nullable",
+                field.name()
+            )));
+        }
+        self.commit_added(self.new_columns(columns)?, ColumnFiles::default())
+    }
+
+    /// Adds the columns of `data` other than `right_on`, from the row in which that equals the
+    /// table's column `left_on`. Rows with no such row get nulls. `data` is held in memory.
+    pub fn add_columns_by_key(
+        &self,
+        data: impl RecordBatchReader,
+        left_on: &str,
+        right_on: &str,
+    ) -> Result<Self> {
+        let left = self.key_columns(&[left_on.to_owned()])?;
+        let (given, batches) = source::read_all(data)?;
+        let right = ColumnPath::column(right_on).resolve(&given)?.0;
+        let is_key = |field: &Field| field.name() == right.root();
+        let fields = given.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
+        let added = Schema::new(fields.clone().filter(|field| !is_key(field)).collect::<Vec<_>>());
+        let mut columns = self.new_columns(&added)?;
+        columns.fields.extend(self.manifest.schema.field(&left[0]).cloned());
+        columns.fields.iter_mut().for_each(|field| field.nullable = true);
+
+        // The key takes the table's name for it, and a last row of nulls serves the unmatched.
+        let renamed =
+            fields.map(|field| if is_key(&field) { field.with_name(&left[0]) } else { field });
+        let input = std::sync::Arc::new(Schema::new(renamed.collect::<Vec<_>>()));
+        let nulls =
+            input.fields().iter().map(|field| new_null_array(field.data_type(), 1)).collect();
+        let arrays = batches.iter().map(|batch| batch.columns().to_vec()).chain([nulls]);
+        let batches = arrays.map(|arrays| RecordBatch::try_new(input.clone(), arrays));
+        let source = Source::new(&columns, &input, &batches.collect::<std::result::Result<Vec<_>, _>>()?)?;
+        self.join(&source, &left, &added)
+    }
+
+    fn join(&self, source: &Source, key: &[String], added: &Schema) -> Result<Self> {
+        let keys = Keys::new(source, key)?;
+        let index = keys.index();
+        if let Some(place) = index.repeated() {
+            return Err(Error::invalid(format!(
+                "more than one row of the data has {}",
+                keys.describe(place)
+            )));
+        }
+        let nulls = index.places.len() - 1;
+        let scan = self
+            .scan()
+            .project(Projection::columns(key))
+            .batch_size(rows_per_batch(source.bytes_per_row()));
+        let batches = scan.batches()?.map(|batch| {
+            let found = index.find(&batch?)?.into_iter();
+            let places: Vec<_> =
+                found.map(|number| index.places[number.unwrap_or(nulls)]).collect();
+            let names = added.fields().iter().map(|field| field.name().as_str());
+            Ok(RecordBatch::try_from_iter(source.gather(names, &places)?)?)
+        });
+        self.add_batches(added, batches)
+    }
+
+    /// The fields for new columns, numbered after all that the table has had.
+    fn new_columns(&self, columns: &Schema) -> Result<pennon_format::Schema> {
+        self.manifest.check_writable()?;
+        let mut names = columns.fields().iter().map(|field| field.name());
+        if let Some(name) = names.find(|name| self.manifest.schema.field(name).is_some()) {
+            return Err(Error::invalid(format!("the table already has a column {name:?}")));
+        } else if columns.fields().is_empty() {
+            return Err(Error::invalid("there are no columns to add"));
+        }
+        let fields = Schema::new(columns.fields().clone());
+        let mut added = pennon_format::Schema::from_arrow(&fields, self.file_version()?)?;
+        added.assign_ids(self.manifest.next_field_id());
+        Ok(added)
+    }
+
+    fn add_batches(
+        &self,
+        columns: &Schema,
+        batches: impl Iterator<Item = Result<RecordBatch>>,
+    ) -> Result<Self> {
+        let added = self.new_columns(columns)?;
+        let mut files = ColumnFiles::default();
+        files.write(self, &added, &self.manifest.fragments, batches)?;
+        self.commit_added(added, files)
+    }
+
+    fn commit_added(&self, added: pennon_format::Schema, files: ColumnFiles) -> Result<Self> {
+        let preserves_nullability = added.fields.iter().all(|field| field.nullable);
+        let mut schema = self.manifest.schema.clone();
+        schema.fields.extend(added.fields);
+        self.commit_columns(schema, files, preserves_nullability)
+    }
+
+    pub(super) fn commit_columns(
+        &self,
+        schema: pennon_format::Schema,
+        ColumnFiles { files, written }: ColumnFiles,
+        preserves_nullability: bool,
+    ) -> Result<Self> {
+        let files = files.into_iter().map(|(fragment, file)| (fragment, vec![file])).collect();
+        self.commit(Operation::Merge { schema, files, preserves_nullability }, written)
+    }
+}

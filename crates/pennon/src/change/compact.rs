@@ -1,0 +1,180 @@
+//! Compaction: joining small fragments, and leaving deleted rows and dropped columns behind.
+
+use std::{collections::HashSet, str::FromStr};
+
+use super::rewritable;
+use crate::{
+    Dataset, Error, Result,
+    commit::{Operation, RewriteGroup},
+    manifest::Fragment,
+    write::{FileSettings, FragmentWriter, Uncommitted},
+};
+
+/// How to compact. What is `None` comes from the table's `lance.compaction.*` setting of the
+/// same name, or else has its default.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct CompactOptions {
+    /// Neighbouring fragments with fewer rows are joined. 2^20 by default.
+    pub target_rows_per_fragment: Option<u64>,
+    pub max_bytes_per_file: Option<u64>,
+    /// Whether deleted rows alone are a reason to rewrite a fragment. True by default.
+    pub materialize_deletions: Option<bool>,
+    /// The share of a fragment's rows that must be exceeded for that. 0.1 by default.
+    pub materialize_deletions_threshold: Option<f64>,
+    /// Fragments whose files are left alone.
+    pub excluded_fragment_ids: Vec<u32>,
+}
+
+/// The version that a compaction made, or the same one if there was nothing to do.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Compacted {
+    pub dataset: Dataset,
+    pub fragments_removed: u64,
+    pub fragments_added: u64,
+    /// Data files and deletion files that the new version does without.
+    pub files_removed: u64,
+    pub files_added: u64,
+}
+
+impl Dataset {
+    /// Rewrites the fragments that are small, or that carry deleted rows or dropped columns.
+    ///
+    /// Rows keep their order, unless an index covers a later fragment that is not rewritten: then
+    /// the rewritten rows move to the end. Indices do not cover rewritten rows.
+    pub fn compact_files(&self, options: &CompactOptions) -> Result<Compacted> {
+        self.manifest.check_writable()?;
+        let planner = Planner::new(self, options)?;
+        let runs = planner.runs();
+        if !runs.is_empty() {
+            self.manifest.check_rewritable()?;
+        }
+        let (mut groups, mut written) = (Vec::new(), Uncommitted::default());
+        for run in &runs {
+            let (new, files) = self.rewrite(run, planner.settings.clone())?;
+            written.merge(files);
+            groups
+                .push(RewriteGroup { old: run.iter().map(|fragment| fragment.id).collect(), new });
+        }
+        let old = || runs.iter().copied().flatten();
+        let new = || groups.iter().flat_map(|group| &group.new);
+        let files = |fragment: &Fragment| {
+            (fragment.files.len() + fragment.deletion_file.iter().len()) as u64
+        };
+        Ok(Compacted {
+            fragments_removed: old().count() as u64,
+            fragments_added: new().count() as u64,
+            files_removed: old().map(files).sum(),
+            files_added: new().map(files).sum(),
+            dataset: if groups.is_empty() {
+                self.clone()
+            } else {
+                self.commit(Operation::Rewrite { groups }, written)?
+            },
+        })
+    }
+
+    fn rewrite(
+        &self,
+        run: &[Fragment],
+        settings: FileSettings,
+    ) -> Result<(Vec<Fragment>, Uncommitted)> {
+        let schema = &self.manifest.schema;
+        let mut writer = FragmentWriter::new(&self.root.store, schema, settings)?;
+        let scan = self.scan().project(rewritable(&schema.fields));
+        for batch in scan.fragments(run.iter().map(|fragment| fragment.id as u32)).batches()? {
+            writer.write(&batch?)?;
+        }
+        writer.finish()
+    }
+}
+
+struct Planner<'a> {
+    fragments: &'a [Fragment],
+    settings: FileSettings,
+    /// The share of deleted rows above which a fragment is rewritten.
+    threshold: f64,
+    fields: HashSet<i32>,
+    excluded: HashSet<u64>,
+}
+
+impl<'a> Planner<'a> {
+    fn new(dataset: &'a Dataset, options: &CompactOptions) -> Result<Self> {
+        fn chosen<T: FromStr>(
+            given: Option<T>,
+            dataset: &Dataset,
+            name: &str,
+        ) -> Result<Option<T>> {
+            let key = format!("lance.compaction.{name}");
+            let Some(text) = dataset.manifest.head.config.get(&key).filter(|_| given.is_none())
+            else {
+                return Ok(given);
+            };
+            let invalid =
+                |_| Error::invalid(format!("the table's setting {key} cannot be {text:?}"));
+            text.to_lowercase().parse().map(Some).map_err(invalid)
+        }
+        let mut settings = dataset.file_settings()?;
+        let rows = chosen(options.target_rows_per_fragment, dataset, "target_rows_per_fragment")?;
+        let bytes = chosen(options.max_bytes_per_file, dataset, "max_bytes_per_file")?;
+        settings.max_rows = rows.unwrap_or(settings.max_rows).min(u32::MAX.into());
+        settings.max_bytes = bytes.unwrap_or(settings.max_bytes);
+        let materialize = chosen(options.materialize_deletions, dataset, "materialize_deletions")?;
+        let threshold = chosen(
+            options.materialize_deletions_threshold,
+            dataset,
+            "materialize_deletions_threshold",
+        )?;
+        if settings.max_rows == 0 || settings.max_bytes == 0 {
+            return Err(Error::invalid(
+                "target_rows_per_fragment and max_bytes_per_file must be above 0",
+            ));
+        } else if threshold.is_some_and(f64::is_nan) {
+            return Err(Error::invalid("materialize_deletions_threshold must be a number"));
+        }
+        Ok(Self {
+            fragments: &dataset.manifest.fragments,
+            settings,
+            threshold: if materialize == Some(false) {
+                f64::INFINITY
+            } else {
+                threshold.unwrap_or(0.1).max(0.0)
+            },
+            fields: dataset.manifest.schema.walk().map(|field| field.id).collect(),
+            excluded: options.excluded_fragment_ids.iter().map(|id| u64::from(*id)).collect(),
+        })
+    }
+
+    fn is_wasteful(&self, fragment: &Fragment) -> bool {
+        let mut stored = fragment.files.iter().flat_map(|file| &file.fields);
+        fragment.deleted_rows() as f64 > self.threshold * fragment.physical_rows as f64
+            || stored.any(|id| *id >= 0 && !self.fields.contains(id))
+    }
+
+    fn is_candidate(&self, fragment: &Fragment) -> bool {
+        let is_small = fragment.physical_rows < self.settings.max_rows
+            && bytes(fragment) < self.settings.max_bytes / 20 * 19;
+        !self.excluded.contains(&fragment.id) && (is_small || self.is_wasteful(fragment))
+    }
+
+    /// The runs of neighbouring fragments that a rewrite would improve.
+    fn runs(&self) -> Vec<&'a [Fragment]> {
+        let improves = |run: &&[Fragment]| {
+            let by_rows =
+                run.iter().map(Fragment::live_rows).sum::<u64>().div_ceil(self.settings.max_rows);
+            let by_bytes = run
+                .iter()
+                .map(bytes)
+                .fold(0, u64::saturating_add)
+                .div_ceil(self.settings.max_bytes);
+            by_rows.max(by_bytes) < run.len() as u64
+                || run.iter().any(|fragment| self.is_wasteful(fragment))
+        };
+        self.fragments.split(|fragment| !self.is_candidate(fragment)).filter(improves).collect()
+    }
+}
+
+fn bytes(fragment: &Fragment) -> u64 {
+    fragment.files.iter().map(|file| file.size).fold(0, u64::saturating_add)
+}

@@ -1,0 +1,120 @@
+//! Finding the caller's rows by key. Keys are equal as in SQL, so a null matches nothing.
+
+use std::collections::HashMap;
+
+use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_buffer::NullBuffer;
+use arrow_cast::display::array_value_to_string;
+use arrow_row::{RowConverter, Rows, SortField};
+use pennon_expr::{canonical_floats, quote_name, quote_string};
+
+use super::source::{Place, Source};
+use crate::{Error, Result};
+
+/// Up to this many keys are named in a filter, so that zones without any are skipped.
+const FEW_KEYS: usize = 256;
+
+/// The keys of a source, as comparable bytes.
+pub(super) struct Keys<'a> {
+    names: &'a [String],
+    source: &'a Source,
+    converter: RowConverter,
+    batches: Vec<(Rows, Option<NullBuffer>)>,
+}
+
+impl<'a> Keys<'a> {
+    pub fn new(source: &'a Source, names: &'a [String]) -> Result<Self> {
+        let field = |name: &String| {
+            Ok(SortField::new(source.schema.field_with_name(name)?.data_type().clone()))
+        };
+        let converter = RowConverter::new(names.iter().map(field).collect::<Result<_>>()?);
+        let converter = converter.map_err(|error| Error::from(error).within("the key"))?;
+        let mut keys = Self { names, source, converter, batches: Vec::new() };
+        keys.batches =
+            source.batches.iter().map(|batch| keys.encode(batch)).collect::<Result<_>>()?;
+        Ok(keys)
+    }
+
+    fn encode(&self, batch: &RecordBatch) -> Result<(Rows, Option<NullBuffer>)> {
+        let columns: Vec<ArrayRef> =
+            self.names.iter().map(|name| canonical_floats(&batch[name.as_str()])).collect();
+        let nulls = columns.iter().fold(None, |nulls: Option<NullBuffer>, column| {
+            NullBuffer::union(nulls.as_ref(), column.logical_nulls().as_ref())
+        });
+        Ok((self.converter.convert_columns(&columns)?, nulls))
+    }
+
+    pub fn index(&self) -> KeyIndex<'_> {
+        let places: Vec<Place> = self.source.places().collect();
+        let mut first = HashMap::with_capacity_and_hasher(places.len(), Default::default());
+        let mut next = vec![None; places.len()];
+        for (number, &(batch, row)) in places.iter().enumerate().rev() {
+            let (rows, nulls) = &self.batches[batch];
+            if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
+                next[number] = first.insert(rows.row(row).data(), number);
+            }
+        }
+        KeyIndex { keys: self, first, next, places }
+    }
+
+    /// The key of a source row, for an error.
+    pub fn describe(&self, (batch, row): Place) -> String {
+        let part = |name: &String| {
+            let value = array_value_to_string(&self.source.batches[batch][name.as_str()], row);
+            format!(
+                "{name} = {:?}",
+                value.unwrap_or_default().chars().take(100).collect::<String>()
+            )
+        };
+        self.names.iter().map(part).collect::<Vec<_>>().join(", ")
+    }
+
+    /// A condition that holds for every table row that can match, if one is worth having.
+    pub fn filter(&self) -> Option<String> {
+        let name = self.names[0].as_str();
+        let columns = || self.source.batches.iter().map(|batch| &batch[name]);
+        let data_type = self.source.schema.field_with_name(name).ok()?.data_type();
+        let is_text =
+            matches!(data_type, arrow_schema::DataType::Utf8 | arrow_schema::DataType::LargeUtf8);
+        let rows: usize = columns().map(|column| column.len()).sum();
+        if rows > FEW_KEYS || !(is_text || data_type.is_integer()) {
+            return None;
+        }
+        let mut values = vec!["NULL".to_owned()];
+        for column in columns() {
+            for row in (0..column.len()).filter(|row| column.is_valid(*row)) {
+                let value =
+                    array_value_to_string(column, row).ok().filter(|value| value.len() < 1024)?;
+                values.push(if is_text { quote_string(&value) } else { value });
+            }
+        }
+        Some(format!("{} IN ({})", quote_name(name), values.join(",")))
+    }
+}
+
+/// Source rows, numbered in order, by key.
+pub(super) struct KeyIndex<'a> {
+    keys: &'a Keys<'a>,
+    first: HashMap<&'a [u8], usize, foldhash::fast::RandomState>,
+    /// For each row, the next with its key.
+    next: Vec<Option<usize>>,
+    pub places: Vec<Place>,
+}
+
+impl KeyIndex<'_> {
+    /// For each row of a batch that has the key's columns, the first source row with its key.
+    pub fn find(&self, batch: &RecordBatch) -> Result<Vec<Option<usize>>> {
+        let (rows, _) = self.keys.encode(batch)?;
+        Ok(rows.iter().map(|row| self.first.get(row.data()).copied()).collect())
+    }
+
+    /// The source row `first`, and the later ones with its key.
+    pub fn with_key_of(&self, first: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(first), |number| self.next[*number])
+    }
+
+    /// A row whose key a later row has too.
+    pub fn repeated(&self) -> Option<Place> {
+        self.next.iter().position(Option::is_some).map(|number| self.places[number])
+    }
+}

@@ -1,0 +1,199 @@
+//! The join of a merge: which rows are updated, inserted and deleted.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, RecordBatch, StructArray, UInt32Array};
+use arrow_schema::{Field, Schema};
+use arrow_select::take::take;
+use pennon_expr::{ColumnPath, Expr};
+
+use super::{Merge, WhenMatched, WhenNotInSource};
+use crate::{
+    Batches, Error, ErrorKind, Projection, Result,
+    change::{
+        addresses,
+        keys::{KeyIndex, Keys},
+        mark,
+        source::Place,
+    },
+    commit::Offsets,
+};
+
+const SOURCE: &str = "source";
+const TARGET: &str = "target";
+/// The most pairs of rows on which a condition is evaluated at once.
+const MAX_PAIRS: usize = 8192;
+
+#[derive(Default)]
+pub(super) struct Outcome {
+    /// The address of each row to update, in the order of a scan, and its source row.
+    pub updates: Vec<(u64, Place)>,
+    pub inserts: Vec<Place>,
+    pub deletes: Offsets,
+}
+
+struct Join<'a> {
+    merge: &'a Merge<'a>,
+    keys: &'a Keys<'a>,
+    index: KeyIndex<'a>,
+    update_if: Option<Expr>,
+    delete_if: Option<Expr>,
+    /// Whether the table has each source row's key.
+    matched: Vec<bool>,
+    outcome: Outcome,
+}
+
+impl Merge<'_> {
+    pub(super) fn match_rows(&self) -> Result<Outcome> {
+        let readable = self.dataset.readable_schema()?;
+        let update_if = match &self.options.when_matched {
+            WhenMatched::UpdateIf(sql) => {
+                let sides = [(SOURCE, &self.source.schema), (TARGET, &readable)];
+                let sides =
+                    sides.map(|(name, side)| Field::new_struct(name, side.fields().clone(), false));
+                Some(Expr::filter(sql, &Schema::new(sides.to_vec()))?)
+            }
+            _ => None,
+        };
+        let delete_if = match &self.options.when_not_in_source {
+            WhenNotInSource::Keep => None,
+            WhenNotInSource::Delete => Some(Expr::filter("true", &readable)?),
+            WhenNotInSource::DeleteIf(sql) => Some(Expr::filter(sql, &readable)?),
+        };
+        let keys = Keys::new(&self.source, &self.on)?;
+        let index = keys.index();
+        let matched = vec![false; index.places.len()];
+        let mut join = Join {
+            merge: self,
+            keys: &keys,
+            index,
+            update_if,
+            delete_if,
+            matched,
+            outcome: Outcome::default(),
+        };
+        for batch in join.scan()? {
+            join.probe(&batch?)?;
+        }
+        if self.options.insert_unmatched {
+            let rows = join.index.places.iter().zip(&join.matched);
+            join.outcome.inserts =
+                rows.filter(|(_, matched)| !**matched).map(|(place, _)| *place).collect();
+        }
+        Ok(join.outcome)
+    }
+}
+
+/// The columns of one side that a condition reads.
+fn columns_of<'a>(condition: &'a Expr, side: &str) -> Vec<&'a str> {
+    let paths = condition.columns().iter().filter(|path| path.root() == side);
+    distinct(paths.filter_map(|path| path.parts().get(1)).map(String::as_str))
+}
+
+fn distinct<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    names.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+}
+
+fn side(columns: Vec<(&str, ArrayRef)>, rows: usize) -> Result<ArrayRef> {
+    Ok(Arc::new(match columns.is_empty() {
+        true => StructArray::new_empty_fields(rows, None),
+        false => StructArray::try_from(columns)?,
+    }))
+}
+
+impl Join<'_> {
+    fn scan(&self) -> Result<Batches> {
+        let compared = self.update_if.iter().flat_map(|condition| columns_of(condition, TARGET));
+        let tested = self.delete_if.iter().flat_map(Expr::columns).map(ColumnPath::root);
+        let names =
+            distinct(self.merge.on.iter().map(String::as_str).chain(compared).chain(tested));
+        let scan = self.merge.dataset.scan().project(Projection::columns(names).with_row_address());
+        match self.keys.filter().filter(|_| self.delete_if.is_none()) {
+            Some(filter) => scan.filter(filter).batches(),
+            None => scan.batches(),
+        }
+    }
+
+    fn probe(&mut self, batch: &RecordBatch) -> Result<()> {
+        let (found, addresses) = (self.index.find(batch)?, addresses(batch));
+        let (mut pairs, mut doomed) = (Vec::new(), Vec::new());
+        for (row, first) in
+            found.iter().enumerate().filter_map(|(row, first)| Some((row, (*first)?)))
+        {
+            if !self.matched[first] {
+                self.index.with_key_of(first).for_each(|number| self.matched[number] = true);
+            }
+            match self.merge.options.when_matched {
+                WhenMatched::Keep => {}
+                WhenMatched::Delete => doomed.push(addresses[row]),
+                WhenMatched::Fail => {
+                    let key = self.keys.describe(self.index.places[first]);
+                    let message =
+                        format!("the merge failed, as the table already has a row with {key}");
+                    return Err(Error::new(ErrorKind::AlreadyExists, message));
+                }
+                WhenMatched::Update | WhenMatched::UpdateIf(_) => {
+                    pairs.extend(
+                        self.index
+                            .with_key_of(first)
+                            .map(|number| (row as u32, self.index.places[number])),
+                    );
+                }
+            }
+            if pairs.len() >= MAX_PAIRS {
+                self.update(batch, &std::mem::take(&mut pairs))?;
+            }
+        }
+        if let Some(condition) = &self.delete_if {
+            let unmatched = found.iter().map(Option::is_none).collect();
+            doomed.extend(
+                condition
+                    .matches_among(batch, Some(&unmatched))?
+                    .set_indices()
+                    .map(|row| addresses[row]),
+            );
+        }
+        mark(&mut self.outcome.deletes, &doomed);
+        self.update(batch, &pairs)
+    }
+
+    /// Records the pairs of a row of `batch` and a source row that pass the condition.
+    fn update(&mut self, batch: &RecordBatch, pairs: &[(u32, Place)]) -> Result<()> {
+        let passed = match self.update_if.as_ref().filter(|_| !pairs.is_empty()) {
+            Some(condition) => Some(condition.matches(&self.both_sides(condition, batch, pairs)?)?),
+            None => None,
+        };
+        let addresses = addresses(batch);
+        for (pair, &(row, place)) in pairs.iter().enumerate() {
+            if passed.as_ref().is_some_and(|passed| !passed.value(pair)) {
+                continue;
+            }
+            let address = addresses[row as usize];
+            if self.outcome.updates.last().is_some_and(|(last, _)| *last == address) {
+                return Err(Error::invalid(format!(
+                    "ambiguous merge: more than one source row would update the row with {}",
+                    self.keys.describe(place)
+                )));
+            }
+            self.outcome.updates.push((address, place));
+        }
+        Ok(())
+    }
+
+    fn both_sides(
+        &self,
+        condition: &Expr,
+        batch: &RecordBatch,
+        pairs: &[(u32, Place)],
+    ) -> Result<RecordBatch> {
+        let (rows, places): (Vec<_>, Vec<_>) = pairs.iter().copied().unzip();
+        let rows = UInt32Array::from(rows);
+        let target = columns_of(condition, TARGET)
+            .into_iter()
+            .map(|name| Ok((name, take(&batch[name], &rows, None)?)));
+        let target = side(target.collect::<Result<_>>()?, pairs.len())?;
+        let source =
+            side(self.merge.source.gather(columns_of(condition, SOURCE), &places)?, pairs.len())?;
+        Ok(RecordBatch::try_from_iter([(SOURCE, source), (TARGET, target)])?)
+    }
+}

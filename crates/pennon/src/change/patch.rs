@@ -1,0 +1,100 @@
+//! Changing rows where they are, by rewriting only the changed columns of their fragments.
+
+use std::iter::Peekable;
+
+use arrow_array::{Array, RecordBatch};
+use arrow_select::interleave::interleave;
+use pennon_format::Schema;
+
+use super::{addresses, column_files::ColumnFiles, fragment_of, mark, rewritable};
+use crate::{
+    Dataset, Error, Result,
+    commit::{Offsets, Update},
+    write::Uncommitted,
+};
+
+/// New values, in the types of a [`Uniform`](super::source::Uniform), for some rows. Never empty.
+pub(super) struct Patch {
+    pub addresses: Vec<u64>,
+    pub values: RecordBatch,
+}
+
+/// Applies `patches` of the columns `schema`, which come in the order of a scan.
+pub(super) fn apply(
+    dataset: &Dataset,
+    schema: &Schema,
+    patches: impl Iterator<Item = Result<Patch>>,
+) -> Result<(Update, Uncommitted)> {
+    let mut pending = Pending { patches: patches.peekable(), used: 0, changed: Offsets::new() };
+    let mut files = ColumnFiles::default();
+    while let Some(address) = pending.next_address()? {
+        let fragment = dataset.manifest.fragment(fragment_of(address));
+        let fragment = fragment.filter(|fragment| !files.files.contains_key(&fragment.id));
+        let fragment = fragment
+            .ok_or_else(|| Error::corrupt(format!("row {address} cannot be found again")))?;
+        let scan = dataset.scan().project(rewritable(&schema.fields).with_row_address());
+        let batches =
+            scan.fragments([fragment.id as u32]).batches()?.map(|old| pending.apply_to(&old?));
+        files.write(dataset, schema, std::slice::from_ref(fragment), batches)?;
+    }
+    Ok((
+        Update { columns: files.files, changed: pending.changed, ..Update::default() },
+        files.written,
+    ))
+}
+
+struct Pending<I: Iterator> {
+    patches: Peekable<I>,
+    /// The rows of the first patch that have been applied.
+    used: usize,
+    changed: Offsets,
+}
+
+impl<I: Iterator<Item = Result<Patch>>> Pending<I> {
+    fn first(&mut self) -> Result<Option<&Patch>> {
+        if self
+            .patches
+            .next_if(|patch| patch.as_ref().is_ok_and(|p| p.addresses.len() == self.used))
+            .is_some()
+        {
+            self.used = 0;
+        }
+        self.patches.next_if(Result::is_err).transpose()?;
+        Ok(self.patches.peek().and_then(|patch| patch.as_ref().ok()))
+    }
+
+    fn next_address(&mut self) -> Result<Option<u64>> {
+        self.first()?;
+        let used = self.used;
+        Ok(self.first()?.map(|patch| patch.addresses[used]))
+    }
+
+    /// `old` without its addresses, and with the new values of its rows.
+    fn apply_to(&mut self, old: &RecordBatch) -> Result<RecordBatch> {
+        let rows = addresses(old);
+        let mut picks: Vec<_> = (0..rows.len()).map(|row| (0, row)).collect();
+        let (mut sources, mut changed) = (vec![old.clone()], Vec::new());
+        while let Some(address) = self.next_address()? {
+            let Ok(row) = rows.binary_search(&address) else { break };
+            if self.used == 0 || sources.len() == 1 {
+                sources.extend(self.first()?.map(|patch| patch.values.clone()));
+            }
+            picks[row] = (sources.len() - 1, self.used);
+            changed.push(address);
+            self.used += 1;
+        }
+        mark(&mut self.changed, &changed);
+        let fields = &old.schema_ref().fields()[..old.num_columns() - 1];
+        let columns = fields.iter().enumerate().map(|(index, field)| {
+            let arrays: Vec<&dyn Array> =
+                sources.iter().map(|batch| batch.column(index).as_ref()).collect();
+            let array = if changed.is_empty() {
+                old.column(index).clone()
+            } else {
+                interleave(&arrays, &picks)?
+            };
+            Ok((field.name(), array))
+        });
+        Ok(RecordBatch::try_from_iter(columns.collect::<Result<Vec<_>>>()?)?)
+    }
+}

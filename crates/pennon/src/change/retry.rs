@@ -1,0 +1,62 @@
+//! Working a change out again when another writer's change has overtaken it.
+
+use std::time::{Duration, Instant};
+
+use crate::{At, Dataset, ErrorKind, Result, interrupt};
+
+/// How long to keep redoing a change that another writer's change has overtaken.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Retries {
+    /// Attempts after the first. 10 by default.
+    pub count: u32,
+    /// No attempt starts later than this after the first. 30 seconds by default.
+    pub timeout: Duration,
+}
+
+impl Default for Retries {
+    fn default() -> Self {
+        Self { count: 10, timeout: Duration::from_secs(30) }
+    }
+}
+
+impl Retries {
+    /// Runs `attempt` on `dataset`, and after each conflict that allows it, on the latest version.
+    pub(super) fn run<T>(
+        self,
+        dataset: &Dataset,
+        mut attempt: impl FnMut(&Dataset) -> Result<T>,
+    ) -> Result<T> {
+        let began = Instant::now();
+        let mut dataset = dataset.clone();
+        let mut done = 0;
+        loop {
+            dataset.manifest.check_writable()?;
+            let started = Instant::now();
+            let conflict = match attempt(&dataset) {
+                Err(error) if error.kind() == ErrorKind::RetryableConflict => error,
+                outcome => return outcome,
+            };
+            let left = self.timeout.saturating_sub(began.elapsed());
+            if done == self.count || left.is_zero() {
+                return Err(conflict.within(format_args!("gave up after {done} retries")));
+            }
+            // The first conflict may only mean that the dataset was opened long ago. After that
+            // there are rivals, and each picks a turn among ever more.
+            let turns = (1 << done.min(6)) - 1;
+            let share = f64::from(uuid::Uuid::new_v4().as_bytes()[0]) / 256.0;
+            pause((started.elapsed() * turns).mul_f64(share).min(left / 2))?;
+            done += 1;
+            dataset = dataset.checkout(&At::Latest)?;
+        }
+    }
+}
+
+fn pause(time: Duration) -> Result<()> {
+    let began = Instant::now();
+    while let Some(left) = time.checked_sub(began.elapsed()) {
+        std::thread::sleep(left.min(interrupt::INTERVAL));
+        interrupt::check()?;
+    }
+    Ok(())
+}
