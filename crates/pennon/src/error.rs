@@ -185,6 +185,7 @@ impl From<pennon_store::Error> for Error {
             Store::Truncated => ErrorKind::Corrupt,
             Store::InvalidInput => ErrorKind::Invalid,
             Store::Unsupported => ErrorKind::Unsupported,
+            Store::Interrupted => ErrorKind::Interrupted,
             _ => ErrorKind::Io,
         };
         Self::caused_by(kind, error)

@@ -33,6 +33,7 @@ pub fn interruptible<T>(should_stop: impl Fn() -> bool + 'static, work: impl FnO
             WATCH.set(self.0.take());
         }
     }
+    pennon_store::set_interrupt_check(|| check().is_err());
     let watch = Watch { should_stop: Rc::new(should_stop), asked: Instant::now() };
     let _outer = Restore(WATCH.replace(Some(watch)));
     work()

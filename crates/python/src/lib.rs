@@ -8,6 +8,7 @@ mod change;
 mod export;
 mod import;
 mod input;
+mod namespace;
 mod read;
 mod table;
 mod write;
@@ -37,11 +38,13 @@ fn process_reads() -> (u64, u64) {
 fn _pennon(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<change::Changes>()?;
+    module.add_class::<namespace::Namespace>()?;
     module.add_class::<read::Batches>()?;
     module.add_class::<read::Projection>()?;
     module.add_class::<read::Scan>()?;
     module.add_class::<table::Table>()?;
     module.add_class::<write::WriteOptions>()?;
+    module.add_function(wrap_pyfunction!(namespace::locate, module)?)?;
     module.add_function(wrap_pyfunction!(process_reads, module)?)?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
     module.add_function(wrap_pyfunction!(write::commit_fragments, module)?)?;

@@ -1,0 +1,265 @@
+"""Namespaces, which turn a table's name into its location.
+
+    namespace = pennon.namespace.connect("dir", {"root": "tables"})
+    pennon.write_dataset(table, namespace_client=namespace, table_id=["trips"])
+
+The clients here have the methods of `lance_namespace.LanceNamespace` that manage names. Each takes
+one of that package's requests, the request of the same name here, or just the identifier.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Any
+
+from pennon import _pennon, errors
+
+Request = Any
+
+
+class LanceNamespaceError(errors.PennonError):
+    """A namespace call failed. `code` is the protocol's number for the cause.
+
+    Once `lance_namespace` is imported, an error is also of that package's class of the same name.
+    """
+
+    code = 18
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _error, (self.code, str(self))
+
+
+class UnsupportedOperationError(LanceNamespaceError, errors.UnsupportedError):
+    code = 0
+
+
+class NamespaceNotFoundError(LanceNamespaceError, errors.NotFoundError):
+    code = 1
+
+
+class NamespaceAlreadyExistsError(LanceNamespaceError, errors.AlreadyExistsError):
+    code = 2
+
+
+class NamespaceNotEmptyError(LanceNamespaceError):
+    code = 3
+
+
+class TableNotFoundError(LanceNamespaceError, errors.NotFoundError):
+    code = 4
+
+
+class TableAlreadyExistsError(LanceNamespaceError, errors.AlreadyExistsError):
+    code = 5
+
+
+class InvalidInputError(LanceNamespaceError, errors.InvalidInputError):
+    code = 13
+
+
+class ConcurrentModificationError(LanceNamespaceError):
+    code = 14
+
+
+class PermissionDeniedError(LanceNamespaceError):
+    code = 15
+
+
+class UnauthenticatedError(LanceNamespaceError):
+    code = 16
+
+
+class ServiceUnavailableError(LanceNamespaceError):
+    code = 17
+
+
+class InternalError(LanceNamespaceError):
+    code = 18
+
+
+class ThrottlingError(LanceNamespaceError):
+    code = 21
+
+
+_ERRORS = {kind.code: kind for kind in LanceNamespaceError.__subclasses__()}
+
+
+@functools.cache
+def _both(ours: type, theirs: type) -> type[LanceNamespaceError]:
+    return type(ours.__name__, (ours, theirs), {"__module__": __name__})
+
+
+def _error(code: int, message: str) -> LanceNamespaceError:
+    ours = _ERRORS[code]
+    theirs = getattr(sys.modules.get("lance_namespace.errors"), ours.__name__, None)
+    return (_both(ours, theirs) if theirs else ours)(message)
+
+
+@dataclass
+class _Request:
+    id: Sequence[str] | None = None
+
+
+@dataclass
+class _ListRequest(_Request):
+    page_token: str | None = None
+    limit: int | None = None
+
+
+@dataclass
+class CreateNamespaceRequest(_Request):
+    properties: Mapping[str, str] | None = None
+
+
+DeclareTableRequest = DescribeTableRequest = DropTableRequest = TableExistsRequest = _Request
+DescribeNamespaceRequest = DropNamespaceRequest = NamespaceExistsRequest = _Request
+ListNamespacesRequest = ListTablesRequest = _ListRequest
+
+
+@dataclass
+class TableLocation:
+    """Where a table is. The `repr` leaves out the storage options, which may be secret."""
+
+    location: str
+    storage_options: dict[str, str] = field(repr=False)
+    managed_versioning: bool
+
+
+# What a field of a request may hold, besides `None` and `False`, and still ask for nothing.
+_IDLE = {
+    "behavior": ["restrict"],
+    "include_declared": ["true"],
+    "mode": ["create", "fail"],
+    "vend_credentials": ["true"],
+}
+
+
+def _identifier(request: Request, *honoured: str) -> list[str]:
+    """The identifier in `request`, whose other fields must be `honoured` or idle."""
+    if isinstance(request, str):
+        raise TypeError(f"an identifier is a list of names: write [{request!r}]")
+    if not hasattr(request, "id"):
+        return list(request)
+    for name, value in vars(request).items():
+        unset = value is None or (value is False and name != "include_declared")
+        if not (unset or name in ("id", *honoured) or str(value).lower() in _IDLE.get(name, [])):
+            raise _error(0, f"Pennon's namespace clients do not support {name}= in this request")
+    return list(request.id or [])
+
+
+def _page(names: list[str], request: Request) -> tuple[list[str], str | None]:
+    after, limit = getattr(request, "page_token", None), getattr(request, "limit", None)
+    left = [name for name in names if not after or name > after]
+    return (left[:limit], left[limit - 1]) if limit and 0 < limit < len(left) else (left, None)
+
+
+class _Client:
+    def __init__(self, implementation: str, properties: Mapping[str, object]) -> None:
+        self._implementation = implementation
+        self._properties = {
+            key: os.fspath(value) if isinstance(value, os.PathLike) else str(value)
+            for key, value in properties.items()
+        }
+        self._native = _pennon.Namespace(implementation, self._properties)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return connect, (self._implementation, self._properties)
+
+    def __repr__(self) -> str:
+        return repr(self._native)
+
+    def namespace_id(self) -> str:
+        """Text that tells this namespace from others."""
+        return repr(self)
+
+    def describe_table(self, request: Request) -> TableLocation:
+        """Where a table is."""
+        return TableLocation(*self._native.describe_table(_identifier(request)))
+
+    def declare_table(self, request: Request) -> TableLocation:
+        """Reserves a new table's name, and says where to write it."""
+        return TableLocation(*self._native.declare_table(_identifier(request)))
+
+    def list_tables(self, request: Request = ()) -> SimpleNamespace:
+        """The sorted `tables` directly in a namespace, and the `page_token` of any more."""
+        names = self._native.list_tables(_identifier(request, "limit", "page_token"))
+        tables, page_token = _page(names, request)
+        return SimpleNamespace(tables=tables, page_token=page_token)
+
+    def table_exists(self, request: Request) -> None:
+        """Raises `TableNotFoundError` unless the table has been declared."""
+        if not self._native.table_exists(names := _identifier(request)):
+            raise _error(TableNotFoundError.code, f"table {'.'.join(names)!r} not found")
+
+    def drop_table(self, request: Request) -> SimpleNamespace:
+        """Removes a table and deletes its files."""
+        self._native.drop_table(names := _identifier(request))
+        return SimpleNamespace(id=names)
+
+    def create_namespace(self, request: Request) -> SimpleNamespace:
+        """Makes a namespace inside one that exists."""
+        properties = dict(getattr(request, "properties", None) or {})
+        self._native.create_namespace(_identifier(request, "properties"), properties)
+        return SimpleNamespace(properties=properties)
+
+    def describe_namespace(self, request: Request) -> SimpleNamespace:
+        """The `properties` that a namespace was made with."""
+        return SimpleNamespace(properties=self._native.describe_namespace(_identifier(request)))
+
+    def namespace_exists(self, request: Request) -> None:
+        """Raises `NamespaceNotFoundError` unless there is such a namespace."""
+        self.describe_namespace(request)
+
+    def list_namespaces(self, request: Request = ()) -> SimpleNamespace:
+        """The sorted `namespaces` directly in a namespace, and the `page_token` of any more."""
+        names = self._native.list_namespaces(_identifier(request, "limit", "page_token"))
+        namespaces, page_token = _page(names, request)
+        return SimpleNamespace(namespaces=namespaces, page_token=page_token)
+
+    def drop_namespace(self, request: Request) -> SimpleNamespace:
+        """Removes an empty namespace."""
+        self._native.drop_namespace(names := _identifier(request))
+        return SimpleNamespace(id=names)
+
+
+class DirectoryNamespace(_Client):
+    """Tables in folders under `root`, which is a path or a URI."""
+
+    def __init__(self, **properties: object) -> None:
+        super().__init__("dir", properties)
+
+
+class RestNamespace(_Client):
+    """A server of the Lance REST namespace protocol, at `uri`."""
+
+    def __init__(self, **properties: object) -> None:
+        super().__init__("rest", properties)
+
+
+def connect(impl: str, properties: Mapping[str, object]) -> DirectoryNamespace | RestNamespace:
+    """A client of a "dir" or a "rest" namespace. Nothing is read until it is used."""
+    if impl not in ("dir", "rest"):
+        message = f"there is no namespace implementation {impl!r}: use 'dir' or 'rest'"
+        raise _error(InvalidInputError.code, message)
+    return (DirectoryNamespace if impl == "dir" else RestNamespace)(**properties)
+
+
+def _locate(
+    client: Any, table_id: Sequence[str], mode: str, options: dict[str, str]
+) -> tuple[str, dict[str, str]]:
+    """Where `client` puts a table, for "read" or a mode of writing, and the options to reach it."""
+
+    def ask(method: str, names: list[str]) -> tuple[str, dict[str, str], bool]:
+        # A client written for `lance_namespace` has imported it, and expects its requests.
+        requests = None if isinstance(client, _Client) else sys.modules.get("lance_namespace")
+        request = getattr(requests, method.title().replace("_", "") + "Request", _Request)
+        reply = getattr(client, method)(request(id=names))
+        given = dict(getattr(reply, "storage_options", None) or {})
+        return reply.location or "", given, getattr(reply, "managed_versioning", None) is True
+
+    return _pennon.locate(ask, _identifier(table_id), mode, options)
