@@ -51,7 +51,7 @@ impl Manifest {
         self.head.reader_flags & MANAGED_BLOBS != 0
     }
 
-    pub(super) fn has_lineage_columns(&self) -> bool {
+    pub(crate) fn has_lineage_columns(&self) -> bool {
         self.head.reader_flags & LINEAGE_COLUMNS != 0
     }
 

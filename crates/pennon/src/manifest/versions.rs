@@ -1,7 +1,7 @@
 //! Finding and loading the versions in `_versions`.
 
 use super::{Manifest, ManifestFile, Root, VERSIONS};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, interrupt};
 
 const HINT: &str = "_versions/latest_version_hint.json";
 /// With fewer versions than this, listing them is as quick as reading a hint.
@@ -80,7 +80,7 @@ impl Root {
         self.decode(version, file)
     }
 
-    fn no_table(&self) -> Error {
+    pub(crate) fn no_table(&self) -> Error {
         let uri = self.store.uri();
         Error::not_found(format!("no Lance table was found at {uri}: it has no versions"))
     }
@@ -123,6 +123,27 @@ impl Root {
                 (version, file)
             })
         })
+    }
+
+    /// Those of `versions` that are still there.
+    pub(crate) fn manifests<'a>(
+        &'a self,
+        versions: &'a [(u64, Naming)],
+    ) -> impl Iterator<Item = (u64, Result<Manifest>)> + 'a {
+        self.manifest_files(versions).filter_map(|(version, file)| {
+            let file = interrupt::check().and(file).transpose()?;
+            Some((version, file.and_then(|file| self.decode(version, file))))
+        })
+    }
+
+    /// Removes manifests for good, in the order given, which must be oldest first.
+    pub(crate) fn remove_versions(&self, paths: impl Iterator<Item = String>) -> Result<()> {
+        // Other readers trust the hint, and would stop at a gap above it.
+        self.store.delete(HINT)?;
+        // The writer of the latest version may not have made it durable yet.
+        self.store.sync_dir(VERSIONS)?;
+        self.store.delete_many(&paths.collect::<Vec<_>>())?;
+        Ok(self.store.sync_dir(VERSIONS)?)
     }
 
     /// Every version there is, oldest first.

@@ -1,0 +1,248 @@
+//! Reading all of a table, every version of it, to find what is damaged.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+use std::sync::Arc;
+
+use pennon_format::schema::join_path;
+use pennon_format::{Field, FileReader};
+use pennon_store::Store;
+
+use crate::dataset::root_of;
+use crate::manifest::{Fragment, Index, Manifest, Root};
+use crate::read::FileSource;
+use crate::{Dataset, Error, ErrorKind, OpenOptions, Projection, Result, blob};
+
+/// The findings of [`verify`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Verification {
+    /// Each fault once, however many versions it touches.
+    pub damage: Vec<Damage>,
+    pub latest_version: u64,
+    /// The newest version that can be read whole. [`Dataset::restore`] makes it the latest.
+    pub newest_intact: Option<u64>,
+}
+
+/// One fault in a table.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Damage {
+    /// The newest version that it touches, unless it is in a tag.
+    pub version: Option<u64>,
+    /// Names the file and, where known, the column.
+    pub message: String,
+}
+
+impl fmt::Display for Damage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.version {
+            Some(version) => write!(f, "version {version}: {}", self.message),
+            None => f.write_str(&self.message),
+        }
+    }
+}
+
+/// Checks every version of a table, even one too damaged to open. Checksums are verified where
+/// files have them, and every value is decoded. `options.at` is not used.
+pub fn verify(uri: &str, options: &OpenOptions) -> Result<Verification> {
+    Checker::new(root_of(uri, &options.storage_options)?).run()
+}
+
+impl Dataset {
+    /// [`verify`] for this table, with any damage as an error that lists it.
+    pub fn validate(&self) -> Result<()> {
+        let found = Checker::new(self.root.clone()).run()?;
+        if found.damage.is_empty() {
+            return Ok(());
+        }
+        let list: String = found.damage.iter().map(|damage| format!("\n  {damage}")).collect();
+        let intact = match found.newest_intact {
+            Some(version) => format!("the newest intact version is {version}"),
+            None => "no version is intact".into(),
+        };
+        Err(Error::corrupt(format!("{} is damaged; {intact}{list}", self.uri())))
+    }
+}
+
+struct Checker {
+    root: Arc<Root>,
+    damage: Vec<Damage>,
+    reported: HashSet<String>,
+    /// Whether each thing already checked was intact. Versions share most of their files.
+    verdicts: HashMap<String, bool>,
+    /// The version checked last, and the ids of its damaged fragments.
+    previous: Option<(Dataset, HashSet<u64>)>,
+    version: Option<u64>,
+}
+
+impl Checker {
+    fn new(root: Arc<Root>) -> Self {
+        let (damage, reported, verdicts) = Default::default();
+        Self { root, damage, reported, verdicts, previous: None, version: None }
+    }
+
+    fn run(mut self) -> Result<Verification> {
+        let root = self.root.clone();
+        let mut versions = root.list_versions()?;
+        versions.reverse();
+        let (latest_version, _) = *versions.first().ok_or_else(|| root.no_table())?;
+        let mut newest_intact = None;
+        for (version, manifest) in root.manifests(&versions) {
+            self.version = Some(version);
+            let intact = match manifest.and_then(|manifest| Dataset::new(root.clone(), manifest)) {
+                Ok(dataset) => self.check_version(dataset)?,
+                Err(error) => self.note(Err(error))?,
+            };
+            newest_intact = newest_intact.or(intact.then_some(version));
+        }
+        self.version = None;
+        for tag in root.tags()? {
+            self.note(tag.and_then(|tag| {
+                if tag.branch.is_some() || versions.iter().any(|(known, _)| *known == tag.version) {
+                    return Ok(());
+                }
+                root.load(tag.version).map(drop).map_err(|e| e.within(format!("tag {}", tag.name)))
+            }))?;
+        }
+        Ok(Verification { damage: self.damage, latest_version, newest_intact })
+    }
+
+    /// Records a failure as damage, and says whether there was none.
+    fn note(&mut self, outcome: Result<()>) -> Result<bool> {
+        match outcome {
+            Ok(()) => Ok(true),
+            Err(error) if error.kind() == ErrorKind::Interrupted => Err(error),
+            Err(error) => {
+                if self.reported.insert(error.to_string()) {
+                    self.damage.push(Damage { version: self.version, message: error.to_string() });
+                }
+                Ok(false)
+            }
+        }
+    }
+
+    fn once(&mut self, key: String, check: impl FnOnce(&mut Self) -> Result<bool>) -> Result<bool> {
+        if let Some(&intact) = self.verdicts.get(&key) {
+            return Ok(intact);
+        }
+        let intact = check(self)?;
+        self.verdicts.insert(key, intact);
+        Ok(intact)
+    }
+
+    fn check_version(&mut self, dataset: Dataset) -> Result<bool> {
+        let manifest = &*dataset.manifest;
+        let previous = self.previous.take();
+        let previous = previous.filter(|(last, _)| last.manifest.schema == manifest.schema);
+        let mut damaged = HashSet::new();
+        for fragment in &manifest.fragments {
+            let intact = match &previous {
+                Some((last, damaged)) if last.manifest.fragment(fragment.id) == Some(fragment) => {
+                    !damaged.contains(&fragment.id)
+                }
+                _ => self.check_fragment(&dataset, fragment)?,
+            };
+            damaged.extend((!intact).then_some(fragment.id));
+        }
+        let mut intact = damaged.is_empty();
+        for index in &manifest.indices {
+            let key = format!("index {:?}", index.id);
+            intact &= self.once(key, |checker| checker.check_index(manifest, index))?;
+        }
+        self.previous = Some((dataset, damaged));
+        Ok(intact)
+    }
+
+    fn check_fragment(&mut self, dataset: &Dataset, fragment: &Fragment) -> Result<bool> {
+        let manifest = &*dataset.manifest;
+        let mut intact = self.note(check_entry(manifest, fragment))?;
+        intact &= self.note(self.root.deletions(manifest, fragment).map(drop))?;
+        for file in &fragment.files {
+            let ids: HashSet<_> = file.fields.iter().collect();
+            let held = |column: &&Field| column.walk().any(|field| ids.contains(&field.id));
+            let columns: Vec<_> = manifest.schema.fields.iter().filter(held).collect();
+            let live: Vec<_> = columns.iter().flat_map(|it| it.walk()).map(|it| it.id).collect();
+            let (size, rows) = (file.size, fragment.physical_rows);
+            intact &= self.once(format!("{file:?} {rows} {live:?}"), |checker| {
+                let place = checker.root.data_file(manifest, file);
+                let opened = place.and_then(|(store, path)| open(&store, &path, size, Some(rows)));
+                let Ok(faults) = opened else { return checker.note(opened.map(drop)) };
+                // A fault that a column shows is named better there.
+                Ok(checker.check_columns(dataset, fragment, &columns)? && checker.note_all(faults)?)
+            })?;
+        }
+        Ok(intact)
+    }
+
+    fn note_all(&mut self, faults: Vec<Error>) -> Result<bool> {
+        faults.into_iter().try_fold(true, |_, fault| self.note(Err(fault)))
+    }
+
+    fn check_columns(&mut self, dataset: &Dataset, of: &Fragment, columns: &[&Field]) -> Result<bool> {
+        let read = |columns: &[&Field]| {
+            let names = columns.iter().map(|column| join_path(&[&column.name]));
+            let scan = dataset.scan().project(Projection::columns(names)).fragments([of.id as u32]);
+            scan.with_deleted_rows().batches()?.try_for_each(|batch| batch.map(drop))
+        };
+        if let Err(error) = read(columns) {
+            let faults: Vec<_> = columns.chunks(1).filter_map(|column| read(column).err()).collect();
+            return self.note_all(if faults.is_empty() { vec![error] } else { faults });
+        }
+        let has_blobs = columns.iter().any(|column| column.has_blobs());
+        self.note_all(if has_blobs { blob::verify(dataset, of.id as u32) } else { Vec::new() })
+    }
+
+    fn check_index(&mut self, manifest: &Manifest, index: &Index) -> Result<bool> {
+        let mut intact = self.note(index.coverage().map(drop))?;
+        for file in &index.files {
+            let opened = self.root.index_file(manifest, index, &file.path).and_then(|(store, path)| {
+                match file.path == "zonemap.lance" {
+                    true => open(&store, &path, file.size, None),
+                    false => check_size(&store, &path, file.size).map(|_| Vec::new()),
+                }
+            });
+            intact &= self.note_all(opened.unwrap_or_else(|error| vec![error]))?;
+        }
+        Ok(intact)
+    }
+}
+
+/// What the manifest says of a fragment must agree with itself.
+fn check_entry(manifest: &Manifest, fragment: &Fragment) -> Result<()> {
+    let mut fields = HashSet::new();
+    let mut stored = fragment.files.iter().flat_map(|file| &file.fields).filter(|id| **id >= 0);
+    if let Some(field) = stored.find(|&&id| !fields.insert(id)) {
+        return Err(Error::corrupt(format!("fragment {} stores field {field} twice", fragment.id)));
+    }
+    if fragment.row_ids.is_some() || !manifest.has_lineage_columns() {
+        manifest.row_ids(fragment)?;
+    }
+    if !manifest.has_lineage_columns() {
+        manifest.created_versions(fragment)?;
+        manifest.updated_versions(fragment)?;
+    }
+    Ok(())
+}
+
+fn check_size(store: &Store, path: &str, recorded: u64) -> Result<u64> {
+    let size = store.head(path)?.size;
+    if recorded != 0 && size != recorded {
+        let message = format!("the file has {size} bytes, but the manifest says {recorded}");
+        return Err(Error::corrupt(message).within(store.locate(path)));
+    }
+    Ok(size)
+}
+
+/// Fails if a Lance file cannot be opened, and otherwise lists its checksums that fail.
+fn open(store: &Store, path: &str, size: u64, rows: Option<u64>) -> Result<Vec<Error>> {
+    let located = |error: Error| error.within(store.locate(path));
+    let size = check_size(store, path, size)?;
+    let source = FileSource::new(Arc::new(store.file(path, Some(size))?));
+    let reader = FileReader::open(&source, size, 64 << 10).map_err(|error| located(error.into()))?;
+    if let Some(rows) = rows.filter(|&rows| rows != reader.rows()) {
+        let message = format!("the file has {} rows, but the manifest says {rows}", reader.rows());
+        return Err(located(Error::corrupt(message)));
+    }
+    Ok(reader.verify(&source).into_iter().map(|error| located(error.into())).collect())
+}
