@@ -6,6 +6,7 @@
 mod call;
 mod change;
 mod export;
+mod history;
 mod import;
 mod input;
 mod namespace;
@@ -39,6 +40,8 @@ fn _pennon(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<change::Changes>()?;
     module.add_class::<namespace::Namespace>()?;
+
+    module.add_class::<history::Past>()?;
     module.add_class::<read::Batches>()?;
     module.add_class::<read::Projection>()?;
     module.add_class::<read::Scan>()?;
