@@ -98,7 +98,9 @@ class Tags:
         self._past.delete_tag(tag)
 
     def _number(self, version: Reference | None) -> int:
-        return (self._table if version is None else self._table.checkout(reference(version))).version
+        return (
+            self._table if version is None else self._table.checkout(reference(version))
+        ).version
 
 
 class History(Reading):

@@ -96,8 +96,8 @@ fn load(root: &Root, at: &At) -> Result<Manifest> {
     match at {
         At::Latest => root.latest(),
         At::Version(version) => root.load(*version),
-        At::Tag(name) => todo!("root.load(root.version_of_tag(name)?)"),
-        At::Time(time) => todo!("root.load(root.version_at(*time)?)"),
+        At::Tag(name) => root.load(root.version_of_tag(name)?),
+        At::Time(time) => root.load(root.version_at(*time)?),
     }
 }
 

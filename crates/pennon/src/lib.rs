@@ -10,6 +10,7 @@ mod commit;
 mod conform;
 mod dataset;
 mod error;
+mod history;
 mod interrupt;
 mod manifest;
 mod per_process;
@@ -26,6 +27,7 @@ pub use change::{
 };
 pub use dataset::{At, Dataset, FragmentInfo, IoStats, OpenOptions};
 pub use error::{Error, ErrorKind, Result};
+pub use history::{Cleaned, CleanupOptions, Damage, Tag, Verification, VersionInfo, verify};
 pub use interrupt::interruptible;
 pub use pennon_format::FileVersion;
 pub use read::{Batches, ColumnStorage, Projection, ROW_ADDRESS, ROW_ID, RowKeys, Scan};

@@ -70,7 +70,14 @@ impl Past {
         (options.versions, options.delete_unverified) = (plan.versions, plan.delete_unverified);
         (options.error_if_tagged, options.dry_run) = (plan.error_if_tagged, plan.dry_run);
         let of = detached(py, || self.0.cleanup(&options))?;
-        Ok([of.bytes, of.versions, of.data_files, of.transaction_files, of.index_files, of.deletion_files])
+        Ok([
+            of.bytes,
+            of.versions,
+            of.data_files,
+            of.transaction_files,
+            of.index_files,
+            of.deletion_files,
+        ])
     }
 
     fn validate(&self, py: Python<'_>) -> PyResult<()> {

@@ -90,7 +90,8 @@ impl Dataset {
             return Err(Error::unsupported(format!("cannot clean up the branch {branch:?}")));
         }
         let (seen, committed, kept, newest_kept) = Default::default();
-        Cleanup { dataset: self, root: &self.root, options, seen, committed, kept, newest_kept }.run()
+        Cleanup { dataset: self, root: &self.root, options, seen, committed, kept, newest_kept }
+            .run()
     }
 }
 
@@ -104,7 +105,8 @@ impl Cleanup<'_> {
         let expired = self.expired()?;
         let removed = self.sort_files(&expired)?;
         self.keep_branches()?;
-        let gone: Vec<_> = self.seen.iter().filter(|seen| expired.contains(&seen.version)).collect();
+        let gone: Vec<_> =
+            self.seen.iter().filter(|seen| expired.contains(&seen.version)).collect();
         let (bytes, versions) = (gone.iter().map(|seen| seen.size).sum(), gone.len() as u64);
         if !self.options.dry_run && !gone.is_empty() {
             interrupt::check_now()?;
@@ -146,8 +148,11 @@ impl Cleanup<'_> {
         }
         let recent = ago(LONGEST_COMMIT);
         let entries = self.root.store.list(TRANSACTIONS)?.into_iter();
-        let open = entries.filter(|file| file.modified > recent && !self.committed.contains(&file.path));
-        Ok(open.filter_map(|file| Some((file.path.split_once('-')?.0.parse().ok()?, file.path))).collect())
+        let open =
+            entries.filter(|file| file.modified > recent && !self.committed.contains(&file.path));
+        Ok(open
+            .filter_map(|file| Some((file.path.split_once('-')?.0.parse().ok()?, file.path)))
+            .collect())
     }
 
     fn expired(&self) -> Result<BTreeSet<u64>> {
@@ -171,7 +176,8 @@ impl Cleanup<'_> {
             )));
         }
         let branches = self.root.branches()?.into_iter().filter(|it| it.parent_branch.is_none());
-        for needed in tags.iter().map(|tag| tag.version).chain(branches.map(|it| it.parent_version)) {
+        for needed in tags.iter().map(|tag| tag.version).chain(branches.map(|it| it.parent_version))
+        {
             expired.remove(&needed);
         }
         if let Some((read_version, _)) = self.announced()?.into_iter().min() {
@@ -207,7 +213,8 @@ impl Cleanup<'_> {
     fn keep_branches(&mut self) -> Result<()> {
         let entries = self.root.store.list("tree")?;
         let branch_of = |path: &str| Some(path.rsplit_once(&format!("/{VERSIONS}/"))?.0.to_owned());
-        let branches: BTreeSet<_> = entries.iter().filter_map(|entry| branch_of(&entry.path)).collect();
+        let branches: BTreeSet<_> =
+            entries.iter().filter_map(|entry| branch_of(&entry.path)).collect();
         for branch in branches {
             let root = Root { store: self.root.store.child(&format!("tree/{branch}"))? };
             for (_, manifest) in root.manifests(&root.list_versions()?) {
@@ -252,7 +259,8 @@ impl Cleanup<'_> {
         let count = |sort| garbage.iter().filter(|(found, _)| *found == sort).count() as u64;
         cleaned.bytes += garbage.iter().map(|(_, entry)| entry.size).sum::<u64>();
         (cleaned.data_files, cleaned.deletion_files) = (count(Sort::Data), count(Sort::Deletion));
-        (cleaned.index_files, cleaned.transaction_files) = (count(Sort::Index), count(Sort::Transaction));
+        (cleaned.index_files, cleaned.transaction_files) =
+            (count(Sort::Index), count(Sort::Transaction));
         if !self.options.dry_run {
             let paths: Vec<&str> = garbage.iter().map(|(_, entry)| &*entry.path).collect();
             for some in paths.chunks(4096) {

@@ -84,9 +84,9 @@ fn last_part(path: &str) -> &str {
 /// A file's sort, and the path that it lives and dies with. `None` for a stranger's file.
 fn classify(folder: &str, path: &str) -> Option<(Sort, String)> {
     let (name, own) = (last_part(path), format!("{folder}/{path}"));
-    let is_sidecar = name.strip_suffix(".blob").is_some_and(|id| {
-        id.len() == 32 && id.bytes().all(|digit| matches!(digit, b'0' | b'1'))
-    });
+    let is_sidecar = name
+        .strip_suffix(".blob")
+        .is_some_and(|id| id.len() == 32 && id.bytes().all(|digit| matches!(digit, b'0' | b'1')));
     match (folder, name.rsplit('.').next()?) {
         (INDICES, _) => Some((Sort::Index, format!("{INDICES}/{}", path.split_once('/')?.0))),
         _ if name.starts_with(".tmp") => Some((Sort::Other, own)),

@@ -99,6 +99,8 @@ impl Root {
             }
         }
         let (earliest, uri) = (earliest.ok_or_else(|| self.no_table())?, self.store.uri());
-        Err(Error::not_found(format!("{time} is earlier than the first version of {uri}, {earliest}")))
+        Err(Error::not_found(format!(
+            "{time} is earlier than the first version of {uri}, {earliest}"
+        )))
     }
 }

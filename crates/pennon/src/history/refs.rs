@@ -140,7 +140,8 @@ impl Root {
             pennon_checksum: checksum(version),
             metadata: file.metadata,
         };
-        serde_json::to_vec_pretty(&file).map_err(|error| Error::caused_by(ErrorKind::Invalid, error))
+        serde_json::to_vec_pretty(&file)
+            .map_err(|error| Error::caused_by(ErrorKind::Invalid, error))
     }
 }
 

@@ -32,4 +32,5 @@ pub(crate) use file::OpenFile;
 pub use locate::RowKeys;
 pub use projection::{Projection, ROW_ADDRESS, ROW_ID};
 pub use scan::Scan;
+pub(crate) use source::FileSource;
 pub use storage::ColumnStorage;

@@ -134,7 +134,8 @@ fn rows_appended_during_a_compaction_stay_last() {
 fn of_two_creates_one_fails() {
     let (_store, table) = create();
     let uri = format!("{}/other", table.uri());
-    let create = |uri: &str, ids| Dataset::write(uri, stream(batch(ids)), &WriteMode::Create.into());
+    let create =
+        |uri: &str, ids| Dataset::write(uri, stream(batch(ids)), &WriteMode::Create.into());
     let (watched, target) = (store(&uri), uri.clone());
     let is_due = move || !watched.list("_transactions").unwrap().is_empty();
     let lost = interleave(|| create(&uri, 0..3), is_due, move || drop(create(&target, 5..6)));
@@ -149,7 +150,8 @@ fn a_handle_on_a_table_that_was_made_again_cannot_change_the_new_one() {
         let old = append(&table, 30..31).unwrap();
         store(table.uri()).delete_dir("").unwrap();
         for id in 0..versions {
-            Dataset::write(old.uri(), stream(batch(id..id + 1)), &WriteMode::Append.into()).unwrap();
+            Dataset::write(old.uri(), stream(batch(id..id + 1)), &WriteMode::Append.into())
+                .unwrap();
         }
         assert_eq!(append(&old, 40..41).unwrap_err().kind(), ErrorKind::Conflict);
         assert_eq!(ids(&latest(&old)), (0..versions).collect::<Vec<_>>());
@@ -210,7 +212,9 @@ fn writers_lose_nothing_to_compaction_and_cleanup() {
     };
     thread::scope(|scope| {
         let appender = |first| {
-            scope.spawn(move || (first..first + 40).for_each(|id| insist(&|t| append(t, id..id + 1))))
+            scope.spawn(move || {
+                (first..first + 40).for_each(|id| insist(&|t| append(t, id..id + 1)))
+            })
         };
         let deleter = move || (0..20).for_each(|id| insist(&|t| delete(t, &format!("id = {id}"))));
         let writers = [appender(30), appender(70), scope.spawn(deleter)];

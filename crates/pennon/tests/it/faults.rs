@@ -63,7 +63,8 @@ enum Power {
 fn check(prepare: impl Fn(&str), operation: impl Fn(&str) -> Result<()>) {
     let healthy = FaultyStore::new();
     prepare(healthy.uri());
-    let (old, versions) = (state(healthy.uri()), |uri: &str| Dataset::open(uri).ok().map(|t| t.version()));
+    let (old, versions) =
+        (state(healthy.uri()), |uri: &str| Dataset::open(uri).ok().map(|t| t.version()));
     let old_version = versions(healthy.uri());
     operation(healthy.uri()).unwrap();
     let new = state(healthy.uri());
@@ -83,7 +84,9 @@ fn check(prepare: impl Fn(&str), operation: impl Fn(&str) -> Result<()>) {
             match power {
                 Power::Stays => store.heal(),
                 Power::Fails => store.power_cut(),
-                Power::FailsUnluckily => store.power_cut_keeping(|name| name.ends_with(".manifest")),
+                Power::FailsUnluckily => {
+                    store.power_cut_keeping(|name| name.ends_with(".manifest"))
+                }
             }
             let (found, case) = (state(store.uri()), format!("{fault:?} at {step}: {outcome:?}"));
             match outcome {
@@ -144,7 +147,7 @@ fn changes_to_columns_and_metadata() {
     check_change(|table| table.alter_columns(&[narrow.clone()]));
     check_change(|table| table.drop_columns(&["value"]));
     check_change(|table| table.update_config(&[("a".into(), Some("b".into()))].into(), false));
-    check_change(|table| table.create_scalar_index("id", None, true));
+    check_change(|table| table.create_scalar_index("id", "ZONEMAP", None, true));
 }
 
 #[test]

@@ -72,7 +72,8 @@ pub fn latest(table: &Dataset) -> Dataset {
 
 pub fn column(table: &Dataset, name: &str) -> Vec<i64> {
     let batches = table.scan().project(Projection::columns([name])).collect().unwrap();
-    let values = |batch: &RecordBatch| batch.column(0).as_primitive::<Int64Type>().values().to_vec();
+    let values =
+        |batch: &RecordBatch| batch.column(0).as_primitive::<Int64Type>().values().to_vec();
     batches.iter().flat_map(values).collect()
 }
 

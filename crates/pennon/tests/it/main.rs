@@ -1,5 +1,9 @@
 //! Tests of the library through its public calls.
 
+mod conflicts;
+mod damage;
+mod faults;
+mod ledger;
 mod reads_made;
 mod scan;
 mod tables;
