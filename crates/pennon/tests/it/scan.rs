@@ -128,7 +128,7 @@ fn views_are_given_at_any_depth_and_nothing_else_is() {
     };
     let views = whole(&dataset.scan().project(asking(DataType::Utf8View, DataType::Utf8View)));
     assert!(views["text"].as_string_view().iter().eq(all["text"].as_string::<i32>()));
-    assert_eq!(views["place"].as_struct()["town"].as_string_view().value(299), "town number 4");
+    assert_eq!(views["place"].as_struct()["town"].as_string_view().value(298), "town number 3");
 
     let error =
         dataset.take(&[0], &asking(DataType::LargeUtf8, DataType::Utf8)).unwrap_err().to_string();
