@@ -56,7 +56,8 @@ pub(super) fn name(data_type: &DataType) -> Option<String> {
         }
         DataType::FixedSizeBinary(width) => format!("fixed_size_binary:{width}"),
         DataType::Dictionary(key, value) => format!("dict:{}:{}:false", name(value)?, name(key)?),
-        DataType::FixedSizeList(item, width) => {
+        // No codec holds items of the null type, so those are left to a plain list.
+        DataType::FixedSizeList(item, width) if !item.data_type().is_null() => {
             let item = match item.extension_type_name() {
                 None => name(item.data_type())?,
                 Some(BFLOAT16) if item.data_type() == &DataType::FixedSizeBinary(2) => {
