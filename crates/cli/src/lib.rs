@@ -1,8 +1,92 @@
 //! The `pennon` command, as a library so that the Python package can carry it too.
 
-use std::ffi::OsString;
+mod args;
+mod export;
+mod import;
+mod inspect;
+mod interrupt;
+mod maintain;
+mod output;
+mod retype;
+mod rows;
+mod table;
+mod terminal;
+mod type_name;
+
+use std::{ffi::OsString, panic::AssertUnwindSafe};
+
+use clap::{CommandFactory, Parser};
+use pennon::{Error, ErrorKind, Result};
+
+use args::{Cli, Command};
+use output::Output;
 
 /// Runs the command. `args` begins with the program's name. Returns the exit code.
+///
+/// It expects to be all that the process does: it prints, and it handles Ctrl-C.
 pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
-    clap::Command::new("pennon").try_get_matches_from(args).map_or(2, |_| 0)
+    let cli = match Cli::try_parse_from(args) {
+        Ok(cli) => cli,
+        Err(usage) => {
+            let _ = usage.print();
+            return usage.exit_code() as u8;
+        }
+    };
+    let mut out = Output::new(cli.json);
+    let work = || pennon::interruptible(interrupt::requested, || dispatch(cli.command, &mut out));
+    let Ok(outcome) = std::panic::catch_unwind(AssertUnwindSafe(work)) else { return 70 };
+    let outcome = outcome.and(out.finish());
+    match outcome {
+        Ok(()) => 0,
+        Err(error) if out.is_closed() && error.kind() != ErrorKind::Corrupt => 0,
+        Err(error) => {
+            let (code, kind) = classify(error.kind());
+            terminal::report(&error, kind, cli.json);
+            code
+        }
+    }
+}
+
+fn dispatch(command: Command, out: &mut Output) -> Result<()> {
+    match command {
+        Command::Import(import) => import.run(out),
+        Command::Export(export) => export.run(out),
+        Command::Show(show) => show.run(out),
+        Command::Head(head) => head.run(out),
+        Command::Take(take) => take.run(out),
+        Command::Blob(blob) => blob.run(out),
+        Command::Ls(list) => list.run(out),
+        Command::Versions(versions) => versions.run(out),
+        Command::Tag(tag) => tag.run(out),
+        Command::Restore(restore) => restore.run(out),
+        Command::Delete(delete) => delete.run(out),
+        Command::Compact(compact) => compact.run(out),
+        Command::Cleanup(cleanup) => cleanup.run(out),
+        Command::Verify(verify) => verify.run(out),
+        Command::Completions { shell } => {
+            // The generator panics if it cannot write.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "pennon", &mut script);
+            Ok(std::io::Write::write_all(out, &script)?)
+        }
+    }
+}
+
+/// The exit code of a failure, and its name in `--json` output. Clap's own is 2.
+fn classify(kind: ErrorKind) -> (u8, &'static str) {
+    use ErrorKind::*;
+    match kind {
+        NotFound => (3, "not_found"),
+        Invalid | SchemaMismatch | OutOfRange | Input => (4, "invalid"),
+        AlreadyExists | Conflict | RetryableConflict => (5, "conflict"),
+        Corrupt => (6, "damaged"),
+        Unsupported => (7, "unsupported"),
+        Unconfirmed => (8, "unconfirmed"),
+        Interrupted => (130, "interrupted"),
+        _ => (1, "failed"),
+    }
+}
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Invalid, message)
 }

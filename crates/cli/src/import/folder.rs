@@ -1,0 +1,77 @@
+//! Any files as a table of path, size and content. The content is streamed into a blob column.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    sync::Arc,
+};
+
+use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use pennon::{BlobBuilder, Result};
+
+use super::{Stream, source::Source};
+use crate::invalid;
+
+const BATCH_FILES: usize = 1024;
+
+pub(super) fn read(sources: Vec<Source>) -> Stream {
+    let schema = Arc::new(Schema::new(vec![
+        Field::new("path", DataType::Utf8, true),
+        Field::new("size", DataType::Int64, true),
+        pennon::blob_field("content"),
+    ]));
+    let (batch_schema, mut sources) = (schema.clone(), sources.into_iter());
+    let batches = std::iter::from_fn(move || {
+        let files: Vec<Source> = sources.by_ref().take(BATCH_FILES).collect();
+        (!files.is_empty()).then(|| batch(&batch_schema, files))
+    });
+    Stream { schema, batches: Box::new(batches) }
+}
+
+fn batch(schema: &SchemaRef, files: Vec<Source>) -> Result<RecordBatch> {
+    let path = |source: &Source| match source.relative.to_str() {
+        Some(path) => Ok(path.replace(std::path::MAIN_SEPARATOR, "/")),
+        None => Err(invalid(format!("{source}: the name is not UTF-8; rename the file"))),
+    };
+    let paths = StringArray::from(files.iter().map(path).collect::<Result<Vec<_>>>()?);
+    let sizes = Int64Array::from_iter_values(files.iter().map(|source| source.size() as i64));
+    let mut contents = BlobBuilder::default();
+    for source in files {
+        contents.push_reader(Content { source, file: None, read: 0, ended: false });
+    }
+    let columns: Vec<ArrayRef> = vec![Arc::new(paths), Arc::new(sizes), contents.finish()];
+    Ok(RecordBatch::try_new(schema.clone(), columns)?)
+}
+
+/// A file that is open only while it is being read, as a batch has more than may be open.
+struct Content {
+    source: Source,
+    file: Option<File>,
+    read: u64,
+    ended: bool,
+}
+
+impl Content {
+    fn read_on(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let mut file = self.file.take().map_or_else(|| self.source.file(), Ok)?;
+        let read = file.read(into)?;
+        self.read += read as u64;
+        self.source.progress().inc(read as u64);
+        self.ended = read == 0;
+        self.file = (!self.ended).then_some(file);
+        if self.read > self.source.size() || (self.ended && self.read < self.source.size()) {
+            return Err(io::Error::other("the file changed size during the import"));
+        }
+        Ok(read)
+    }
+}
+
+impl Read for Content {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        if self.ended || into.is_empty() {
+            return Ok(0);
+        }
+        self.read_on(into).map_err(|error| io::Error::other(format!("{}: {error}", self.source)))
+    }
+}

@@ -1,0 +1,223 @@
+//! The ways in which one cell's text can be read as a value.
+
+use std::borrow::Cow;
+
+use chrono::{Datelike, NaiveDate, NaiveTime, Timelike, format::StrftimeItems};
+
+/// What a file holds in one place. Only JSON has anything but text.
+#[derive(Clone, Copy)]
+pub(super) enum Cell<'a> {
+    Null,
+    Text(&'a str),
+    Typed(Value),
+}
+
+impl<'a> Cell<'a> {
+    pub fn is_missing(self) -> bool {
+        matches!(self, Self::Null) || matches!(self, Self::Text(text) if is_missing(text))
+    }
+
+    /// What a text column holds for this cell.
+    pub fn text(self) -> Option<Cow<'a, str>> {
+        Some(match self {
+            Self::Text(text) => text.into(),
+            Self::Typed(Value::Bool(value)) => value.to_string().into(),
+            Self::Typed(Value::Integer(value)) => value.to_string().into(),
+            Self::Typed(Value::Float(value)) => format!("{value:?}").into(),
+            _ => return None,
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Value {
+    Bool(bool),
+    Integer(i64),
+    Float(f64),
+    /// Days from 1970.
+    Date(i64),
+    /// Nanoseconds from 1970, in UTC if `zoned`.
+    Timestamp {
+        nanoseconds: i128,
+        zoned: bool,
+    },
+    /// Nanoseconds from midnight.
+    Time(i64),
+}
+
+pub(super) const DAY: i128 = 86_400_000_000_000;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(super) enum DecimalMark {
+    #[value(alias = ".")]
+    Point,
+    #[value(alias = ",")]
+    Comma,
+}
+
+/// One way to read text. A column takes the first that suits all of its cells.
+#[derive(Clone, PartialEq)]
+pub(super) enum Reading {
+    /// Only the values that JSON itself has typed.
+    Typed,
+    Bool,
+    /// With a mark, thousands may be grouped.
+    Number(Option<DecimalMark>),
+    /// A date, in ISO form or in this one, and perhaps a time and an offset.
+    Date(Option<Cow<'static, str>>),
+    Time,
+}
+
+pub(super) const DATE_FORMATS: [&str; 9] = [
+    "%Y/%m/%d",
+    "%d.%m.%Y",
+    "%d/%m/%Y",
+    "%m/%d/%Y",
+    "%d-%m-%Y",
+    "%m-%d-%Y",
+    "%d %B %Y",
+    "%d-%b-%Y",
+    "%B %d, %Y",
+];
+
+impl Reading {
+    pub fn read(&self, cell: Cell) -> Option<Value> {
+        let text = match cell {
+            Cell::Text(text) => text.trim(),
+            Cell::Typed(value) => return (*self == Self::Typed).then_some(value),
+            Cell::Null => return None,
+        };
+        match self {
+            Self::Typed => None,
+            Self::Bool if text.eq_ignore_ascii_case("true") => Some(Value::Bool(true)),
+            Self::Bool => text.eq_ignore_ascii_case("false").then_some(Value::Bool(false)),
+            Self::Number(mark) => number(&plain_number(text, *mark)?),
+            Self::Date(format) => date(text, format.as_deref()),
+            Self::Time => match time(text)? {
+                (time, "") if text.len() >= 8 => Some(Value::Time(time)),
+                _ => None,
+            },
+        }
+    }
+}
+
+/// Whether the text stands for a missing value, where the others are not text.
+pub(super) fn is_missing(text: &str) -> bool {
+    let words = ["NA", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL", "None", "NaT", "\\N"];
+    let text = text.trim();
+    text.is_empty() || (text.len() <= 4 && words.contains(&text))
+}
+
+/// Whether the text is plainly a number, a date or a truth value, rather than a name.
+pub(super) fn is_typed(text: &str) -> bool {
+    let [point, comma] = [DecimalMark::Point, DecimalMark::Comma].map(|m| Reading::Number(Some(m)));
+    let readings = [point, comma, Reading::Date(None), Reading::Bool];
+    readings.iter().any(|reading| reading.read(Cell::Text(text)).is_some())
+}
+
+/// Whether digits would be spoilt as a number: a postcode, a telephone number, a long serial.
+pub(super) fn is_identifier(text: &str) -> bool {
+    let digits = text.strip_prefix(['-', '+']).unwrap_or(text).as_bytes();
+    matches!(digits, [b'0', b'0'..=b'9', ..])
+        || (digits.len() >= 7
+            && (text.starts_with('+') || (digits.len() >= 19 && text.parse::<i64>().is_err()))
+            && digits.iter().all(u8::is_ascii_digit))
+}
+
+fn number(text: &str) -> Option<Value> {
+    if is_identifier(text) {
+        return None;
+    }
+    if let Ok(integer) = text.parse() {
+        return Some(Value::Integer(integer));
+    }
+    // A code such as 12E4567 is no number, though it parses as infinity.
+    let spelt_out = || !text.ends_with(|c: char| c.is_ascii_digit());
+    text.parse().ok().filter(|float: &f64| float.is_finite() || spelt_out()).map(Value::Float)
+}
+
+/// The number with a decimal point and no grouping. `None` if the groups are not of three.
+pub(super) fn plain_number(text: &str, mark: Option<DecimalMark>) -> Option<Cow<'_, str>> {
+    let (decimal, grouping) = match mark {
+        None => return Some(text.into()),
+        Some(DecimalMark::Point) => ('.', ','),
+        Some(DecimalMark::Comma) => (',', '.'),
+    };
+    if text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-') {
+        return Some(text.into());
+    }
+    let (whole, fraction) = text.split_once(decimal).map_or((text, None), |(w, f)| (w, Some(f)));
+    let mut groups = whole.split([grouping, ' ', '\u{a0}', '\u{202f}', '\'']);
+    let first = groups.next()?;
+    if first.len() == whole.len() && (decimal == '.' || fraction.is_none()) {
+        return Some(text.into());
+    }
+    let lead = first.trim_start_matches(['-', '+']);
+    let may_group = (1..=3).contains(&lead.len()) && !lead.starts_with('0');
+    let mut plain = first.to_string();
+    for group in groups {
+        (may_group && group.len() == 3 && group.bytes().all(|b| b.is_ascii_digit()))
+            .then_some(())?;
+        plain.push_str(group);
+    }
+    plain.extend(fraction.into_iter().flat_map(|fraction| [".", fraction]));
+    Some(plain.into())
+}
+
+pub(super) fn date_format(format: &str) -> Result<String, String> {
+    match StrftimeItems::new(format).parse() {
+        Ok(_) if format.contains('%') => Ok(format.into()),
+        _ => Err("expected a format such as %d/%m/%Y".into()),
+    }
+}
+
+fn date(text: &str, format: Option<&str>) -> Option<Value> {
+    let (date, rest) = match format {
+        Some(format) => {
+            let (date, rest) = NaiveDate::parse_and_remainder(text, format).ok()?;
+            // %Y takes "24" for the year 24.
+            ((1000..=9999).contains(&date.year()).then_some(date)?, rest)
+        }
+        None => {
+            let (date, rest) = text.split_at_checked(10)?;
+            let [_, _, _, _, b'-', _, _, b'-', _, _] = date.as_bytes() else { return None };
+            let [year, month, day] = [&date[..4], &date[5..7], &date[8..]].map(digits);
+            (NaiveDate::from_ymd_opt(year? as i32, month?, day?)?, rest)
+        }
+    };
+    let days = i64::from(date.to_epoch_days());
+    if rest.is_empty() {
+        return Some(Value::Date(days));
+    }
+    let (time, zone) = time(rest.strip_prefix(['T', ' '])?)?;
+    let zone = zone.trim_start();
+    let nanoseconds = i128::from(days) * DAY + i128::from(time - offset(zone)? * 1_000_000_000);
+    Some(Value::Timestamp { nanoseconds, zoned: !zone.is_empty() })
+}
+
+fn digits(text: &str) -> Option<u32> {
+    text.parse().ok().filter(|_| !text.starts_with('+'))
+}
+
+/// Nanoseconds from midnight, and the rest of the text.
+fn time(text: &str) -> Option<(i64, &str)> {
+    let twelve_hour = text.ends_with(['M', 'm']);
+    let formats =
+        if twelve_hour { ["%I:%M:%S%.f %p", "%I:%M %p"] } else { ["%H:%M:%S%.f", "%H:%M"] };
+    let (time, rest) = formats.iter().find_map(|f| NaiveTime::parse_and_remainder(text, f).ok())?;
+    let leap_second = time.nanosecond() >= 1_000_000_000;
+    let seconds = i64::from(time.num_seconds_from_midnight());
+    (!leap_second).then_some((seconds * 1_000_000_000 + i64::from(time.nanosecond()), rest))
+}
+
+/// Seconds east of UTC.
+fn offset(zone: &str) -> Option<i64> {
+    if matches!(zone, "" | "Z" | "UTC") {
+        return Some(0);
+    }
+    let (hours, minutes) = zone.strip_prefix(['+', '-'])?.split_at_checked(2)?;
+    let minutes = minutes.strip_prefix(':').unwrap_or(minutes);
+    let (hours, minutes) = (digits(hours)?, if minutes.is_empty() { 0 } else { digits(minutes)? });
+    let seconds = (hours < 24 && minutes < 60).then(|| i64::from(hours * 3600 + minutes * 60))?;
+    Some(if zone.starts_with('-') { -seconds } else { seconds })
+}

@@ -1,0 +1,140 @@
+//! Rows as text: aligned for people, or as JSON.
+
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, RecordBatch, StructArray, cast::AsArray};
+use arrow_cast::display::{ArrayFormatter, FormatOptions};
+use arrow_json::writer::{EncoderOptions, make_encoder};
+use arrow_schema::{DataType, Field, Schema};
+use pennon::Result;
+
+use crate::{
+    output::{Heading, Output},
+    retype, terminal,
+};
+
+/// What a terminal is shown of one value.
+const SHOWN_CHARACTERS: usize = 48;
+const SHOWN_ITEMS: usize = 3;
+const SHOWN_BYTES: usize = 8;
+
+pub(crate) fn print(
+    out: &mut Output,
+    schema: &Schema,
+    batches: impl Iterator<Item = Result<RecordBatch>>,
+) -> Result<()> {
+    let mut rows = Vec::new();
+    for batch in batches {
+        let batch = batch?;
+        if out.json {
+            each_object(&batch, |object| out.json_line(object))?;
+            continue;
+        }
+        for row in 0..batch.num_rows() {
+            let cells = batch.columns().iter().map(|column| cell(column, row, out.is_terminal));
+            rows.push(cells.collect::<Result<_>>()?);
+        }
+    }
+    let fields = schema.fields().iter();
+    let headings =
+        fields.map(|f| Heading { name: f.name(), is_number: f.data_type().is_numeric() });
+    if out.json { Ok(()) } else { out.table(&headings.collect::<Vec<_>>(), rows) }
+}
+
+/// Calls `visit` with each row as a JSON object.
+pub(crate) fn each_object(
+    batch: &RecordBatch,
+    mut visit: impl FnMut(&str) -> Result<()>,
+) -> Result<()> {
+    each_json(&StructArray::from(batch.clone()), |object| visit(object.unwrap_or("{}")))
+}
+
+/// Calls `visit` with each value as JSON, or with `None` for a null.
+pub(crate) fn each_json(
+    array: &dyn Array,
+    mut visit: impl FnMut(Option<&str>) -> Result<()>,
+) -> Result<()> {
+    let array = arrow_cast::cast(array, &retype::throughout(array.data_type(), &with_text_keys))?;
+    let field = Arc::new(Field::new("", array.data_type().clone(), true));
+    let options = EncoderOptions::default().with_explicit_nulls(true);
+    let mut encoder = make_encoder(&field, &array, &options)?;
+    let mut json = Vec::new();
+    for row in 0..array.len() {
+        if encoder.is_null(row) {
+            visit(None)?;
+            continue;
+        }
+        json.clear();
+        encoder.encode(row, &mut json);
+        visit(Some(&String::from_utf8_lossy(&json)))?;
+    }
+    Ok(())
+}
+
+/// JSON has only text for keys. Arrow's encoder also overlooks nulls among dictionary values.
+fn with_text_keys(data_type: DataType) -> DataType {
+    let DataType::Map(entries, sorted) = &data_type else { return retype::expanded(data_type) };
+    let DataType::Struct(pair) = entries.data_type() else { return data_type };
+    let key = Arc::new(pair[0].as_ref().clone().with_data_type(DataType::Utf8));
+    let pair = DataType::Struct([key, pair[1].clone()].into());
+    DataType::Map(Arc::new(entries.as_ref().clone().with_data_type(pair)), *sorted)
+}
+
+fn cell(column: &ArrayRef, row: usize, brief: bool) -> Result<String> {
+    let text = if brief { abbreviated(column, row)? } else { whole(column, row)? };
+    Ok(match text.char_indices().nth(SHOWN_CHARACTERS).filter(|_| brief) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text,
+    })
+}
+
+fn whole(column: &dyn Array, row: usize) -> Result<String> {
+    let formatter = ArrayFormatter::try_new(column, &FormatOptions::new().with_null("null"))?;
+    Ok(formatter.value(row).try_to_string()?)
+}
+
+fn abbreviated(column: &ArrayRef, row: usize) -> Result<String> {
+    let bytes = match column.data_type() {
+        _ if column.is_null(row) => return whole(column, row),
+        DataType::List(_) => return items(column.as_list::<i32>().value(row)),
+        DataType::LargeList(_) => return items(column.as_list::<i64>().value(row)),
+        DataType::FixedSizeList(..) => return items(column.as_fixed_size_list().value(row)),
+        DataType::Struct(_) => {
+            return descriptor(column.as_struct(), row).map_or_else(|| whole(column, row), Ok);
+        }
+        DataType::Binary => column.as_binary::<i32>().value(row),
+        DataType::LargeBinary => column.as_binary::<i64>().value(row),
+        _ => return whole(column, row),
+    };
+    let hex: String = bytes.iter().take(SHOWN_BYTES).map(|byte| format!("{byte:02x}")).collect();
+    Ok(match bytes.len() > SHOWN_BYTES {
+        true => format!("{hex}… ({})", terminal::size(bytes.len() as u64)),
+        false => hex,
+    })
+}
+
+fn items(list: ArrayRef) -> Result<String> {
+    let shown = (0..list.len().min(SHOWN_ITEMS)).map(|item| abbreviated(&list, item));
+    let shown = shown.collect::<Result<Vec<_>>>()?.join(", ");
+    Ok(if list.len() > SHOWN_ITEMS {
+        format!("[{shown}, … {} items]", list.len())
+    } else {
+        format!("[{shown}]")
+    })
+}
+
+/// A blob's descriptor in a few words, if that is what the struct is.
+fn descriptor(blob: &StructArray, row: usize) -> Option<String> {
+    let size = match blob.column_names()[..] {
+        ["kind", "position", "size", "blob_id", "blob_uri"] | ["position", "size"] => blob
+            .column_by_name("size")?
+            .as_primitive_opt::<arrow_array::types::UInt64Type>()?
+            .value(row),
+        _ => return None,
+    };
+    let uri = blob.column_by_name("blob_uri").and_then(|uris| uris.as_string_opt::<i32>());
+    Some(match uri.map(|uris| uris.value(row)).filter(|uri| size == 0 && !uri.is_empty()) {
+        Some(uri) => format!("<blob {uri}>"),
+        None => format!("<blob {}>", terminal::size(size)),
+    })
+}

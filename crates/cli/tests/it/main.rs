@@ -1,0 +1,10 @@
+//! The command, run as users run it.
+
+mod csv_files;
+mod csv_values;
+mod export;
+mod history;
+mod json_files;
+mod reading;
+mod sandbox;
+mod sources;
