@@ -253,5 +253,5 @@ fn open(store: &Store, path: &str, size: u64, rows: Option<u64>) -> Result<Vec<E
         let message = format!("the file has {} rows, but the manifest says {rows}", reader.rows());
         return Err(located(Error::corrupt(message)));
     }
-    Ok(Vec::new())
+    Ok(reader.verify(&source).into_iter().map(|error| located(error.into())).collect())
 }

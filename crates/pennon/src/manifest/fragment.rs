@@ -6,7 +6,7 @@ use super::lossless::lossless;
 use crate::{FileVersion, Result};
 
 /// In [`DataFile::fields`], a column that a later file has replaced.
-pub(crate) const SUPERSEDED_FIELD: i32 = -2;
+const SUPERSEDED_FIELD: i32 = -2;
 
 lossless! {
     /// Rows stored together. Each data file holds other columns of the same rows.

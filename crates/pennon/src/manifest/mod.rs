@@ -18,8 +18,8 @@ use pennon_format::Schema;
 use pennon_format::schema::FieldMessage;
 use prost::bytes::Bytes;
 
-pub(crate) use file::{ManifestFile, TransactionRef};
-pub(crate) use fragment::{DataFile, DeletionFile, Fragment, SUPERSEDED_FIELD};
+pub(crate) use file::ManifestFile;
+pub(crate) use fragment::{DataFile, DeletionFile, Fragment};
 pub(crate) use index::{Index, IndexDetails, IndexFile, IndexId};
 use lossless::lossless;
 pub(crate) use root::{DATA, DELETIONS, INDICES, Root, TRANSACTIONS, VERSIONS};
