@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from pennon import _input, _pennon
 from pennon._arguments import at_least, refuse_others, unsupported
-from pennon._merge import RETRIES, RETRY_TIMEOUT, MergeInsertBuilder, as_sql
+from pennon._merge import RETRIES, RETRY_TIMEOUT, MergeInsertBuilder
 from pennon._reading import Reading
-from pennon._scanner import Filter
+from pennon._scanner import Filter, split_filter
 from pennon._write import Settings
 from pennon.udf import BatchUDF
 
@@ -34,6 +34,21 @@ class Changing(Reading):
     def _changes(self) -> _pennon.Changes:
         return _pennon.Changes(self._table)
 
+    def _as_sql(self, condition: Filter, retries: int) -> tuple[str, int]:
+        """The condition of a change, and how often it may be evaluated again after a conflict.
+
+        What only pyarrow can evaluate becomes a list of rows, which holds for this version alone.
+        """
+        sql, remainder = split_filter(condition, self._table)
+        if remainder is None:
+            if sql is None:
+                raise TypeError("a condition is needed: SQL or a pyarrow expression")
+            return sql, retries
+        from pennon import _expression
+
+        rows = self.to_table(columns=["_rowaddr"], filter=condition)["_rowaddr"]
+        return _expression.at_addresses(rows.to_pylist()), 0
+
     def insert(
         self, data: Any, *, mode: str = "append", schema: pa.Schema | None = None, **options: Any
     ) -> None:
@@ -49,8 +64,8 @@ class Changing(Reading):
         retry_timeout: timedelta = RETRY_TIMEOUT,
     ) -> DeleteResult:
         """Deletes the rows for which a SQL condition or a pyarrow expression is true."""
-        sql = as_sql(predicate, self._table)
-        self._table, _, _, deleted = self._changes.delete(sql, (conflict_retries, retry_timeout))
+        sql, retries = self._as_sql(predicate, conflict_retries)
+        self._table, _, _, deleted = self._changes.delete(sql, (retries, retry_timeout))
         return {"num_deleted_rows": deleted}
 
     def truncate_table(self) -> None:
@@ -65,8 +80,10 @@ class Changing(Reading):
         retry_timeout: timedelta = RETRY_TIMEOUT,
     ) -> UpdateResult:
         """Sets each column of `updates` to its SQL expression, in the rows that pass `where`."""
-        sql = None if where is None else as_sql(where, self._table)
-        limits = conflict_retries, retry_timeout
+        sql, retries = (
+            (None, conflict_retries) if where is None else self._as_sql(where, conflict_retries)
+        )
+        limits = retries, retry_timeout
         self._table, _, updated, _ = self._changes.update(list(updates.items()), sql, limits)
         return {"num_rows_updated": updated}
 

@@ -27,7 +27,11 @@ _OPERATORS = {
 }
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _FLOAT_TESTS = {"is_nan": "isnan", "is_inf": "isinf", "is_finite": "isfinite"}
-_TEXT_TESTS = {"starts_with": "starts_with", "ends_with": "ends_with", "match_substring": "contains"}
+_TEXT_TESTS = {
+    "starts_with": "starts_with",
+    "ends_with": "ends_with",
+    "match_substring": "contains",
+}
 _NULL_MATCHES, _NULL_IS_SKIPPED = 0, 1
 
 
@@ -46,6 +50,19 @@ def columns(expression: pc.Expression, schema: pa.Schema) -> list[str]:
     """The top-level columns that pyarrow needs to evaluate `expression`."""
     tree = read(expression)
     return tree[1] if tree else list(schema.names)
+
+
+def at_addresses(addresses: list[int]) -> str:
+    """SQL for the rows with these addresses."""
+    runs: list[list[int]] = []
+    for address in addresses:
+        if runs and runs[-1][1] == address - 1:
+            runs[-1][1] = address
+        else:
+            runs.append([address, address])
+    short = [str(row) for first, last in runs if last - first < 4 for row in range(first, last + 1)]
+    long = [f"_rowaddr BETWEEN {first} AND {last}" for first, last in runs if last - first >= 4]
+    return " OR ".join([f"_rowaddr IN ({','.join(short)})" if short else "false", *long])
 
 
 class _Translator:

@@ -7,26 +7,14 @@ from datetime import timedelta
 from typing import Any, TypedDict
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from pennon import _input, _pennon
 from pennon._arguments import unsupported
 from pennon._reading import Reading
-from pennon._scanner import Filter
+from pennon._scanner import Filter, split_filter
 
 RETRIES = 10
 RETRY_TIMEOUT = timedelta(seconds=30)
-
-
-def as_sql(condition: Filter, table: _pennon.Table) -> str:
-    """The condition of a change. It must all be SQL, since a conflict evaluates it again."""
-    if isinstance(condition, str):
-        return condition
-    if not isinstance(condition, pc.Expression):
-        raise TypeError(f"expected SQL or a pyarrow expression, not {type(condition).__name__}")
-    from pennon import _expression
-
-    return _expression.to_sql(condition, table.schema)
 
 
 class ExecuteResult(TypedDict):
@@ -74,7 +62,9 @@ class MergeInsertBuilder:
 
     def when_not_matched_by_source_delete(self, expr: Filter | None = None) -> MergeInsertBuilder:
         """Deletes the rows that the source lacks, or those of them for which `expr` is true."""
-        sql = None if expr is None else as_sql(expr, self._dataset._table)
+        sql, remainder = split_filter(expr, self._dataset._table)
+        if remainder is not None:
+            raise ValueError(f"a merge cannot evaluate {expr}; give the condition as SQL")
         self._plan.when_not_in_source = "delete", sql
         return self
 

@@ -55,7 +55,7 @@ class LanceScanner:
         self._request = Request(limit, offset, batch_size, batch_size_bytes, ids, use_stats)
         self._exact_size = (batch_size or 8192) if strict_batch_size else None
         self._projection = _pennon.Projection(columns, output_schema, with_row_id, with_row_address)
-        self._sql, self._remainder = _split(filter, table)
+        self._sql, self._remainder = split_filter(filter, table)
         self._scan = _pennon.Scan(table, self._projection, self._sql, self._request)
 
     @property
@@ -115,7 +115,7 @@ class LanceScanner:
             yield from self._table.take(addresses, "addresses", self._projection).to_batches()
 
 
-def _split(filter: Filter | None, table: _pennon.Table) -> tuple[str | None, pc.Expression | None]:
+def split_filter(filter: Filter | None, table: _pennon.Table) -> tuple[str | None, pc.Expression | None]:
     """A filter as SQL, and the expression to apply afterwards if the SQL keeps too many rows."""
     if filter is None or isinstance(filter, str):
         return filter, None

@@ -318,6 +318,6 @@ fn interval_of(interval: &ast::Interval) -> Result<Node> {
         ));
     };
     let unit = interval.leading_field.as_ref().map(ToString::to_string).unwrap_or_default();
-    literal::string(&format!("{amount} {unit}"))
+    literal::string(format!("{amount} {unit}").trim())
         .cast(&DataType::Interval(IntervalUnit::MonthDayNano))
 }

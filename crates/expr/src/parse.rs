@@ -84,6 +84,10 @@ impl Dialect for Grammar {
         c.is_alphanumeric() || c == '_'
     }
 
+    fn supports_comma_separated_trim(&self) -> bool {
+        true
+    }
+
     /// A word that stands alone is a column, even `user`, `date` or `interval`.
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<ast::Expr, ParserError>> {
         let Some(fuel) = self.fuel.get().checked_sub(1) else {
