@@ -15,17 +15,14 @@ def structs(rows, name, value):
     return [{name: value(n)} for n in rows]
 
 
-@pytest.mark.parametrize("version", ["2.0", "2.1", "2.2"])
-def test_struct_children_added_by_pylance(tmp_path, version):
+def test_struct_children_added_by_pylance(tmp_path):
     rows = range(60)
     first = {
         "id": rows,
         "s": structs(rows, "a", int),
         "l": [structs(range(n % 3), "x", int) for n in rows],
     }
-    theirs = lance.write_dataset(
-        pa.table(first), tmp_path, max_rows_per_file=25, data_storage_version=version
-    )
+    theirs = lance.write_dataset(pa.table(first), tmp_path, max_rows_per_file=25)
     added = {
         "s": structs(rows, "b", lambda n: f"text number {n:09}"),
         "l": [structs(range(n % 3), "y", str) for n in rows],

@@ -31,16 +31,17 @@ def clustered():
             "day": [day + datetime.timedelta(int(i) // 10) for i in n],
             "price": pa.array([decimal.Decimal(int(i)) / 100 for i in n], pa.decimal128(9, 2)),
             "flag": n > 33_000,
+            "jittery": n + np.random.default_rng(0).random(ROWS),
             "inner": inner,
         }
     )
 
 
 TABLE = clustered()
-INDEXED = ["whole", "real", "text", "day", "price", "flag", "inner.n"]
+INDEXED = ["whole", "real", "text", "day", "price", "flag", "jittery", "inner.n"]
 FILTERS = [
     "whole < 0",
-    "whole = 7691",
+    "whole = 15884",
     "whole IN (19499, 19500)",
     "whole IS NULL",
     "NOT (whole > 100)",
@@ -51,7 +52,7 @@ FILTERS = [
     f"text >= '{LONG}039000'",
     f"text = '{LONG}000007'",
     "day = DATE '2008-03-04'",
-    "price BETWEEN 81.91 AND 81.93",
+    "price BETWEEN 163.83 AND 163.85",
     "flag",
     "inner.n > 39990",
     "inner.n IS NULL",
@@ -89,8 +90,8 @@ def test_pruning_saves_bytes_and_changes_no_result(tmp_path, writer, indexer, st
         unpruned = ids(dataset, where, use_stats=False)
         assert unpruned, where
         assert ids(dataset, where) == unpruned, where
-    narrow = "real < 10"
-    assert bytes_read(tmp_path, narrow) < bytes_read(tmp_path, narrow, use_stats=False) * 0.7
+    narrow = "jittery < 10"
+    assert bytes_read(tmp_path, narrow) < bytes_read(tmp_path, narrow, use_stats=False) / 2
 
 
 @pytest.mark.parametrize("stable", [False, True])

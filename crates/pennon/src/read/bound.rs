@@ -125,7 +125,7 @@ fn home(stored: &Stored, files: &[(&DataFile, Arc<OpenFile>)]) -> Result<Home> {
     let bind = |index: usize, field: &Field| {
         let (file, open) = &files[index];
         let column = open.reader.column(field, &|id| column_of(file, id));
-        let column = column.map_err(|error| at_column(error, open, &field.name))?;
+        let column = column.map_err(|error| open.blame(error))?;
         Ok::<_, Error>(Part { file: index, column })
     };
     let mut holders = (0..files.len()).filter(|&index| holds(files[index].0, &stored.field));
@@ -144,12 +144,6 @@ fn home(stored: &Stored, files: &[(&DataFile, Arc<OpenFile>)]) -> Result<Home> {
         }
     }
     Ok(Home::Split(parts))
-}
-
-/// Names the file and the column in an error of the decoder's.
-#[cold]
-pub(super) fn at_column(error: pennon_format::Error, open: &OpenFile, column: &str) -> Error {
-    Error::from(error).within(format_args!("{}, column {column:?}", open.file.location()))
 }
 
 impl Dataset {

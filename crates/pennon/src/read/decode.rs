@@ -17,7 +17,7 @@ use arrow_schema::DataType;
 use pennon_format::{Decoder, Field, Rows};
 
 use super::{
-    bound::{Bound, Home, Part, at_column},
+    bound::{Bound, Home, Part},
     descriptors,
     inputs::{Inputs, Stored},
     nested,
@@ -169,12 +169,7 @@ fn attempt(wanted: &Wanted, pieces: &[Piece], cold: Option<&AtomicBool>) -> Resu
             }
         }
     }
-    let finish = |builder: Builder| {
-        let name = &builder.stored.field.name;
-        builder
-            .finish()
-            .map_err(|e| e.within(format_args!("{}, column {name:?}", files_of(pieces))))
-    };
+    let finish = |builder: Builder| builder.finish().map_err(|e| e.within(files_of(pieces)));
     builders.into_iter().map(finish).collect()
 }
 
@@ -213,7 +208,7 @@ impl<'a> Window<'a> {
         let mut ranges = vec![Vec::new(); self.sources.len()];
         loop {
             for &(piece, first) in &self.pieces {
-                for (index, stored) in wanted {
+                for (index, _) in wanted {
                     for Part { file, column } in piece.bound.homes[*index].parts() {
                         column
                             .plan(
@@ -221,9 +216,7 @@ impl<'a> Window<'a> {
                                 &piece.rows,
                                 &mut ranges[first + file],
                             )
-                            .map_err(|error| {
-                                at_column(error, &piece.bound.files[*file], &stored.field.name)
-                            })?;
+                            .map_err(|error| piece.bound.files[*file].blame(error))?;
                     }
                 }
             }
@@ -255,14 +248,12 @@ impl<'a> Builder<'a> {
         let (field, data_type) = (&self.stored.field, self.stored.decoded_type());
         let read = |decoder: &mut Decoder, part: &Part| {
             let read = decoder.read(&part.column, &sources[part.file], &piece.rows);
-            read.map_err(|error| at_column(error, &piece.bound.files[part.file], &field.name))
+            read.map_err(|error| piece.bound.files[part.file].blame(error))
         };
         let alone = |field: &Field, data_type: &DataType, part: &Part| {
             let mut decoder = Decoder::new(field, data_type, piece.len())?;
             read(&mut decoder, part)?;
-            decoder
-                .finish()
-                .map_err(|error| at_column(error, &piece.bound.files[part.file], &field.name))
+            decoder.finish().map_err(|error| piece.bound.files[part.file].blame(error))
         };
         let array = match (&piece.bound.homes[self.index], &mut self.decoder) {
             (Home::Whole(part), Some(decoder)) => return read(decoder, part),

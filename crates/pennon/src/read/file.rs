@@ -59,6 +59,12 @@ impl OpenFile {
         Ok(Self { file, reader: Arc::new(reader), tail, zones: Mutex::default() })
     }
 
+    /// Names this file in an error.
+    #[cold]
+    pub(super) fn blame(&self, error: impl Into<Error>) -> Error {
+        error.into().within(self.file.location())
+    }
+
     pub(super) fn check_rows(&self, expected: u64) -> Result<()> {
         match self.reader.rows() {
             rows if rows == expected => Ok(()),
@@ -84,8 +90,7 @@ impl OpenFile {
         column: u32,
         data_type: &DataType,
     ) -> Result<()> {
-        let zones = self.reader.zones(source, column, data_type);
-        let zones = zones.map_err(|error| Error::from(error).within(self.file.location()))?;
+        let zones = self.reader.zones(source, column, data_type).map_err(|e| self.blame(e))?;
         lock(&self.zones).push((column, zones.map(Arc::new)));
         Ok(())
     }

@@ -10,7 +10,7 @@ use pennon_expr::{ColumnPath, Expr, ZoneStats};
 use pennon_format::Zones;
 
 use super::{bound::column_of, inputs::field_at, scan::Extent, source};
-use crate::{Dataset, Error, Result};
+use crate::{Dataset, Result};
 
 /// A column whose statistics a filter can use.
 struct Prunable {
@@ -90,9 +90,7 @@ impl Dataset {
                 found.iter().filter(|(_, column)| open.known_zones(*column).is_none())
             {
                 let range = open.reader.zones_range(column);
-                if let Some(range) =
-                    range.map_err(|error| Error::from(error).within(open.file.location()))?
-                {
+                if let Some(range) = range.map_err(|error| open.blame(error))? {
                     wanted.push(range);
                     unread.push((open, sources.len(), column, &columns[index].data_type));
                 }

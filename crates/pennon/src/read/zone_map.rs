@@ -77,7 +77,7 @@ impl Dataset {
             let groups = rows.chunk_by(|&a, &b| fragments[a] == fragments[b]);
             groups.map(|rows| Ok((fragments[rows[0]], Arc::new(segment.zones(rows)?)))).collect()
         };
-        read().map_err(|error: Error| error.within(open.file.location()))
+        read().map_err(|error: Error| open.blame(error))
     }
 }
 
