@@ -15,13 +15,16 @@ const REUSE_HISTORY: u64 = 1 << 10;
 const LINEAGE_COLUMNS: u64 = 1 << 11;
 const MANAGED_BLOBS: u64 = 1 << 14;
 const LASTING_FIELD_IDS: u64 = 1 << 15;
+/// For writers: row ids are stable, yet an index stores addresses, so it must never be said to
+/// cover rows that have moved. No commit of ours says so of any index.
+const ADDRESS_INDICES: u64 = 1 << 18;
 
 /// Worked out afresh at each commit; all others are inherited.
 const DERIVED: u64 =
     DELETION_FILES | OBSOLETE | CONFIG | BASES | NO_TRANSACTION_FILES | COVERING_INDEX;
 /// Once set, these stay, even when an older version is restored.
 const STICKY: u64 = MIXED_FILE_VERSIONS | REUSE_HISTORY | MANAGED_BLOBS | LASTING_FIELD_IDS;
-const WRITABLE: u64 = DERIVED | STICKY | STABLE_ROW_IDS;
+const WRITABLE: u64 = DERIVED | STICKY | STABLE_ROW_IDS | ADDRESS_INDICES;
 const READABLE: u64 = WRITABLE | LINEAGE_COLUMNS;
 
 fn refuse(flags: u64, doing: &str) -> Result<()> {
@@ -90,6 +93,14 @@ impl Manifest {
         self.require(needs.iter().filter(|(_, needed)| *needed).map(|(flag, _)| flag).sum());
         if !self.head.config.is_empty() {
             self.head.writer_flags |= CONFIG;
+        }
+        let mut kinds = self.indices.iter().filter_map(|index| index.details.as_ref());
+        if self.indices.is_empty() {
+            self.head.writer_flags &= !ADDRESS_INDICES;
+        } else if self.has_stable_row_ids()
+            && kinds.any(|kind| kind.type_url.ends_with(".ZoneMapIndexDetails"))
+        {
+            self.head.writer_flags |= ADDRESS_INDICES;
         }
     }
 
