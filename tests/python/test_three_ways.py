@@ -19,6 +19,7 @@ from arrays import (
     random_field,
     random_table,
     retyped,
+    within,
 )
 from comparison import assert_same, assert_same_values, plain_table
 
@@ -123,7 +124,13 @@ def build(case):
     return rng, *random_table(rng, schema, rows), options | {"data_storage_version": version}
 
 
+def is_fixed_list_of_bytes(type_):
+    return pa.types.is_fixed_size_list(type_) and type_.value_type in VIEW_OF_BASE
+
+
 def pylance_round_trips(table, uri, options):
+    if any(is_fixed_list_of_bytes(type_) for field in table.schema for type_ in within(field.type)):
+        return False  # It accepts the type for as long as there is no value to store.
     # Its Arrow library applies the offset of a sliced struct twice, so it gets no slices.
     whole = [batch.take(np.arange(len(batch))) for batch in table.to_batches()]
     try:
