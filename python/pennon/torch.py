@@ -92,11 +92,9 @@ class _Rows:
         self.fetch(np.zeros(0, np.int64))  # Reports an unknown column here, not in a worker.
 
     def fetch(self, positions: Any) -> pa.RecordBatch:
-        if self.addresses is None:
-            table = self.dataset.take(positions, self.columns)
-        else:
-            table = self.dataset.take_addresses(self.addresses[positions], self.columns)
-        return _input.one_batch(table)
+        take = self.dataset.take if self.addresses is None else self.dataset.take_addresses
+        rows = positions if self.addresses is None else self.addresses[positions]
+        return _input.one_batch(take(rows, self.columns, blob_handling="all_binary"))
 
 
 class MapDataset(torch.utils.data.Dataset):

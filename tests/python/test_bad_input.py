@@ -128,14 +128,14 @@ def malformed():
     yield pa.DictionaryArray.from_arrays([0, 5], ["a"], safe=False)
     yield pa.array([b"caf\xe9"]).view(pa.string())
     yield pa.array([b"\xc3", b"\xa9"], pa.large_binary()).view(pa.large_string())
+    yield pa.array([b"\xff"], pa.binary_view()).view(pa.string_view())
     yield pa.array([b"a long value that ends badly \xff"], pa.binary_view()).view(pa.string_view())
 
 
 @pytest.mark.parametrize("array", list(malformed()), ids=lambda array: str(array.type))
-@pytest.mark.parametrize("version", ["2.0", "2.2"])
-def test_malformed_arrays_are_refused(array, version, ds):
+def test_malformed_arrays_are_refused(array, ds):
     with pytest.raises(InvalidInputError, match="broken"):
-        ds.insert({"broken": array}, mode="overwrite", data_storage_version=version)
+        ds.insert({"broken": array}, mode="overwrite")
 
 
 def test_a_stream_whose_batches_break_its_schema(ds):

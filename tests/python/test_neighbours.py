@@ -64,6 +64,7 @@ SOURCES = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:Arrow output on a DB-API result")
 @pytest.mark.parametrize("source", SOURCES)
 def test_each_source_is_written_as_it_is(source, tmp_path):
     ds = pennon.write_dataset(SOURCES[source](tmp_path), tmp_path / "t")

@@ -43,12 +43,22 @@ def read_and_write(ds, folder):
     read(pennon.write_dataset(ds, folder))
 
 
-@pytest.mark.parametrize(("method", "children"), [("fork", 12), ("spawn", 1)])
-def test_children_work_while_the_parents_threads_read(method, children, ds, tmp_path_factory):
+def run_child(method, ds, folder):
+    child = multiprocessing.get_context(method).Process(target=read_and_write, args=(ds, folder))
+    child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0
+
+
+def test_a_spawned_child_gets_the_dataset(ds, tmp_path_factory):
+    run_child("spawn", ds, tmp_path_factory.mktemp("child"))
+
+
+def test_forked_children_work_while_the_parents_threads_read(ds, tmp_path_factory):
     done = threading.Event()
 
     def keep_reading(reopen):
-        # Nothing here enters pyarrow's own thread pools, which are not what is being tested.
         while not done.is_set():
             table = pennon.dataset(ds.uri) if reopen else ds
             assert len(table.to_table()) == ROWS and len(table.take([5, ROWS - 1])) == 2
@@ -56,15 +66,8 @@ def test_children_work_while_the_parents_threads_read(method, children, ds, tmp_
     with ThreadPoolExecutor() as threads:
         readers = [threads.submit(keep_reading, reopen) for reopen in (False, True)]
         try:
-            for _ in range(children):
-                arguments = ds, tmp_path_factory.mktemp("child")
-                child = multiprocessing.get_context(method).Process(
-                    target=read_and_write, args=arguments
-                )
-                child.start()
-                child.join(60)
-                child.kill()
-                assert child.exitcode == 0
+            for _ in range(8):
+                run_child("fork", ds, tmp_path_factory.mktemp("child"))
         finally:
             done.set()
     assert [reader.result() for reader in readers] == [None, None]

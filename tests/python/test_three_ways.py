@@ -91,13 +91,17 @@ def packed(rng, version):
 
 
 def several_pages(rng, version):
-    fields = [("a", pa.binary(300)), ("b", pa.list_(pa.list_(pa.float32(), 96)))]
-    return pa.schema(fields), 70_000, {}
+    """Values on either side of the width at which full-zip takes over, alone and in lists."""
+    narrow, wide = pa.binary(250), pa.binary(260)
+    types = {"narrow": narrow, "wide": wide}
+    types |= {f"{name} lists": pa.list_(pa.field("item", t, False)) for name, t in types.items()}
+    return pa.schema(pa.field(name, type_, False) for name, type_ in types.items()), 45_000, {}
 
 
 def cases():
     """The name, the maker, the seed and the file version of each table."""
     for version in VERSIONS:
+        yield "several_pages", several_pages, 0, version
         for maker in (every_leaf, every_leaf_in_a_list, packed):
             for seed in range(max(1, SEEDS // 15)):
                 yield maker.__name__, maker, seed, version
@@ -132,7 +136,7 @@ def pylance_round_trips(table, uri, options):
     if any(is_fixed_list_of_bytes(type_) for field in table.schema for type_ in within(field.type)):
         return False  # It accepts the type for as long as there is no value to store.
     # Its Arrow library applies the offset of a sliced struct twice, so it gets no slices.
-    whole = [batch.take(np.arange(len(batch))) for batch in table.to_batches()]
+    whole = [batch.take(np.arange(len(batch))) for batch in table.to_batches(8192)]
     try:
         ds = lance.write_dataset(pa.Table.from_batches(whole, table.schema), uri, **options)
         assert_same(ds.to_table(), table)
@@ -186,15 +190,53 @@ def check_pennon_reads(rng, folder, twin):
     assert_same(pa.Table.from_batches(batches, ds.schema), twin, "batches")
 
 
+STORED = {}  # The column statistics of each table written so far, by writer and case.
+
+
+def write(writer, case, folder):
+    """Returns a source of choices, and the table that reading must give."""
+    rng, given, twin, options = build(case)
+    if writer == "pennon":
+        pennon.write_dataset(given, folder, favour_size=rng.random() < 0.3, **options)
+    else:
+        twin = write_with_pylance(twin, folder, options)
+    STORED[writer, case] = pennon.dataset(folder).stats.column_stats()
+    return rng, twin
+
+
 @pytest.mark.parametrize("case", CASES)
 def test_both_read_what_pennon_wrote(case, tmp_path):
-    rng, given, twin, options = build(case)
-    pennon.write_dataset(given, tmp_path, favour_size=rng.random() < 0.3, **options)
+    rng, twin = write("pennon", case, tmp_path)
     check_pennon_reads(rng, tmp_path, twin)
     check_reads(rng, lance.dataset(tmp_path), twin)
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_pennon_reads_what_pylance_wrote(case, tmp_path):
-    rng, _, twin, options = build(case)
-    check_pennon_reads(rng, tmp_path, write_with_pylance(twin, tmp_path, options))
+    rng, twin = write("pylance", case, tmp_path)
+    check_pennon_reads(rng, tmp_path, twin)
+
+
+CODECS = ["flat", "variable", "fsst", "zstd", "fixed-size-list", "packed-struct"]
+PAGES = {("constant",), *(("full-zip", codec) for codec in CODECS)}
+CODECS += ["bit-packed", "run-length", "dictionary", "byte-stream-split", "lz4"]
+PAGES |= {("mini-block", codec) for codec in CODECS}
+
+
+@pytest.mark.parametrize("writer", ["pennon", "pylance"])
+def test_the_tables_reach_every_layout_and_codec_and_a_second_page(writer, tmp_path):
+    for case in CASES:
+        if (writer, case) not in STORED:
+            write(writer, case, tmp_path / case)
+    reached = set()
+    for case in (case for case in CASES if CASES[case][2] != "2.0"):
+        for column in STORED[writer, case].values():
+            for layout, *codecs in map(str.split, column["encodings"]):
+                reached |= {(layout,), *((layout, codec) for codec in codecs)}
+    assert PAGES - reached == set()
+    for name in several_pages(None, None)[0].names:
+        pages = [STORED[writer, f"several_pages-{v}-0"][name]["pages"] for v in ("2.1", "2.2")]
+        assert max(pages) > 1, name
+    assert max(column["pages"] for column in STORED[writer, "several_pages-2.0-0"].values()) > 1
+    written = sum(len(STORED[writer, case].keys() - {"row"}) for case in CASES if "nested" in case)
+    assert written > 0.7 * 4 * sum("nested" in case for case in CASES)

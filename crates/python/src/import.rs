@@ -1,8 +1,6 @@
 //! Arrow data coming from pyarrow, through the C data interface.
 //!
-//! Nothing is copied but buffers that are out of alignment and views that hold garbage. Other
-//! libraries build arrays without checking them, so every offset, view and key is checked here
-//! before any kernel follows it.
+//! Nothing is copied but buffers that are out of alignment.
 
 use std::sync::Arc;
 
@@ -11,8 +9,7 @@ use arrow_array::{
     ffi::{FFI_ArrowArray, from_ffi_and_data_type},
     make_array,
 };
-use arrow_buffer::{ArrowNativeType, Buffer};
-use arrow_data::{ArrayData, ByteView, MAX_INLINE_VIEW_LEN};
+use arrow_data::ArrayData;
 use arrow_schema::{ArrowError, DataType, Schema, SchemaRef, ffi::FFI_ArrowSchema};
 use pennon::{Error, ErrorKind};
 use pyo3::{
@@ -22,7 +19,7 @@ use pyo3::{
     types::{PyCapsule, PyList},
 };
 
-use crate::call;
+use crate::{call, check::checked};
 
 /// Reads the result of an object's `__arrow_c_schema__`.
 fn described<T>(object: &Bound<'_, PyAny>) -> PyResult<T>
@@ -80,60 +77,17 @@ impl Unchecked {
     pub(crate) fn check(self) -> pennon::Result<RecordBatch> {
         let Self(data, schema) = self;
         let column = |(field, column): (&Arc<arrow_schema::Field>, &ArrayData)| {
-            let column = checked(column).map_err(|error| {
+            let column = checked(column.slice(data.offset(), data.len())).map_err(|error| {
                 let message = format!("column {:?} is not valid Arrow data: {error}", field.name());
                 Error::new(ErrorKind::Invalid, message)
             })?;
-            Ok(make_array(column).slice(data.offset(), data.len()))
+            Ok(make_array(column))
         };
         let columns = schema.fields().iter().zip(data.child_data()).map(column);
         let columns = columns.collect::<pennon::Result<_>>()?;
         let options = RecordBatchOptions::new().with_row_count(Some(data.len()));
         Ok(RecordBatch::try_new_with_options(schema, columns, &options)?)
     }
-}
-
-/// The same values, in a form that arrow-rs can read without bounds checks of its own.
-fn checked(data: &ArrayData) -> Result<ArrayData, ArrowError> {
-    let children = data.child_data().iter().map(checked).collect::<Result<_, _>>()?;
-    let mut buffers = data.buffers().to_vec();
-    data.validate()?;
-    match data.data_type() {
-        DataType::Utf8 | DataType::Binary => check_ascending::<i32>(data)?,
-        DataType::LargeUtf8 | DataType::LargeBinary => check_ascending::<i64>(data)?,
-        DataType::Utf8View | DataType::BinaryView => buffers[0] = checked_views(data)?,
-        _ => data.validate_values()?,
-    }
-    let builder = data.clone().into_builder().buffers(buffers).child_data(children);
-    // SAFETY: checked above, but for UTF-8, which the file writer checks on all its threads.
-    Ok(unsafe { builder.build_unchecked() })
-}
-
-fn check_ascending<O: ArrowNativeType>(data: &ArrayData) -> Result<(), ArrowError> {
-    let offsets = &data.buffer::<O>(0)[..=data.len()];
-    let ascending = offsets.iter().zip(&offsets[1..]).fold(true, |all, (a, b)| all & (a <= b));
-    ascending.then_some(()).ok_or(ArrowError::CDataInterface("its offsets run backwards".into()))
-}
-
-/// The buffer of views, or a copy with empty ones for nulls, which Arrow lets hold anything.
-fn checked_views(data: &ArrayData) -> Result<Buffer, ArrowError> {
-    let (buffer, text) = (&data.buffers()[0], &data.buffers()[1..]);
-    let views = &data.buffer::<u128>(0)[..data.len()];
-    let is_wild = |view: u128| {
-        let ByteView { length, buffer_index, offset, .. } = view.into();
-        let room = text.get(buffer_index as usize).map_or(0, Buffer::len);
-        length > MAX_INLINE_VIEW_LEN && offset as usize + length as usize > room
-    };
-    let mut copy = None;
-    for (row, &view) in views.iter().enumerate() {
-        if data.is_null(row) && view != 0 {
-            let copy = copy.get_or_insert_with(|| buffer.typed_data::<u128>().to_vec());
-            copy[data.offset() + row] = 0;
-        } else if is_wild(view) {
-            return Err(ArrowError::CDataInterface(format!("view {row} is out of bounds")));
-        }
-    }
-    Ok(copy.map_or_else(|| buffer.clone(), Buffer::from_vec))
 }
 
 /// Row numbers, from a pyarrow array of integers or from any iterable of them.

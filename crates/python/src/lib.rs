@@ -5,6 +5,7 @@
 
 mod call;
 mod change;
+mod check;
 mod export;
 mod history;
 mod import;
