@@ -85,6 +85,7 @@ pub struct Dataset {
     pub(crate) manifest: Arc<Manifest>,
     schema: SchemaRef,
     pub(crate) caches: Caches,
+    pub(crate) blobs: Arc<crate::blob::Access>,
 }
 
 /// The place that a user's path or URI names.
@@ -116,13 +117,13 @@ impl Dataset {
 
     pub(crate) fn new(root: Arc<Root>, manifest: Manifest) -> Result<Self> {
         let schema = Arc::new(manifest.schema.to_arrow()?);
-        Ok(Self { root, manifest: Arc::new(manifest), schema, caches: Caches::default() })
+        Ok(Self { root, manifest: Arc::new(manifest), schema, caches: Caches::default(), blobs: Arc::default() })
     }
 
     /// The same table at the version that `manifest` describes.
     pub(crate) fn at(&self, manifest: Manifest) -> Result<Self> {
         let (schema, caches) = (manifest.schema.to_arrow()?.into(), self.caches.of_next_version());
-        Ok(Self { manifest: Arc::new(manifest), schema, caches, ..self.clone() })
+        Ok(Self { manifest: Arc::new(manifest), schema, caches, blobs: self.blobs.inherit(), ..self.clone() })
     }
 
     /// Another version of the same table.

@@ -1,7 +1,7 @@
 //! Running a scan: cutting it into tasks, keeping a bounded number ahead of the consumer, and
 //! handing out their rows in order.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{collections::VecDeque, iter::from_fn, sync::Arc};
 
 use arrow_array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
 use arrow_schema::SchemaRef;
@@ -14,7 +14,7 @@ use super::{
     task::{Reading, Span, Visit},
 };
 use crate::{
-    Dataset, Result, interrupt,
+    Dataset, Result, blob::Conversion, interrupt,
     pool::{Ordered, Pool},
 };
 
@@ -219,12 +219,20 @@ impl Running {
 /// The batches of a scan, decoded a little ahead of the consumer. It ends after an error.
 pub struct Batches {
     schema: SchemaRef,
-    running: Option<Running>,
+    running: Option<Box<dyn Iterator<Item = Result<RecordBatch>> + Send>>,
 }
 
 impl Batches {
     pub(super) fn new(scan: &Scan) -> Result<Self> {
-        Ok(Self { schema: scan.schema()?, running: Some(Running::new(scan)?) })
+        let start = |scan| Running::new(scan).map(|mut running| from_fn(move || running.next().transpose()));
+        let Some(conversion) = Conversion::new(&scan.dataset, &scan.projection)? else {
+            return Ok(Self { schema: scan.schema()?, running: Some(Box::new(start(scan)?)) });
+        };
+        let default = if scan.batch_size.is_some() { CHOSEN_BATCH_BYTES } else { BATCH_BYTES };
+        let bytes = scan.batch_bytes.map_or(default, |bytes| bytes as u64);
+        let descriptors = scan.clone().project(conversion.descriptors.clone());
+        let schema = conversion.schema.clone();
+        Ok(Self { schema, running: Some(Box::new(conversion.stream(start(&descriptors)?, bytes))) })
     }
 
     /// The schema of every batch.
@@ -243,7 +251,7 @@ impl Iterator for Batches {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let next = self.running.as_mut()?.next().transpose();
+        let next = self.running.as_mut()?.next();
         if !matches!(next, Some(Ok(_))) {
             self.running = None;
         }

@@ -32,7 +32,7 @@ pub(super) fn item(data_type: &DataType) -> Option<&FieldRef> {
 
 /// An array of type `wanted` from `parts`: arrays of the same rows, each with some of its struct
 /// children and perhaps others. A child that none has is null. There must be a part.
-pub(super) fn assemble(wanted: &DataType, parts: &[ArrayRef]) -> Result<ArrayRef> {
+pub(crate) fn assemble(wanted: &DataType, parts: &[ArrayRef]) -> Result<ArrayRef> {
     let first = &parts[0];
     if first.data_type() == wanted {
         return Ok(first.clone());

@@ -2,6 +2,8 @@
 
 use arrow_schema::SchemaRef;
 
+use crate::BlobHandling;
+
 /// The name of the column of row ids.
 pub const ROW_ID: &str = "_rowid";
 /// The name of the column of row addresses: `fragment id << 32 | physical offset`.
@@ -23,6 +25,7 @@ pub struct Projection {
     pub(crate) row_id: bool,
     pub(crate) row_address: bool,
     pub(crate) output_schema: Option<SchemaRef>,
+    pub(crate) blobs: BlobHandling,
 }
 
 impl Projection {
@@ -68,6 +71,11 @@ impl Projection {
     /// Adds `_rowaddr` last, unless it is among the columns.
     pub fn with_row_address(self) -> Self {
         Self { row_address: true, ..self }
+    }
+
+    /// What to return for blob columns. Filters and expressions always see descriptors.
+    pub fn blobs(self, handling: BlobHandling) -> Self {
+        Self { blobs: handling, ..self }
     }
 
     /// The schema to return. It may differ from the natural one only by having string and

@@ -6,7 +6,7 @@ use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 
 use super::{Batches, Projection, plan::Filter};
-use crate::{Dataset, Error, FragmentInfo, Result};
+use crate::{Dataset, Error, FragmentInfo, Result, blob::Conversion};
 
 /// Physical rows of the fragment at a position in the manifest.
 pub(super) type Extent = (usize, Range<u64>);
@@ -100,7 +100,10 @@ impl Scan {
 
     /// The schema of the batches.
     pub fn schema(&self) -> Result<SchemaRef> {
-        Ok(self.dataset.plan(&self.projection)?.schema.clone())
+        Ok(match Conversion::new(&self.dataset, &self.projection)? {
+            Some(conversion) => conversion.schema,
+            None => self.dataset.plan(&self.projection)?.schema.clone(),
+        })
     }
 
     /// Starts the scan. No batch is empty.

@@ -16,7 +16,7 @@ use super::{
     plan::Plan,
 };
 use crate::{
-    Dataset, ErrorKind, Result,
+    Dataset, ErrorKind, Result, blob::Conversion,
     pool::{self, Pool},
 };
 
@@ -33,6 +33,9 @@ const BATCH_ROWS: u64 = 1 << 20;
 impl Dataset {
     /// The rows at `indices`, in that order, as one batch.
     pub fn take(&self, indices: &[u64], projection: &Projection) -> Result<RecordBatch> {
+        if let Some(conversion) = Conversion::new(self, projection)? {
+            return conversion.apply(&self.take(indices, &conversion.descriptors)?);
+        }
         let (take, places) = Take::new(self, RowKeys::Indices(indices), projection)?;
         let spread =
             if take.threads_for(places.len()) > 1 { Spread::OverColumns } else { Spread::Here };
@@ -42,6 +45,10 @@ impl Dataset {
     /// The rows named, in that order, in one or more batches. Ids and addresses of deleted rows
     /// are left out, and so are stable ids that no row has.
     pub fn take_batches(&self, rows: RowKeys, projection: &Projection) -> Result<Vec<RecordBatch>> {
+        if let Some(conversion) = Conversion::new(self, projection)? {
+            let batches = self.take_batches(rows, &conversion.descriptors)?;
+            return batches.iter().map(|batch| conversion.apply(batch)).collect();
+        }
         let (take, places) = Take::new(self, rows, projection)?;
         let most = (BATCH_BYTES / take.row_bytes).clamp(1, BATCH_ROWS) as usize;
         let mut batches = Vec::new();

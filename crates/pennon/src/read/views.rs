@@ -8,7 +8,7 @@ use super::nested;
 use crate::{Error, Result};
 
 /// `natural` with views wherever `requested` has them. Any other difference is an error.
-pub(super) fn apply(natural: &[FieldRef], requested: &Schema) -> Result<Vec<FieldRef>> {
+pub(crate) fn apply(natural: &[FieldRef], requested: &Schema) -> Result<Vec<FieldRef>> {
     let names = |fields: &[FieldRef]| fields.iter().map(|f| f.name().clone()).collect::<Vec<_>>();
     let (ours, theirs) = (names(natural), names(requested.fields()));
     if ours != theirs {

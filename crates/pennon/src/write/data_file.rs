@@ -8,6 +8,7 @@ use pennon_store::{Store, Writer};
 use super::Uncommitted;
 use crate::{
     FileVersion, Result,
+    blob::{BlobSettings, BlobWriter, folder_of},
     conform::Conformer,
     interrupt,
     manifest::{DATA, DataFile},
@@ -26,6 +27,7 @@ pub(crate) struct FileSettings {
     pub max_rows: u64,
     pub max_bytes: u64,
     pub favour_size: bool,
+    pub blobs: BlobSettings,
 }
 
 impl Default for FileSettings {
@@ -35,6 +37,7 @@ impl Default for FileSettings {
             max_rows: 1 << 20,
             max_bytes: 90 << 30,
             favour_size: false,
+            blobs: BlobSettings::default(),
         }
     }
 }
@@ -137,6 +140,13 @@ impl Encoding {
         Ok(self.out.append_all(&self.format.place(pages))?)
     }
 
+    /// Writes `parts` back to back, outside any page, and returns their position.
+    fn append(&mut self, parts: &[&[u8]]) -> Result<u64> {
+        let (padding, position) = self.format.reserve(parts.iter().map(|part| part.len() as u64).sum());
+        self.out.append_all(&[&[&padding[..]], parts].concat())?;
+        Ok(position)
+    }
+
     /// The bytes written so far.
     pub(super) fn position(&self) -> u64 {
         self.out.position()
@@ -154,6 +164,7 @@ impl Encoding {
 /// A new data file of a table.
 pub(super) struct NewFile {
     pub encoding: Encoding,
+    blobs: Option<BlobWriter>,
     entry: DataFile,
     written: Uncommitted,
 }
@@ -161,23 +172,33 @@ pub(super) struct NewFile {
 impl NewFile {
     pub(super) fn create(store: &Store, schema: &Schema, settings: &FileSettings) -> Result<Self> {
         let name = format!("{}.lance", uuid::Uuid::new_v4().simple());
-        let (path, schema) = (format!("{DATA}/{name}"), schema.in_file());
+        let path = format!("{DATA}/{name}");
+        let (blobs, schema) = (BlobWriter::new(store, &path, schema, &settings.blobs), schema.in_file());
         let encoding = Encoding::new(store, &path, &schema, settings)?;
         let entry =
             DataFile::new(name, schema.column_owners(settings.version), settings.version, 0);
         let mut written = Uncommitted::default();
+        if blobs.is_some() {
+            written.add_folder(store, folder_of(&path).into());
+        }
         written.add(store, path);
-        Ok(Self { encoding, entry, written })
+        Ok(Self { encoding, blobs, entry, written })
     }
 
     /// Adds rows that fit the table's schema.
     pub(super) fn push(&mut self, batch: &RecordBatch) -> Result<()> {
-        self.encoding.push(batch)
+        let Some(blobs) = &mut self.blobs else { return self.encoding.push(batch) };
+        let described = blobs.write(batch, &mut |parts| self.encoding.append(parts))?;
+        self.encoding.push(&described)
     }
 
     /// The file, still to be finished, and its entry in a manifest.
-    pub(super) fn close(self, written: &mut Uncommitted) -> Result<(Writer, DataFile)> {
+    pub(super) fn close(mut self, written: &mut Uncommitted) -> Result<(Writer, DataFile)> {
         written.merge(self.written);
+        if let Some(blobs) = self.blobs {
+            let (name, bytes) = blobs.finish(&mut |parts| self.encoding.append(parts))?;
+            self.encoding.format.attach(name, bytes);
+        }
         let out = self.encoding.close()?;
         let entry = DataFile { size: out.position(), ..self.entry };
         Ok((out, entry))

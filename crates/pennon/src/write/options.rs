@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use super::FileSettings;
-use crate::FileVersion;
+use crate::{ExternalBlobs, FileVersion};
 
 /// What to do about a table that exists. All three create one that does not.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -45,6 +45,10 @@ pub struct WriteOptions {
     pub stable_row_ids: bool,
     /// Smaller files that are slower to write and to read.
     pub favour_size: bool,
+    /// What to do with blobs that are given as URIs.
+    pub external_blobs: ExternalBlobs,
+    /// The size of a file that packed blobs share, in place of each column's own setting.
+    pub blob_pack_bytes: Option<u64>,
     /// Settings of a cloud store, under pylance's keys.
     pub storage_options: HashMap<String, String>,
     /// Called on the writing thread as rows are taken in, and once all are written.
@@ -67,6 +71,8 @@ impl From<WriteMode> for WriteOptions {
             file_version: None,
             stable_row_ids: false,
             favour_size: files.favour_size,
+            external_blobs: files.blobs.external,
+            blob_pack_bytes: files.blobs.pack_bytes,
             storage_options: HashMap::new(),
             progress: None,
         }

@@ -8,6 +8,7 @@ use pennon_format::Schema;
 use super::{FileSettings, FragmentWriter, Uncommitted, WriteMode, WriteOptions};
 use crate::{
     Dataset, Error, ErrorKind, FileVersion, Result,
+    blob::BlobSettings,
     commit::{Operation, Overwrite, commit},
     dataset::root_of,
     manifest::{Fragment, Manifest, Root},
@@ -86,8 +87,15 @@ impl<'a> Target<'a> {
             max_rows: self.options.max_rows_per_file,
             max_bytes: self.options.max_bytes_per_file,
             favour_size: self.options.favour_size,
+            blobs: BlobSettings::new(self.options, self.base),
         };
-        FragmentWriter::new(&self.root.store, &self.schema, settings)?
+        let (mut schema, given) = (self.schema.clone(), data.schema());
+        if self.version == FileVersion::V2_0 && !given.fields().is_empty() {
+            // This version has no null struct, but a column that a file lacks reads as null.
+            let omitted = |name: &String| given.fields().find(name).is_none();
+            schema.fields.retain(|field| !(field.is_struct() && field.nullable && omitted(&field.name)));
+        }
+        FragmentWriter::new(&self.root.store, &schema, settings)?
             .write_all(data, self.options.progress.clone())
     }
 

@@ -9,6 +9,7 @@ use crate::{ErrorKind, Result};
 #[must_use]
 pub(crate) struct Uncommitted {
     files: Vec<(Store, String)>,
+    folders: Vec<(Store, String)>,
 }
 
 impl Uncommitted {
@@ -16,13 +17,19 @@ impl Uncommitted {
         self.files.push((store.clone(), path));
     }
 
+    pub(crate) fn add_folder(&mut self, store: &Store, path: String) {
+        self.folders.push((store.clone(), path));
+    }
+
     pub(crate) fn merge(&mut self, mut other: Self) {
         self.files.append(&mut other.files);
+        self.folders.append(&mut other.folders);
     }
 
     /// Leaves the files in place.
     pub(crate) fn keep(mut self) {
         self.files.clear();
+        self.folders.clear();
     }
 
     /// Passes on the outcome of a commit, and keeps the files if a version may refer to them.
@@ -40,6 +47,9 @@ impl Drop for Uncommitted {
             let paths: Vec<_> = files.iter().map(|(_, path)| path).collect();
             // The failure that led here is the one to report, and cleanup removes what is left.
             _ = files[0].0.delete_many(&paths);
+        }
+        for (store, path) in &self.folders {
+            _ = store.delete_dir(path);
         }
     }
 }

@@ -1,0 +1,181 @@
+//! From a row's descriptor to the file that holds its blob.
+
+use std::{
+    collections::HashMap,
+    ops::Range,
+    sync::{Arc, OnceLock},
+};
+
+use pennon_store::Store;
+
+use super::{
+    BlobFile,
+    checksums::{DIRECTORY, find_entry},
+    descriptor::{Descriptor, Kind},
+    external::{External, Prefixes, real_place},
+    fetch::{Extent, Guard},
+    file::Whereabouts,
+    loan::Loan,
+    sidecar,
+};
+use crate::{Dataset, Error, Result, manifest::{DataFile, Fragment}, read::SharedFile};
+
+/// What one dataset may follow, and has lent.
+#[derive(Debug, Default)]
+pub(crate) struct Access {
+    prefixes: Prefixes,
+    pub(super) loan: OnceLock<Arc<Loan>>,
+}
+
+impl Access {
+    /// The same limits, for another dataset.
+    pub(crate) fn inherit(&self) -> Arc<Self> {
+        Arc::new(Self { prefixes: self.prefixes.clone(), loan: OnceLock::new() })
+    }
+}
+
+impl Dataset {
+    /// The same version, which follows an external blob's URI only if it is one of `prefixes` or
+    /// lies in a folder among them, once symbolic links are resolved. With none it follows none.
+    /// Every dataset derived from the result has the same limit.
+    pub fn with_external_blob_prefixes(&self, prefixes: &[String]) -> Result<Self> {
+        let urls = prefixes.iter().map(|prefix| Ok(real_place(&self.root.store, prefix)?.url()));
+        let access = Access { prefixes: Some(urls.collect::<Result<_>>()?), loan: OnceLock::new() };
+        Ok(self.with_access(Arc::new(access)))
+    }
+
+    pub(super) fn with_access(&self, blobs: Arc<Access>) -> Self {
+        let mut dataset = self.clone();
+        dataset.blobs = blobs;
+        dataset
+    }
+}
+
+/// A data file that holds blobs.
+struct Home {
+    store: Store,
+    path: String,
+    file: Arc<SharedFile>,
+    /// The directory of its checksums, if it has any.
+    directory: Option<Vec<u8>>,
+}
+
+/// Finds blobs, and gives those in the same file one handle.
+pub(super) struct Locator {
+    dataset: Dataset,
+    /// By fragment and field.
+    homes: HashMap<(u32, i32), Arc<Home>>,
+    /// By location.
+    files: HashMap<String, Arc<SharedFile>>,
+}
+
+fn range_of(descriptor: &Descriptor) -> Result<Range<u64>> {
+    let end = descriptor.position.checked_add(descriptor.size).filter(|&end| end < 1 << 62);
+    Ok(descriptor.position..end.ok_or_else(|| Error::corrupt("a blob's range is too large"))?)
+}
+
+impl Locator {
+    pub fn new(dataset: &Dataset) -> Self {
+        Self { dataset: dataset.clone(), homes: HashMap::new(), files: HashMap::new() }
+    }
+
+    pub fn dataset(&self) -> &Dataset {
+        &self.dataset
+    }
+
+    /// The blob that `field` has in a row of `fragment`.
+    pub fn locate(&mut self, fragment: u32, field: i32, blob: &Descriptor) -> Result<BlobFile> {
+        let extent = match blob.kind {
+            Kind::External => return self.external(blob),
+            Kind::Inline => self.inline(fragment, field, blob)?,
+            Kind::Packed | Kind::Dedicated => self.in_sidecar(fragment, field, blob)?,
+            Kind::Managed | Kind::ManagedInBase => {
+                let store = self.managed_store(&self.portable(fragment, field, blob)?)?;
+                Extent { file: self.open(&store, &blob.uri, None), bytes: range_of(blob)?, guard: None }
+            }
+        };
+        Ok(BlobFile::new(Whereabouts::Stored(extent)))
+    }
+
+    /// The descriptor that names the same external or managed blob from a new file of this table.
+    pub fn portable(&self, fragment: u32, field: i32, blob: &Descriptor) -> Result<Descriptor> {
+        Ok(match (blob.kind, self.data_file(fragment, field)?.1.base_id) {
+            (Kind::Managed, Some(id)) => Descriptor { kind: Kind::ManagedInBase, id, ..blob.clone() },
+            _ => blob.clone(),
+        })
+    }
+
+    /// The store that the URI of a [`portable`](Self::portable) managed blob is relative to.
+    pub fn managed_store(&self, blob: &Descriptor) -> Result<Store> {
+        if !blob.uri.ends_with(".blob") {
+            return Err(Error::corrupt(format!("{:?} is not a managed blob's file", blob.uri)));
+        }
+        match blob.kind {
+            Kind::ManagedInBase => self.base(blob.id),
+            _ => Ok(self.dataset.root.store.clone()),
+        }
+    }
+
+    fn base(&self, id: u32) -> Result<Store> {
+        Ok(self.dataset.root.base(&self.dataset.manifest, id)?.0)
+    }
+
+    fn external(&self, blob: &Descriptor) -> Result<BlobFile> {
+        let uri = match blob.id {
+            0 => blob.uri.clone(),
+            id => self.base(id)?.child(&blob.uri)?.url(),
+        };
+        let range = (blob.size > 0).then(|| range_of(blob)).transpose()?;
+        Ok(External::file(&self.dataset.root.store, uri, range, self.dataset.blobs.prefixes.clone()))
+    }
+
+    fn inline(&mut self, fragment: u32, field: i32, blob: &Descriptor) -> Result<Extent> {
+        let home = self.home(fragment, field)?;
+        let (file, bytes) = (home.file.clone(), if blob.size == 0 { 0..0 } else { range_of(blob)? });
+        let guard = Guard { region: bytes.clone(), file: file.clone(), position: bytes.end };
+        Ok(Extent { file, bytes, guard: home.directory.is_some().then_some(guard) })
+    }
+
+    fn in_sidecar(&mut self, fragment: u32, field: i32, blob: &Descriptor) -> Result<Extent> {
+        let home = self.home(fragment, field)?;
+        let bytes = if blob.kind == Kind::Dedicated { 0..range_of(blob).map(|_| blob.size)? } else { range_of(blob)? };
+        let entry = home.directory.as_ref().map(|directory| find_entry(directory, blob.id));
+        let entry = entry.transpose().map_err(|error| error.within(home.file.location()))?;
+        let file = self.open(&home.store, &sidecar::path(&home.path, blob.id), entry.map(|entry| entry.size));
+        if entry.is_some_and(|entry| bytes.end > entry.size) {
+            return Err(Error::corrupt("a blob lies beyond its end").within(file.location()));
+        }
+        let guard = entry.map(|entry| Guard { region: 0..entry.size, file: home.file.clone(), position: entry.sums_position });
+        Ok(Extent { file, bytes, guard })
+    }
+
+    fn open(&mut self, store: &Store, path: &str, size: Option<u64>) -> Arc<SharedFile> {
+        // Asking an object store for the size would cost a round trip; a bad range fails anyway.
+        let size = size.or(store.is_remote().then_some(1 << 62));
+        let new = || Arc::new(SharedFile::new(store.clone(), path.into(), size));
+        self.files.entry(store.locate(path)).or_insert_with(new).clone()
+    }
+
+    fn data_file(&self, fragment: u32, field: i32) -> Result<(&Fragment, &DataFile)> {
+        let file = self.dataset.manifest.fragment(fragment.into()).and_then(|fragment| {
+            Some((fragment, fragment.files.iter().find(|file| file.fields.contains(&field))?))
+        });
+        file.ok_or_else(|| Error::corrupt(format!("fragment {fragment} has no file for field {field}")))
+    }
+
+    fn home(&mut self, fragment: u32, field: i32) -> Result<Arc<Home>> {
+        if let Some(home) = self.homes.get(&(fragment, field)) {
+            return Ok(home.clone());
+        }
+        let (dataset, named) = (&self.dataset, self.data_file(fragment, field)?);
+        let (store, path) = dataset.root.data_file(&dataset.manifest, named.1)?;
+        let opened = dataset.open_files(&[named])?.remove(0);
+        let source = opened.source()?;
+        let directory = opened.reader.attachment(&source, DIRECTORY);
+        let directory = directory.map_err(|error| Error::from(error).within(opened.file.location()))?;
+        let file = self.open(&store, &path, Some(opened.file.get()?.size()));
+        let home = Arc::new(Home { store, path, file, directory });
+        self.homes.insert((fragment, field), home.clone());
+        Ok(home)
+    }
+}
