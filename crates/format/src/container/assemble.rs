@@ -148,7 +148,13 @@ impl Assembler {
             placed.first_row =
                 if self.version == FileVersion::V2_0 { first_row } else { column.rows };
             column.rows += page.rows;
-            column.pages.push(placed);
+            match column.pages.last_mut() {
+                // In version 2.0 a struct's column must be a single page.
+                Some(last) if self.version == FileVersion::V2_0 && last.sizes.is_empty() && last.encoding == placed.encoding => {
+                    last.rows += placed.rows;
+                }
+                _ => column.pages.push(placed),
+            }
         }
         let column = &mut self.columns[index];
         column.zones.extend(new.zones);

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{Error, ErrorKind, Result, bytes::words, decode::key_capacity, simd::by_width};
 
-pub(super) struct Dictionary<'a> {
+pub(crate) struct Dictionary<'a> {
     /// In the order of their first appearance.
     pub items: Values<'a>,
     pub count: usize,

@@ -2,7 +2,7 @@
 //! levels, choose a layout and codecs for each leaf, and lay its bytes out.
 
 mod choose;
-mod dictionary;
+pub(crate) mod dictionary;
 mod full_zip;
 mod levels;
 mod mini_block;

@@ -1,55 +1,17 @@
 //! File version 2.0.
-#![allow(unused_variables, clippy::ptr_arg)]
+//!
+//! Every field has a column of its own, parents ahead of their children. A struct's column is
+//! empty, so a struct cannot be null. A list's column holds offsets into its child's rows. Each
+//! page of a leaf is described by a tree of encodings, whose leaves name the page's buffers.
 
-use std::{ops::Range, sync::Arc};
+mod column;
+mod encoding;
+mod messages;
+mod stored;
+mod write;
 
-use arrow_array::ArrayRef;
-use arrow_schema::DataType;
+pub(crate) use column::Column;
+pub(crate) use write::encode;
 
-use crate::{Fetched, Field, FileReader, Result, Source, container::NewColumn};
-
-/// A field bound to the columns of one 2.0 file.
-#[derive(Debug)]
-pub(crate) struct Column {}
-
-impl Column {
-    pub fn new(
-        file: &Arc<FileReader>,
-        field: &Field,
-        column_of: &dyn Fn(i32) -> Option<u32>,
-    ) -> Result<Self> {
-        todo!()
-    }
-    /// `runs` ascend and do not overlap.
-    pub fn plan(
-        &self,
-        fetched: &dyn Fetched,
-        runs: &[Range<u64>],
-        wanted: &mut Vec<Range<u64>>,
-    ) -> Result<()> {
-        todo!()
-    }
-    /// A validated array of exactly the type `output`.
-    pub fn read(
-        &self,
-        source: &dyn Source,
-        runs: &[Range<u64>],
-        output: &DataType,
-    ) -> Result<ArrayRef> {
-        todo!()
-    }
-    pub fn stored_bytes(&self) -> u64 {
-        todo!()
-    }
-    pub fn encodings(&self) -> Vec<String> {
-        todo!()
-    }
-    pub fn pages(&self) -> usize {
-        todo!()
-    }
-}
-
-/// The next pages of each of the field's `column_owners`, from slices of the input.
-pub(crate) fn encode(field: &Field, arrays: &[ArrayRef]) -> Result<Vec<NewColumn>> {
-    todo!()
-}
+/// A null v1 blob is one of size 0 at this position.
+const NULL_BLOB_POSITION: u64 = 1;
