@@ -20,11 +20,23 @@ if TYPE_CHECKING:
     from pennon._scanner import LanceScanner as LanceScanner
     from pennon._statistics import bytes_read_counter as bytes_read_counter
     from pennon._statistics import iops_counter as iops_counter
+    from pennon.blob import Blob as Blob
+    from pennon.blob import BlobArray as BlobArray
+    from pennon.blob import BlobFile as BlobFile
+    from pennon.blob import BlobType as BlobType
+    from pennon.blob import blob_array as blob_array
+    from pennon.blob import blob_field as blob_field
+    from pennon.blob import read_blob_file_ranges as read_blob_file_ranges
+    from pennon.blob import read_blob_files as read_blob_files
     from pennon.fragment import FragmentMetadata as FragmentMetadata
     from pennon.fragment import LanceFragment as LanceFragment
     from pennon.udf import batch_udf as batch_udf
 
 _HOMES = {
+    "Blob": "blob",
+    "BlobArray": "blob",
+    "BlobFile": "blob",
+    "BlobType": "blob",
     "FragmentMetadata": "fragment",
     "LanceDataset": "_dataset",
     "LanceFragment": "fragment",
@@ -32,8 +44,12 @@ _HOMES = {
     "LanceScanner": "_scanner",
     "MergeInsertBuilder": "_merge",
     "batch_udf": "udf",
+    "blob_array": "blob",
+    "blob_field": "blob",
     "bytes_read_counter": "_statistics",
     "iops_counter": "_statistics",
+    "read_blob_file_ranges": "blob",
+    "read_blob_files": "blob",
     "write_dataset": "_dataset",
 }
 _MODULES = {"blob", "commit", "errors", "fragment", "namespace", "torch", "udf"}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from pennon import _display, _input, _pennon
 from pennon._arguments import Uri, locate, refuse_others
+from pennon._blobs import BlobReading
 from pennon._changing import Changing
 from pennon._history import History, reference
 from pennon._operations import LanceOperation, uncommitted
@@ -17,7 +18,7 @@ from pennon._write import Settings
 from pennon.errors import UnsupportedError
 
 
-class LanceDataset(Changing, History):
+class LanceDataset(Changing, History, BlobReading):
     """One version of a Lance table. `pennon.dataset` opens one, and `write_dataset` returns one.
 
     A change made through it moves it to the new version; other writers' changes do not. Threads
@@ -34,12 +35,14 @@ class LanceDataset(Changing, History):
         default_scan_options: Mapping[str, Any] | None = None,
         namespace_client: Any = None,
         table_id: list[str] | None = None,
+        external_blob_prefixes: Iterable[Uri] | None = None,
         **options: Any,
     ) -> None:
         refuse_others("dataset", options)
         location, self._storage_options = locate(uri, storage_options, namespace_client, table_id)
         self._table = _pennon.Table(location, reference(version, asof), self._storage_options)
         self._scan_defaults = dict(default_scan_options or {})
+        self._limit_external_blobs(external_blob_prefixes)
 
     @classmethod
     def _of(cls, table: _pennon.Table, storage_options: dict[str, str]) -> LanceDataset:
@@ -49,7 +52,11 @@ class LanceDataset(Changing, History):
         return dataset
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (self.uri, self.version, self._storage_options, self._scan_defaults)
+        arguments = self.uri, self.version, self._storage_options, self._scan_defaults
+        return _reopen, arguments, self._external_prefixes
+
+    def __setstate__(self, external_prefixes: list[str]) -> None:
+        self._limit_external_blobs(external_prefixes)
 
     def __repr__(self) -> str:
         return _display.as_text(self._table)
@@ -135,6 +142,8 @@ def write_dataset(
         data_storage_version: "2.0", "2.1" or "2.2", the default for a new table.
         enable_stable_row_ids: Gives a new table row ids that survive updates and compaction.
         favour_size: Smaller files, which are slower to write and to read.
+        allow_external_blob_outside_bases: Lets a blob be a URI anywhere.
+        external_blob_mode: "ingest" copies in the files that blobs' URIs name.
         storage_options: Settings and credentials for an object store.
     """
     settings, source = Settings.of("write_dataset", options), _input.stream(data_obj, schema)

@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from pennon import blob
 from pennon.errors import SchemaMismatchError
 
 Stream = tuple[pa.Schema, Iterator[pa.RecordBatch]]
@@ -49,6 +50,8 @@ def _open(data: Any, schema: pa.Schema | None) -> Stream:
         data = data.scanner()
     if isinstance(data, pa.Table):
         return data.schema, iter(data.to_batches())
+    if _is(data, "pennon._scanner", "LanceScanner"):
+        data = data._for_writing()
     if _is(data, "pyarrow.dataset", "Scanner") or _is(data, "pennon._scanner", "LanceScanner"):
         return data.projected_schema, data.to_batches()
     if isinstance(data, pa.RecordBatchReader):
@@ -100,6 +103,7 @@ def _converted(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     for field in schema:
         column = batch.column(field.name)
         try:
+            column = blob._of_binary(column, field)
             columns.append(column if column.type == field.type else column.cast(field.type))
         except pa.ArrowException as error:
             raise SchemaMismatchError(

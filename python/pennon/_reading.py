@@ -51,6 +51,7 @@ class Reading(pyarrow.dataset.Dataset):
             fragments: Read only these, in this order.
             with_row_id, with_row_address: Add the column `_rowid` or `_rowaddr`.
             use_stats: Whether statistics may be used to skip rows.
+            blob_handling: "all_binary" gives the bytes of blobs in place of their descriptors.
             output_schema: The result's schema with views in place of some strings or binaries.
         """
         options.update(columns=columns, filter=filter, limit=limit, offset=offset)
@@ -154,8 +155,10 @@ class Reading(pyarrow.dataset.Dataset):
         output_schema: pa.Schema | None,
         options: dict[str, Any],
     ) -> pa.Table:
+        blobs = options.pop("blob_handling", None)
         refuse_others("take", options)
-        return self._table.take(rows, by, _pennon.Projection(columns, output_schema, nested=True))
+        projection = _pennon.Projection(columns, output_schema, nested=True, blobs=blobs)
+        return self._table.take(rows, by, projection)
 
     def sample(
         self,
@@ -215,6 +218,7 @@ class Reading(pyarrow.dataset.Dataset):
 
 
 _TO_PANDAS = {
+    "blob_mode",
     "categories",
     "coerce_temporal_nanoseconds",
     "date_as_object",

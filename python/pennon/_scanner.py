@@ -1,5 +1,6 @@
 """Scans: a choice of columns and rows, to be read as a table, a stream or a count."""
 
+import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 
 from pennon import _pennon
 from pennon._arguments import at_least, refuse_others
+from pennon._blobs import blob_files, is_descriptor
 
 Columns = Sequence[str] | Mapping[str, str]
 Filter: TypeAlias = str | pc.Expression
@@ -45,6 +47,7 @@ class LanceScanner:
         with_row_address: bool = False,
         use_stats: bool = True,
         output_schema: pa.Schema | None = None,
+        blob_handling: str | None = None,
         **options: Any,
     ) -> None:
         refuse_others("scanner", options)
@@ -54,9 +57,25 @@ class LanceScanner:
         self._table = table
         self._request = Request(limit, offset, batch_size, batch_size_bytes, ids, use_stats)
         self._exact_size = (batch_size or 8192) if strict_batch_size else None
-        self._projection = _pennon.Projection(columns, output_schema, with_row_id, with_row_address)
+        self._choice = columns, output_schema, with_row_id, with_row_address
+        self._wants_bytes = blob_handling == "all_binary"
+        self._projection = _pennon.Projection(*self._choice, blobs=blob_handling)
         self._sql, self._remainder = split_filter(filter, table)
         self._scan = _pennon.Scan(table, self._projection, self._sql, self._request)
+
+    def _projected(self, projection: _pennon.Projection) -> "LanceScanner":
+        other = copy.copy(self)
+        other._projection = projection
+        other._scan = _pennon.Scan(self._table, projection, self._sql, self._request)
+        return other
+
+    def _for_writing(self) -> "LanceScanner":
+        """The same rows, with references that make a write copy their blobs."""
+        if self._wants_bytes:
+            return self
+        columns, _, row_id, address = self._choice
+        projection = _pennon.Projection(columns, None, row_id, address, blobs="_references")
+        return self._projected(projection)
 
     @property
     def projected_schema(self) -> pa.Schema:
@@ -83,9 +102,27 @@ class LanceScanner:
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.to_reader().__arrow_c_stream__(requested_schema)
 
-    def to_pandas(self, **options: Any) -> Any:
-        """`options` are those of pyarrow's `Table.to_pandas`."""
-        return self.to_table().to_pandas(**options)
+    def to_pandas(self, *, blob_mode: str = "lazy", **options: Any) -> Any:
+        """`options` are those of pyarrow's `Table.to_pandas`.
+
+        `blob_mode` gives blob columns as "lazy" files, as "bytes" or as "descriptions".
+        """
+        if blob_mode not in ("lazy", "bytes", "descriptions"):
+            raise ValueError(f"blob_mode must be lazy, bytes or descriptions, not {blob_mode!r}")
+        if blob_mode == "bytes":
+            projection = _pennon.Projection(*self._choice, blobs="all_binary")
+            return self._projected(projection).to_table().to_pandas(**options)
+        lazy = [field.name for field in self.projected_schema if is_descriptor(field)]
+        if blob_mode == "descriptions" or not lazy:
+            return self.to_table().to_pandas(**options)
+        columns, _, with_row_id, _ = self._choice
+        table = self._projected(_pennon.Projection(columns, None, with_row_id, True)).to_table()
+        addresses = table["_rowaddr"].combine_chunks()
+        frame = table.select(self.projected_schema.names).to_pandas(**options)
+        for name in lazy:
+            path = columns[name] if isinstance(columns, Mapping) and name in columns else name
+            frame[name] = blob_files(self._table, path, addresses, "addresses")
+        return frame
 
     def head(self, num_rows: int) -> pa.Table:
         at_least(0, num_rows=num_rows)

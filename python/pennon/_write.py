@@ -14,6 +14,9 @@ class Settings:
     data_storage_version: str | None = None
     enable_stable_row_ids: bool = False
     favour_size: bool = False
+    external_blob_mode: str = "reference"
+    allow_external_blob_outside_bases: bool = False
+    blob_pack_file_size_threshold: int | None = None
 
     @classmethod
     def of(cls, call: str, options: dict[str, Any]) -> "Settings":
@@ -23,6 +26,7 @@ class Settings:
         settings = cls(**{name: value for name, value in given.items() if value is not None})
         at_least(0, max_rows_per_file=settings.max_rows_per_file)
         at_least(0, max_bytes_per_file=settings.max_bytes_per_file)
+        at_least(1, blob_pack_file_size_threshold=settings.blob_pack_file_size_threshold)
         return settings
 
     def native(self, mode: str, storage_options: dict[str, str]) -> _pennon.WriteOptions:

@@ -6,7 +6,7 @@ import pennon
 
 TYPE_CHECKING = False  # As in the package itself, which imports this module at once.
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Iterable, Mapping
     from datetime import datetime
     from os import PathLike
     from typing import Any
@@ -21,6 +21,7 @@ def dataset(
     default_scan_options: Mapping[str, Any] | None = None,
     namespace_client: Any = None,
     table_id: list[str] | None = None,
+    external_blob_prefixes: Iterable[str | PathLike[str]] | None = None,
     **options: Any,
 ) -> pennon.LanceDataset:
     """Opens the table at `uri`, or the one that `namespace_client` knows as `table_id`.
@@ -28,6 +29,7 @@ def dataset(
     `version` is a number or a tag. `asof` picks the newest version committed by that time, which
     is local unless it has a zone. By default the latest version is opened.
     `default_scan_options` are arguments that every scan of the result starts from.
+    With `external_blob_prefixes`, only external blobs within those folders or URIs can be read.
     """
     return pennon.LanceDataset(
         uri,
@@ -37,6 +39,7 @@ def dataset(
         default_scan_options=default_scan_options,
         namespace_client=namespace_client,
         table_id=table_id,
+        external_blob_prefixes=external_blob_prefixes,
         **options,
     )
 

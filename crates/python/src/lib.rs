@@ -3,6 +3,7 @@
 //! It translates arguments, Arrow data and errors, and nothing more. The classes that users see,
 //! under pylance's names, are in `python/pennon/`; `_pennon.pyi` there declares what is here.
 
+mod blob;
 mod call;
 mod change;
 mod check;
@@ -39,6 +40,7 @@ fn process_reads() -> (u64, u64) {
 #[pymodule(gil_used = true)]
 fn _pennon(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<blob::BlobHandle>()?;
     module.add_class::<change::Changes>()?;
     module.add_class::<namespace::Namespace>()?;
 
@@ -48,6 +50,10 @@ fn _pennon(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<read::Scan>()?;
     module.add_class::<table::Table>()?;
     module.add_class::<write::WriteOptions>()?;
+    module.add_function(wrap_pyfunction!(blob::blob_batch, module)?)?;
+    module.add_function(wrap_pyfunction!(blob::limit_external_blobs, module)?)?;
+    module.add_function(wrap_pyfunction!(blob::read_blobs, module)?)?;
+    module.add_function(wrap_pyfunction!(blob::take_blobs, module)?)?;
     module.add_function(wrap_pyfunction!(namespace::locate, module)?)?;
     module.add_function(wrap_pyfunction!(process_reads, module)?)?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;

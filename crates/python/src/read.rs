@@ -9,6 +9,7 @@ use pyo3::{
 };
 
 use crate::{
+    blob,
     call::detached,
     export, import,
     table::{FragmentRow, Table, fragment_row},
@@ -22,13 +23,14 @@ impl Projection {
     /// `columns` holds names, or maps output names to SQL expressions. With `nested`, a nested
     /// field stays inside its struct, as it does in a take by pylance.
     #[new]
-    #[pyo3(signature = (columns=None, output_schema=None, with_row_id=false, with_row_address=false, *, nested=false))]
+    #[pyo3(signature = (columns=None, output_schema=None, with_row_id=false, with_row_address=false, *, nested=false, blobs=None))]
     fn new(
         columns: Option<&Bound<'_, PyAny>>,
         output_schema: Option<&Bound<'_, PyAny>>,
         with_row_id: bool,
         with_row_address: bool,
         nested: bool,
+        blobs: Option<&str>,
     ) -> PyResult<Self> {
         let mut projection = columns.map(|c| chosen(c, nested)).transpose()?.unwrap_or_default();
         if with_row_id {
@@ -40,7 +42,7 @@ impl Projection {
         if let Some(schema) = output_schema {
             projection = projection.output_schema(import::schema(schema)?);
         }
-        Ok(Self(projection))
+        Ok(Self(projection.blobs(blob::handling(blobs)?)))
     }
 }
 

@@ -6,6 +6,7 @@ use pennon::{Dataset, NewFragment, WriteMode};
 use pyo3::{exceptions::PyValueError, prelude::*, pybacked::PyBackedBytes};
 
 use crate::{
+    blob,
     call::{self, detached},
     import,
     input::Input,
@@ -23,6 +24,9 @@ struct Settings {
     data_storage_version: Option<String>,
     enable_stable_row_ids: bool,
     favour_size: bool,
+    external_blob_mode: String,
+    allow_external_blob_outside_bases: bool,
+    blob_pack_file_size_threshold: Option<u64>,
 }
 
 #[pymethods]
@@ -43,6 +47,8 @@ impl WriteOptions {
             version.map_err(|error| call::exception(py, &pennon::Error::from(error)))?;
         options.stable_row_ids = settings.enable_stable_row_ids;
         options.favour_size = settings.favour_size;
+        options.external_blobs = blob::external(&settings.external_blob_mode, settings.allow_external_blob_outside_bases)?;
+        options.blob_pack_bytes = settings.blob_pack_file_size_threshold;
         options.storage_options = storage_options.into_iter().collect();
         Ok(Self(options))
     }

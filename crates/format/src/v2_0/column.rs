@@ -84,7 +84,8 @@ impl Column {
     pub fn encodings(&self) -> Vec<String> {
         let mut names = BTreeSet::new();
         self.root.visit(&mut |column, leaf| {
-            let encodings = column.pages.iter().filter_map(|page| leaf?.encoding(page).ok());
+            let pages = column.pages.iter().filter(|page| !page.rows.is_empty());
+            let encodings = pages.filter_map(|page| leaf?.encoding(page).ok());
             names.extend(encodings.map(Encoding::name));
         });
         names.into_iter().map(String::from).collect()

@@ -217,7 +217,7 @@ impl PageWriter {
             return Err(Error::unsupported("a packed struct must have fields"));
         };
         let fields = fields.iter().map(packed_field).collect::<Result<Vec<_>>>()?;
-        let stride = fields.iter().map(|(width, _)| width).sum();
+        let stride: usize = fields.iter().map(|(width, _)| width).sum();
         let mut bytes = Vec::with_capacity(rows * stride);
         for row in 0..rows {
             match valid.is_none_or(|valid| valid.value(row)) {
