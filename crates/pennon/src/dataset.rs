@@ -117,13 +117,25 @@ impl Dataset {
 
     pub(crate) fn new(root: Arc<Root>, manifest: Manifest) -> Result<Self> {
         let schema = Arc::new(manifest.schema.to_arrow()?);
-        Ok(Self { root, manifest: Arc::new(manifest), schema, caches: Caches::default(), blobs: Arc::default() })
+        Ok(Self {
+            root,
+            manifest: Arc::new(manifest),
+            schema,
+            caches: Caches::default(),
+            blobs: Arc::default(),
+        })
     }
 
     /// The same table at the version that `manifest` describes.
     pub(crate) fn at(&self, manifest: Manifest) -> Result<Self> {
         let (schema, caches) = (manifest.schema.to_arrow()?.into(), self.caches.of_next_version());
-        Ok(Self { manifest: Arc::new(manifest), schema, caches, blobs: self.blobs.inherit(), ..self.clone() })
+        Ok(Self {
+            manifest: Arc::new(manifest),
+            schema,
+            caches,
+            blobs: self.blobs.inherit(),
+            ..self.clone()
+        })
     }
 
     /// Another version of the same table.

@@ -88,7 +88,8 @@ impl BlobHandle {
         let mut bytes = vec![0; len as usize];
         detached(py, || {
             let mut file = self.buffered.lock().unwrap_or_else(PoisonError::into_inner);
-            let read = file.seek(SeekFrom::Start(position)).and_then(|_| file.read_exact(&mut bytes));
+            let read =
+                file.seek(SeekFrom::Start(position)).and_then(|_| file.read_exact(&mut bytes));
             read.map_err(|error| error.downcast::<Error>().unwrap_or_else(Error::from))
         })?;
         Ok(PyBytes::new(py, &bytes))
@@ -96,14 +97,21 @@ impl BlobHandle {
 }
 
 /// One `bytes` per range, filled in place: copying into them would double the cost of a read.
-fn read_into_bytes<'py>(py: Python<'py>, ranges: &[(&BlobFile, Range<u64>)]) -> PyResult<Vec<Bound<'py, PyBytes>>> {
-    let (mut objects, mut requests) = (Vec::with_capacity(ranges.len()), Vec::with_capacity(ranges.len()));
+fn read_into_bytes<'py>(
+    py: Python<'py>,
+    ranges: &[(&BlobFile, Range<u64>)],
+) -> PyResult<Vec<Bound<'py, PyBytes>>> {
+    let (mut objects, mut requests) =
+        (Vec::with_capacity(ranges.len()), Vec::with_capacity(ranges.len()));
     for (file, range) in ranges {
         let len = isize::try_from(range.end - range.start)?;
         // SAFETY: given no source, this makes a `bytes` with `len` bytes for its maker to fill.
         // Nobody else sees it until they are filled, and `objects` outlives `requests`.
         let into = unsafe {
-            let object = Bound::from_owned_ptr_or_err(py, ffi::PyBytes_FromStringAndSize(std::ptr::null(), len))?;
+            let object = Bound::from_owned_ptr_or_err(
+                py,
+                ffi::PyBytes_FromStringAndSize(std::ptr::null(), len),
+            )?;
             let start = ffi::PyBytes_AsString(object.as_ptr()).cast::<MaybeUninit<u8>>();
             objects.push(object.cast_into_unchecked());
             std::slice::from_raw_parts_mut(start, len as usize)
@@ -119,15 +127,26 @@ type Row = (u64, Vec<Option<BlobHandle>>);
 
 /// Whether the column is within lists, and the blobs of each row.
 #[pyfunction]
-pub(crate) fn take_blobs(py: Python<'_>, table: &Table, column: &str, rows: &Bound<'_, PyAny>, by: &str, read_ahead: Option<usize>) -> PyResult<(bool, Vec<Row>)> {
+pub(crate) fn take_blobs(
+    py: Python<'_>,
+    table: &Table,
+    column: &str,
+    rows: &Bound<'_, PyAny>,
+    by: &str,
+    read_ahead: Option<usize>,
+) -> PyResult<(bool, Vec<Row>)> {
     let rows = import::row_numbers(rows)?;
     let (keys, dataset) = (row_keys(&rows, by)?, &table.dataset);
-    let (lists, rows) = detached(py, || Ok((dataset.has_blob_lists(column)?, dataset.take_row_blobs(column, keys)?)))?;
+    let (lists, rows) = detached(py, || {
+        Ok((dataset.has_blob_lists(column)?, dataset.take_row_blobs(column, keys)?))
+    })?;
     let handle = |file: BlobFile| {
         let buffered = read_ahead.into_iter().fold(file.clone(), BlobFile::with_read_ahead);
         BlobHandle { file, buffered: Mutex::new(buffered) }
     };
-    let rows = rows.into_iter().map(|row| (row.address, row.blobs.into_iter().map(|file| file.map(handle)).collect()));
+    let rows = rows
+        .into_iter()
+        .map(|row| (row.address, row.blobs.into_iter().map(|file| file.map(handle)).collect()));
     Ok((lists, rows.collect()))
 }
 
@@ -135,14 +154,23 @@ pub(crate) fn take_blobs(py: Python<'_>, table: &Table, column: &str, rows: &Bou
 type Request<'py> = (Bound<'py, BlobHandle>, Option<(u64, u64)>);
 
 #[pyfunction]
-pub(crate) fn read_blobs<'py>(py: Python<'py>, requests: Vec<Request<'py>>) -> PyResult<Vec<Bound<'py, PyBytes>>> {
+pub(crate) fn read_blobs<'py>(
+    py: Python<'py>,
+    requests: Vec<Request<'py>>,
+) -> PyResult<Vec<Bound<'py, PyBytes>>> {
     let files: Vec<_> = requests.iter().map(|(handle, _)| &handle.get().file).collect();
     let sizes = detached(py, || BlobFile::sizes(&files))?;
     let ranges = files.iter().zip(sizes).zip(&requests).map(|((file, size), (_, part))| {
         let (offset, len) = part.unwrap_or((0, size));
         match offset.checked_add(len) {
             Some(end) if end <= size => Ok((*file, offset..end)),
-            _ => Err(call::exception(py, &Error::new(ErrorKind::Invalid, format!("{len} bytes at {offset} exceed a blob of {size} bytes")))),
+            _ => Err(call::exception(
+                py,
+                &Error::new(
+                    ErrorKind::Invalid,
+                    format!("{len} bytes at {offset} exceed a blob of {size} bytes"),
+                ),
+            )),
         }
     });
     read_into_bytes(py, &ranges.collect::<PyResult<Vec<_>>>()?)
@@ -162,7 +190,8 @@ struct Stream(Py<PyAny>);
 impl Read for Stream {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         let read = Python::attach(|py| {
-            let bytes: PyBackedBytes = self.0.bind(py).call_method1("read", (into.len(),))?.extract()?;
+            let bytes: PyBackedBytes =
+                self.0.bind(py).call_method1("read", (into.len(),))?.extract()?;
             let too_many = || PyValueError::new_err("a stream's read returned more than was asked");
             into.get_mut(..bytes.len()).ok_or_else(too_many)?.copy_from_slice(&bytes);
             Ok(bytes.len())
@@ -173,14 +202,18 @@ impl Read for Stream {
 
 /// A batch whose one column holds `values`, in the storage type of blobs.
 #[pyfunction]
-pub(crate) fn blob_batch<'py>(py: Python<'py>, values: Vec<Option<Value<'py>>>) -> PyResult<Bound<'py, PyAny>> {
+pub(crate) fn blob_batch<'py>(
+    py: Python<'py>,
+    values: Vec<Option<Value<'py>>>,
+) -> PyResult<Bound<'py, PyAny>> {
     let mut blobs = BlobBuilder::default();
     for value in values {
         match value {
             None => blobs.push_null(),
             Some(Value::Bytes(bytes)) => blobs.push_bytes(bytes.as_bytes()),
             Some(Value::Uri((uri, position, size))) => {
-                let range = position.zip(size).map(|(start, size)| start..start.saturating_add(size));
+                let range =
+                    position.zip(size).map(|(start, size)| start..start.saturating_add(size));
                 blobs.push_uri(&uri, range);
             }
             Some(Value::File(handle)) => blobs.push_file(handle.get().file.clone()),
@@ -188,12 +221,23 @@ pub(crate) fn blob_batch<'py>(py: Python<'py>, values: Vec<Option<Value<'py>>>) 
         }
     }
     let array = blobs.finish();
-    let schema = Arc::new(Schema::new(vec![arrow_schema::Field::new("blobs", array.data_type().clone(), true)]));
+    let schema = Arc::new(Schema::new(vec![arrow_schema::Field::new(
+        "blobs",
+        array.data_type().clone(),
+        true,
+    )]));
     let batch = RecordBatch::try_new(schema.clone(), vec![array]);
-    export::batch(batch.map_err(|error| call::exception(py, &error.into()))?, &export::schema(py, &schema)?)
+    export::batch(
+        batch.map_err(|error| call::exception(py, &error.into()))?,
+        &export::schema(py, &schema)?,
+    )
 }
 
 #[pyfunction]
-pub(crate) fn limit_external_blobs(py: Python<'_>, table: &Table, prefixes: Vec<String>) -> PyResult<Table> {
+pub(crate) fn limit_external_blobs(
+    py: Python<'_>,
+    table: &Table,
+    prefixes: Vec<String>,
+) -> PyResult<Table> {
     detached(py, || table.dataset.with_external_blob_prefixes(&prefixes)).map(Table::from)
 }

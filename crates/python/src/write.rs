@@ -47,7 +47,10 @@ impl WriteOptions {
             version.map_err(|error| call::exception(py, &pennon::Error::from(error)))?;
         options.stable_row_ids = settings.enable_stable_row_ids;
         options.favour_size = settings.favour_size;
-        options.external_blobs = blob::external(&settings.external_blob_mode, settings.allow_external_blob_outside_bases)?;
+        options.external_blobs = blob::external(
+            &settings.external_blob_mode,
+            settings.allow_external_blob_outside_bases,
+        )?;
         options.blob_pack_bytes = settings.blob_pack_file_size_threshold;
         options.storage_options = storage_options.into_iter().collect();
         Ok(Self(options))

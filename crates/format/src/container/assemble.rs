@@ -150,7 +150,11 @@ impl Assembler {
             column.rows += page.rows;
             match column.pages.last_mut() {
                 // In version 2.0 a struct's column must be a single page.
-                Some(last) if self.version == FileVersion::V2_0 && last.sizes.is_empty() && last.encoding == placed.encoding => {
+                Some(last)
+                    if self.version == FileVersion::V2_0
+                        && last.sizes.is_empty()
+                        && last.encoding == placed.encoding =>
+                {
                     last.rows += placed.rows;
                 }
                 _ => column.pages.push(placed),

@@ -51,8 +51,12 @@ fn types_are_named_as_lance_names_them_and_come_back() {
 #[test]
 fn views_are_stored_as_offsets_at_any_depth() {
     let dictionary = |values: T| T::Dictionary(T::Int32.into(), values.into());
-    let given = T::LargeListView(item(record(&[("a", T::ListView(item(T::BinaryView))), ("b", dictionary(T::Utf8View))])));
-    let expected = T::LargeList(item(record(&[("a", T::List(item(T::Binary))), ("b", dictionary(T::Utf8))])));
+    let given = T::LargeListView(item(record(&[
+        ("a", T::ListView(item(T::BinaryView))),
+        ("b", dictionary(T::Utf8View)),
+    ])));
+    let expected =
+        T::LargeList(item(record(&[("a", T::List(item(T::Binary))), ("b", dictionary(T::Utf8))])));
     assert_eq!(column(&given, V2_2).unwrap().stored_type().unwrap(), expected);
 }
 
@@ -62,7 +66,11 @@ fn what_lance_cannot_hold_is_refused_by_name() {
     let map = ArrowField::new_map("m", "entries", key, item(T::Int8), false, true);
     let deep = (0..MAX_DEPTH).fold(T::Int8, |inner, _| T::List(item(inner)));
     for (data_type, version, words) in [
-        (record(&[("x", T::Interval(IntervalUnit::DayTime))]), V2_2, "\"c.x\": Lance cannot hold the type Interval"),
+        (
+            record(&[("x", T::Interval(IntervalUnit::DayTime))]),
+            V2_2,
+            "\"c.x\": Lance cannot hold the type Interval",
+        ),
         (T::Dictionary(T::Int8.into(), T::Date32.into()), V2_2, "Dictionary"),
         (T::FixedSizeBinary(0), V2_2, "FixedSizeBinary"),
         (map.data_type().clone(), V2_1, "Map type needs file version 2.2"),
@@ -98,7 +106,8 @@ fn a_primary_key_is_recorded() {
 #[test]
 fn paths_reach_through_lists_and_quotes() {
     let inner = record(&[("x.`y", T::Int8), ("z", T::Int8)]);
-    let fields = vec![ArrowField::new("n", T::Int8, true), ArrowField::new("l", T::List(item(inner)), true)];
+    let fields =
+        vec![ArrowField::new("n", T::Int8, true), ArrowField::new("l", T::List(item(inner)), true)];
     let schema = stored(fields, V2_2).unwrap();
     let ids = |schema: Schema| schema.walk().map(|field| field.id).collect::<Vec<_>>();
     assert_eq!(schema.path_of(3).unwrap(), "l.item.`x.``y`");
@@ -110,7 +119,12 @@ fn paths_reach_through_lists_and_quotes() {
 
 #[test]
 fn damaged_field_lists_are_errors() {
-    let message = |id, parent_id, name: &str| FieldMessage { id, parent_id, logical_type: name.into(), ..FieldMessage::default() };
+    let message = |id, parent_id, name: &str| FieldMessage {
+        id,
+        parent_id,
+        logical_type: name.into(),
+        ..FieldMessage::default()
+    };
     let endless = format!("{}int8{}", "fixed_size_list:".repeat(9999), ":1".repeat(9999));
     for messages in [
         vec![message(0, 0, "struct")],

@@ -23,8 +23,8 @@ use super::{
 use crate::{
     Error, Fetched, Field, FileReader, Result, Source,
     bytes::{ByteBuf, too_large},
-    decode::{Sink, Validity},
     container::{ColumnPages, Page},
+    decode::{Sink, Validity},
     lazy::get_or_load,
 };
 
@@ -61,12 +61,21 @@ struct List {
 }
 
 impl Column {
-    pub fn new(file: &Arc<FileReader>, field: &Field, column_of: &dyn Fn(i32) -> Option<u32>) -> Result<Self> {
+    pub fn new(
+        file: &Arc<FileReader>,
+        field: &Field,
+        column_of: &dyn Fn(i32) -> Option<u32>,
+    ) -> Result<Self> {
         Ok(Self { root: Node::new(file, field, column_of)?, file: file.clone() })
     }
 
     /// `runs` ascend and do not overlap.
-    pub fn plan(&self, fetched: &dyn Fetched, runs: &Runs, wanted: &mut Vec<Range<u64>>) -> Result<()> {
+    pub fn plan(
+        &self,
+        fetched: &dyn Fetched,
+        runs: &Runs,
+        wanted: &mut Vec<Range<u64>>,
+    ) -> Result<()> {
         self.root.plan(&self.file, runs, &mut Plan { fetched, wanted })
     }
 
@@ -104,12 +113,20 @@ fn index_of(column: &ColumnPages, page: &Page) -> usize {
 }
 
 impl Node {
-    fn new(file: &FileReader, field: &Field, column_of: &dyn Fn(i32) -> Option<u32>) -> Result<Self> {
+    fn new(
+        file: &FileReader,
+        field: &Field,
+        column_of: &dyn Fn(i32) -> Option<u32>,
+    ) -> Result<Self> {
         if field.is_struct() && !field.is_packed() {
             let children = field.children.iter().map(|child| Self::new(file, child, column_of));
             let children = children.collect::<Result<Vec<_>>>()?;
             let absent = children.iter().all(|child| matches!(child, Self::Absent));
-            return Ok(if absent && column_of(field.id).is_none() { Self::Absent } else { Self::Struct(children) });
+            return Ok(if absent && column_of(field.id).is_none() {
+                Self::Absent
+            } else {
+                Self::Struct(children)
+            });
         }
         let Some(index) = column_of(field.id) else { return Ok(Self::Absent) };
         let column = file.pages(index)?.clone();
@@ -117,7 +134,8 @@ impl Node {
             return List::new(column, Self::new(file, item, column_of)?).map(Self::List);
         }
         let encodings = column.pages.iter().map(|_| OnceLock::new()).collect();
-        let (stored_type, is_blob) = (field.stored_type()?, field.is_blob_v1() && field.is_struct());
+        let (stored_type, is_blob) =
+            (field.stored_type()?, field.is_blob_v1() && field.is_struct());
         Ok(Self::Leaf(Leaf { column, stored_type, is_blob, encodings }))
     }
 
@@ -146,29 +164,54 @@ impl Node {
                     ready &= list.pages[index_of(&list.column, page)].0.plan(page, runs, plan)?;
                     Ok(())
                 })?;
-                if ready { list.items.plan(file, &list.spans(file, source, runs)?.1, plan) } else { Ok(()) }
+                if ready {
+                    list.items.plan(file, &list.spans(file, source, runs)?.1, plan)
+                } else {
+                    Ok(())
+                }
             }
-            Self::Struct(children) => children.iter().try_for_each(|child| child.plan(file, runs, plan)),
+            Self::Struct(children) => {
+                children.iter().try_for_each(|child| child.plan(file, runs, plan))
+            }
         }
     }
 
-    fn read(&self, file: &FileReader, source: &dyn Source, runs: &Runs, output: &DataType) -> Result<ArrayRef> {
+    fn read(
+        &self,
+        file: &FileReader,
+        source: &dyn Source,
+        runs: &Runs,
+        output: &DataType,
+    ) -> Result<ArrayRef> {
         match (self, output) {
             _ if count(runs)? > i32::MAX as usize => Err(too_large()),
             (Self::Absent, _) => Ok(new_null_array(output, count(runs)?)),
             (Self::Leaf(leaf), _) => leaf.read(file, source, runs, output),
-            (Self::Struct(children), DataType::Struct(fields)) if fields.len() == children.len() => {
+            (Self::Struct(children), DataType::Struct(fields))
+                if fields.len() == children.len() =>
+            {
                 let arrays = children.iter().zip(fields);
-                let arrays = arrays.map(|(child, field)| child.read(file, source, runs, field.data_type()));
+                let arrays =
+                    arrays.map(|(child, field)| child.read(file, source, runs, field.data_type()));
                 let arrays = arrays.collect::<Result<_>>()?;
-                Ok(Arc::new(StructArray::try_new_with_length(fields.clone(), arrays, None, count(runs)?)?))
+                Ok(Arc::new(StructArray::try_new_with_length(
+                    fields.clone(),
+                    arrays,
+                    None,
+                    count(runs)?,
+                )?))
             }
-            (Self::List(list), DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _)) => {
+            (
+                Self::List(list),
+                DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _),
+            ) => {
                 let (lengths, spans) = list.spans(file, source, runs)?;
                 let items = list.items.read(file, source, &spans, item.data_type())?;
                 match output {
                     DataType::List(_) => lists::<i32>(item, lengths, items),
-                    DataType::FixedSizeList(_, width) => fixed_size_lists(item, *width, lengths, &items),
+                    DataType::FixedSizeList(_, width) => {
+                        fixed_size_lists(item, *width, lengths, &items)
+                    }
                     _ => lists::<i64>(item, lengths, items),
                 }
             }
@@ -185,14 +228,26 @@ impl Leaf {
         })
     }
 
-    fn read(&self, file: &FileReader, source: &dyn Source, runs: &Runs, output: &DataType) -> Result<ArrayRef> {
+    fn read(
+        &self,
+        file: &FileReader,
+        source: &dyn Source,
+        runs: &Runs,
+        output: &DataType,
+    ) -> Result<ArrayRef> {
         if runs.last().is_some_and(|last| last.end > self.column.rows()) {
             return Err(Error::corrupt("a column has fewer values than its parent says"));
         }
-        let (mut values, mut validity, rows) = (Sink::new(output)?, Validity::default(), count(runs)?);
+        let (mut values, mut validity, rows) =
+            (Sink::new(output)?, Validity::default(), count(runs)?);
         values.expect(rows)?;
         self.column.visit(runs, |page, runs| {
-            self.encoding(page)?.read(Input { file, page, source }, runs, &mut values, &mut validity)
+            self.encoding(page)?.read(
+                Input { file, page, source },
+                runs,
+                &mut values,
+                &mut validity,
+            )
         })?;
         let array = values.finish(output, rows, validity.finish()?)?;
         if self.is_blob { with_null_blobs(array.as_struct()) } else { Ok(array) }
@@ -202,7 +257,8 @@ impl Leaf {
 fn with_null_blobs(descriptors: &StructArray) -> Result<ArrayRef> {
     let [positions, sizes] = [0, 1].map(|i| descriptors.column(i).as_primitive::<UInt64Type>());
     let valid = BooleanBuffer::collect_bool(descriptors.len(), |row| {
-        descriptors.is_valid(row) && (positions.value(row), sizes.value(row)) != (NULL_BLOB_POSITION, 0)
+        descriptors.is_valid(row)
+            && (positions.value(row), sizes.value(row)) != (NULL_BLOB_POSITION, 0)
     });
     let (fields, columns, _) = descriptors.clone().into_parts();
     Ok(Arc::new(StructArray::try_new(fields, columns, Some(valid.into()))?))
@@ -224,11 +280,22 @@ impl List {
     }
 
     /// The lengths of the lists in `runs`, and the runs of their items.
-    fn spans(&self, file: &FileReader, source: &dyn Source, runs: &Runs) -> Result<(Lengths, Vec<Range<u64>>)> {
-        let (mut lengths, mut spans) = (Lengths { offsets: new_offsets()?, validity: Validity::default() }, Vec::new());
+    fn spans(
+        &self,
+        file: &FileReader,
+        source: &dyn Source,
+        runs: &Runs,
+    ) -> Result<(Lengths, Vec<Range<u64>>)> {
+        let (mut lengths, mut spans) =
+            (Lengths { offsets: new_offsets()?, validity: Validity::default() }, Vec::new());
         self.column.visit(runs, |page, runs| {
             let (ends, items) = &self.pages[index_of(&self.column, page)];
-            for span in ends.read(Input { file, page, source }, runs, &mut lengths.offsets, &mut lengths.validity)? {
+            for span in ends.read(
+                Input { file, page, source },
+                runs,
+                &mut lengths.offsets,
+                &mut lengths.validity,
+            )? {
                 if items.start + span.end > items.end {
                     return Err(Error::corrupt("a list ends beyond its page's items"));
                 }
@@ -248,18 +315,28 @@ struct Lengths {
 
 impl Lengths {
     fn finish<O: OffsetSizeTrait>(self) -> Result<(OffsetBuffer<O>, Option<NullBuffer>)> {
-        let offsets = self.offsets.typed::<u64>().iter().map(|&offset| O::from_usize(offset as usize));
+        let offsets =
+            self.offsets.typed::<u64>().iter().map(|&offset| O::from_usize(offset as usize));
         let offsets = offsets.collect::<Option<Vec<_>>>().ok_or_else(too_large)?;
         Ok((OffsetBuffer::new(offsets.into()), self.validity.finish()?))
     }
 }
 
-fn lists<O: OffsetSizeTrait>(item: &FieldRef, lengths: Lengths, items: ArrayRef) -> Result<ArrayRef> {
+fn lists<O: OffsetSizeTrait>(
+    item: &FieldRef,
+    lengths: Lengths,
+    items: ArrayRef,
+) -> Result<ArrayRef> {
     let (offsets, nulls) = lengths.finish::<O>()?;
     Ok(Arc::new(GenericListArray::try_new(item.clone(), offsets, items, nulls)?))
 }
 
-fn fixed_size_lists(item: &FieldRef, width: i32, lengths: Lengths, items: &ArrayRef) -> Result<ArrayRef> {
+fn fixed_size_lists(
+    item: &FieldRef,
+    width: i32,
+    lengths: Lengths,
+    items: &ArrayRef,
+) -> Result<ArrayRef> {
     let (offsets, nulls) = lengths.finish::<i64>()?;
     let valid = |row| nulls.as_ref().is_none_or(|nulls: &NullBuffer| nulls.is_valid(row));
     if offsets.lengths().enumerate().any(|(row, len)| valid(row) && len != width as usize) {

@@ -58,14 +58,20 @@ pub(super) struct Dictionary {
 fn packed_width(data_type: &DataType) -> Option<usize> {
     match data_type {
         DataType::FixedSizeBinary(width) => Some(*width as usize),
-        DataType::FixedSizeList(item, width) => Some(packed_width(item.data_type())? * *width as usize),
+        DataType::FixedSizeList(item, width) => {
+            Some(packed_width(item.data_type())? * *width as usize)
+        }
         _ => data_type.primitive_width(),
     }
 }
 
 impl Encoding {
     /// Parses the encoding of values of `data_type`.
-    pub fn parse(message: Option<Box<ArrayEncoding>>, data_type: &DataType, page: &Page) -> Result<Self> {
+    pub fn parse(
+        message: Option<Box<ArrayEncoding>>,
+        data_type: &DataType,
+        page: &Page,
+    ) -> Result<Self> {
         let Some(kind) = message.and_then(|message| message.kind) else {
             return Err(Error::unsupported("the page has an encoding that 2.0 writers do not use"));
         };
@@ -79,10 +85,15 @@ impl Encoding {
             }
             (Kind::Nullable(Nullable { all: Some(()), .. }), _) => Self::AllNull,
             (flat @ Kind::Flat(_), _) => Self::Flat(Flat::parse(flat.inner(), &[], page)?),
-            (Kind::PackedStruct(packed), DataType::Struct(fields)) if packed.children.len() == fields.len() => {
+            (Kind::PackedStruct(packed), DataType::Struct(fields))
+                if packed.children.len() == fields.len() =>
+            {
                 let widths = fields.iter().map(|field| packed_width(field.data_type()));
                 let widths = widths.collect::<Option<Vec<_>>>().ok_or_else(mismatch)?;
-                Self::Packed(Flat::new(8 * widths.iter().sum::<usize>() as u64, packed.buffer, page)?, widths)
+                Self::Packed(
+                    Flat::new(8 * widths.iter().sum::<usize>() as u64, packed.buffer, page)?,
+                    widths,
+                )
             }
             (Kind::FixedSizeList(list), DataType::FixedSizeList(item, _)) => {
                 let items = Self::parse(list.items, item.data_type(), page)?;
@@ -103,7 +114,9 @@ impl Encoding {
                 },
                 _ => return Err(mismatch()),
             },
-            (Kind::Dictionary(_), DataType::Dictionary(_, values)) if values.is_null() => Self::AllNull,
+            (Kind::Dictionary(_), DataType::Dictionary(_, values)) if values.is_null() => {
+                Self::AllNull
+            }
             (Kind::Dictionary(dictionary), _) => {
                 let (first_key, item_type) = match data_type {
                     DataType::Dictionary(_, values) => (0, values.as_ref()),
@@ -153,7 +166,12 @@ impl Encoding {
             }
             Self::Binary(binary) | Self::Fsst(_, binary) => {
                 if binary.ends.plan(input.page, runs, plan)? {
-                    let spans = binary.ends.read(input, runs, &mut new_offsets()?, &mut Validity::default())?;
+                    let spans = binary.ends.read(
+                        input,
+                        runs,
+                        &mut new_offsets()?,
+                        &mut Validity::default(),
+                    )?;
                     binary.bytes.plan(input.page, &spans, plan)?;
                 }
                 Ok(())
@@ -168,7 +186,13 @@ impl Encoding {
     }
 
     /// Appends the values of `runs`, and their validity.
-    pub fn read(&self, input: Input, runs: &Runs, out: &mut Sink, validity: &mut Validity) -> Result<()> {
+    pub fn read(
+        &self,
+        input: Input,
+        runs: &Runs,
+        out: &mut Sink,
+        validity: &mut Validity,
+    ) -> Result<()> {
         match self {
             Self::AllNull => push_nulls(count(runs)?, out, validity),
             Self::Dictionary(dictionary) => dictionary.read(input, runs, out, validity),
@@ -179,9 +203,12 @@ impl Encoding {
             }
             Self::Fsst(symbols, binary) => {
                 let (mut offsets, strings) = (new_offsets()?, out.strings()?);
-                let codes = binary.bytes.read_new(input, &binary.ends.read(input, runs, &mut offsets, validity)?)?;
+                let codes = binary
+                    .bytes
+                    .read_new(input, &binary.ends.read(input, runs, &mut offsets, validity)?)?;
                 offsets.typed::<u64>().windows(2).try_for_each(|span| {
-                    symbols.decode_one(&codes.as_slice()[span[0] as usize..span[1] as usize], strings)
+                    symbols
+                        .decode_one(&codes.as_slice()[span[0] as usize..span[1] as usize], strings)
                 })
             }
             Self::Masked(mask, values) => {
@@ -216,8 +243,12 @@ impl Encoding {
                 Ok(())
             }
             (Self::EqualStrings(width, flat), out) => {
-                let (bytes, strings) = (flat.read_new(input, &equal_runs(runs, *width, flat)?)?, out.strings()?);
-                bytes.as_slice().chunks_exact(*width as usize).try_for_each(|value| strings.push(value))
+                let (bytes, strings) =
+                    (flat.read_new(input, &equal_runs(runs, *width, flat)?)?, out.strings()?);
+                bytes
+                    .as_slice()
+                    .chunks_exact(*width as usize)
+                    .try_for_each(|value| strings.push(value))
             }
             _ => Err(mismatch()),
         }
@@ -259,7 +290,13 @@ impl Dictionary {
         Ok((items, places))
     }
 
-    fn read(&self, input: Input, runs: &Runs, out: &mut Sink, validity: &mut Validity) -> Result<()> {
+    fn read(
+        &self,
+        input: Input,
+        runs: &Runs,
+        out: &mut Sink,
+        validity: &mut Validity,
+    ) -> Result<()> {
         let (items, places) = get_or_load(&self.loaded, || self.load(input, out))?;
         let keys = self.keys.read_new(input, runs)?;
         let keys = keys.as_slice().chunks_exact(self.keys.bits as usize / 8);
@@ -273,6 +310,10 @@ impl Dictionary {
             indices.push(place.flatten().unwrap_or(0));
             place.flatten().is_some()
         }))?;
-        if inside { out.gather(items, &indices) } else { Err(Error::corrupt("a key lies outside its dictionary")) }
+        if inside {
+            out.gather(items, &indices)
+        } else {
+            Err(Error::corrupt("a key lies outside its dictionary"))
+        }
     }
 }

@@ -7,8 +7,8 @@ use crate::{
     Error, Fetched, FileReader, Result, Source,
     bytes::{ByteBuf, too_large, words},
     codec::{Scheme, general::decompress},
-    decode::Validity,
     container::Page,
+    decode::Validity,
     lazy::get_or_load,
 };
 
@@ -34,7 +34,8 @@ pub(super) struct Plan<'a> {
 }
 
 pub(super) fn count(runs: &Runs) -> Result<usize> {
-    usize::try_from(runs.iter().map(|run| run.end - run.start).sum::<u64>()).map_err(|_| too_large())
+    usize::try_from(runs.iter().map(|run| run.end - run.start).sum::<u64>())
+        .map_err(|_| too_large())
 }
 
 /// `runs` of values, as runs of their `width` parts.
@@ -71,7 +72,8 @@ pub(super) struct Flat {
 
 impl Flat {
     pub fn new(bits: u64, name: Option<BufferName>, page: &Page) -> Result<Self> {
-        let name = name.filter(|name| name.scope == 0 && (name.index as usize) < page.buffers.len());
+        let name =
+            name.filter(|name| name.scope == 0 && (name.index as usize) < page.buffers.len());
         let name = name.ok_or_else(|| Error::corrupt("an encoding names a missing buffer"))?;
         if bits != 1 && (bits == 0 || !bits.is_multiple_of(8)) {
             return Err(Error::corrupt(format!("values cannot be {bits} bits wide")));
@@ -156,7 +158,9 @@ impl Flat {
         let (bytes, mut at, mut bits) = (self.read_new(input, runs)?, 0, Vec::new());
         for run in runs {
             let (first, len) = (at + (run.start % 8) as usize, (run.end - run.start) as usize);
-            bits.extend((first..first + len).map(|bit| bytes.as_slice()[bit / 8] >> (bit % 8) & 1 == 1));
+            bits.extend(
+                (first..first + len).map(|bit| bytes.as_slice()[bit / 8] >> (bit % 8) & 1 == 1),
+            );
             at = (first + len).next_multiple_of(8);
         }
         Ok(bits)
@@ -196,7 +200,13 @@ impl Ends {
 
     /// Appends the i64 offsets and the validity of `runs`, and returns the runs of items or bytes
     /// that they span.
-    pub fn read(&self, input: Input, runs: &Runs, offsets: &mut ByteBuf, validity: &mut Validity) -> Result<Vec<Range<u64>>> {
+    pub fn read(
+        &self,
+        input: Input,
+        runs: &Runs,
+        offsets: &mut ByteBuf,
+        validity: &mut Validity,
+    ) -> Result<Vec<Range<u64>>> {
         let stored = self.flat.read_new(input, &Self::widened(runs))?;
         let (mut stored, adjustment) = (stored.as_slice(), self.null_adjustment);
         let end_of = |word: u64| if word >= adjustment { word - adjustment } else { word };

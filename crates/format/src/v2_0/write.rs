@@ -33,7 +33,12 @@ pub(crate) fn encode(field: &Field, arrays: &[ArrayRef]) -> Result<Vec<NewColumn
 }
 
 /// `is_flat` says that each of the file's rows has one slot.
-fn descend(field: &Field, slots: &Slots, is_flat: bool, columns: &mut Vec<NewColumn>) -> Result<()> {
+fn descend(
+    field: &Field,
+    slots: &Slots,
+    is_flat: bool,
+    columns: &mut Vec<NewColumn>,
+) -> Result<()> {
     let (valid, stored, name) = (slots.validity(None)?, field.stored_type()?, &field.name);
     let (valid, mut page) = (valid.as_ref(), PageWriter::default());
     if valid.is_some() && !field.nullable {
@@ -61,12 +66,18 @@ fn descend(field: &Field, slots: &Slots, is_flat: bool, columns: &mut Vec<NewCol
             let mut ends = Vec::with_capacity(slots.len);
             let items = slots.items(valid, Some(&mut ends))?;
             let (ends, null_adjustment) = page.ends(ends.into_iter(), items.len, valid);
-            let kind = Kind::List(messages::Offsets { ends: ends.inner(), null_adjustment, items: items.len as u64 });
+            let kind = Kind::List(messages::Offsets {
+                ends: ends.inner(),
+                null_adjustment,
+                items: items.len as u64,
+            });
             columns.push(column(vec![page.finish(kind, slots.len)]));
             descend(&field.children[0], &items, false, columns)?;
         }
         _ if slots.len == 0 => columns.push(column(Vec::new())),
-        DataType::Dictionary(key, values) => columns.push(column(dictionary_pages(slots, key, values)?)),
+        DataType::Dictionary(key, values) => {
+            columns.push(column(dictionary_pages(slots, key, values)?))
+        }
         _ => {
             let mut values = Values::gather(slots, valid, &stored)?;
             if matches!(values, Values::Fixed { .. }) {
@@ -91,11 +102,20 @@ fn dictionary_pages(slots: &Slots, key: &DataType, stored: &DataType) -> Result<
             Dictionary { items, count: 0, indices: vec![0; slots.len] }
         }
         valid => match Dictionary::of_categories(slots, valid, key, stored) {
-            Ok(dictionary) if dictionary.count + usize::from(has_null) <= key_capacity(key) => dictionary,
-            Err(error) if error.kind() != ErrorKind::Overflow || slots.len == 1 => return Err(error),
+            Ok(dictionary) if dictionary.count + usize::from(has_null) <= key_capacity(key) => {
+                dictionary
+            }
+            Err(error) if error.kind() != ErrorKind::Overflow || slots.len == 1 => {
+                return Err(error);
+            }
             _ => {
                 let pages = halves(slots).map(|half| dictionary_pages(&half, key, stored));
-                return Ok(pages.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect());
+                return Ok(pages
+                    .into_iter()
+                    .collect::<Result<Vec<_>>>()?
+                    .into_iter()
+                    .flatten()
+                    .collect());
             }
         },
     };
@@ -131,14 +151,19 @@ fn halves<'a>(slots: &Slots<'a>) -> [Slots<'a>; 2] {
 }
 
 fn no_nulls(values: Kind) -> Kind {
-    Kind::Nullable(Nullable { none: Some(NoNulls { values: values.inner() }), ..Nullable::default() })
+    Kind::Nullable(Nullable {
+        none: Some(NoNulls { values: values.inner() }),
+        ..Nullable::default()
+    })
 }
 
 /// The width and the bytes of one field of a packed struct.
 fn packed_field<'v>(values: &'v Values) -> Result<(usize, &'v [u8])> {
     match values {
         Values::Fixed { width, parts } => Ok((*width, &parts[0])),
-        Values::FixedList { size, items, .. } => packed_field(items).map(|(width, bytes)| (size * width, bytes)),
+        Values::FixedList { size, items, .. } => {
+            packed_field(items).map(|(width, bytes)| (size * width, bytes))
+        }
         _ => Err(Error::unsupported("file version 2.0 packs only fields of a fixed width")),
     }
 }
@@ -165,8 +190,14 @@ impl PageWriter {
     }
 
     /// End offsets that finish at `total`, and the adjustment that marks the nulls among them.
-    fn ends(&mut self, ends: impl Iterator<Item = usize>, total: usize, valid: Valid) -> (Kind, u64) {
-        let (adjustment, mut ends) = (total as u64 + 1, ends.map(|end| end as u64).collect::<Vec<_>>());
+    fn ends(
+        &mut self,
+        ends: impl Iterator<Item = usize>,
+        total: usize,
+        valid: Valid,
+    ) -> (Kind, u64) {
+        let (adjustment, mut ends) =
+            (total as u64 + 1, ends.map(|end| end as u64).collect::<Vec<_>>());
         if let Some(valid) = valid {
             (!valid).set_indices().for_each(|slot| ends[slot] += adjustment);
         }
@@ -218,18 +249,26 @@ impl PageWriter {
         };
         let fields = fields.iter().map(packed_field).collect::<Result<Vec<_>>>()?;
         let stride: usize = fields.iter().map(|(width, _)| width).sum();
-        let mut bytes = Vec::with_capacity(rows * stride);
+        let mut bytes = Vec::<u8>::with_capacity(rows * stride);
         for row in 0..rows {
             match valid.is_none_or(|valid| valid.value(row)) {
-                true => fields.iter().for_each(|&(width, field)| bytes.extend(&field[row * width..][..width])),
+                true => fields
+                    .iter()
+                    .for_each(|&(width, field)| bytes.extend(&field[row * width..][..width])),
                 false => bytes.extend([NULL_BLOB_POSITION, 0].map(u64::to_le_bytes).as_flattened()),
             }
         }
         let child = |(width, _): &(usize, &[u8])| {
             let buffer = Some(BufferName::default());
-            no_nulls(Kind::Flat(messages::Flat { bits: 8 * *width as u64, buffer, compression: None })).into()
+            no_nulls(Kind::Flat(messages::Flat {
+                bits: 8 * *width as u64,
+                buffer,
+                compression: None,
+            }))
+            .into()
         };
-        let (children, buffer) = (fields.iter().map(child).collect(), self.buffer(vec![bytes.into()], stride));
+        let (children, buffer) =
+            (fields.iter().map(child).collect(), self.buffer(vec![bytes.into()], stride));
         Ok(Kind::PackedStruct(messages::PackedStruct { children, buffer }))
     }
 }

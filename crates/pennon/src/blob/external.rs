@@ -24,7 +24,12 @@ pub(super) struct External {
 }
 
 impl External {
-    pub fn file(store: &Store, uri: String, range: Option<Range<u64>>, prefixes: Prefixes) -> BlobFile {
+    pub fn file(
+        store: &Store,
+        uri: String,
+        range: Option<Range<u64>>,
+        prefixes: Prefixes,
+    ) -> BlobFile {
         let external = Self { uri, range, store: store.clone(), prefixes, found: OnceLock::new() };
         BlobFile::new(Whereabouts::External(Arc::new(external)))
     }
@@ -33,15 +38,22 @@ impl External {
         if let Some(extent) = self.found.get() {
             return Ok(extent);
         }
-        let extent = self.find().map_err(|error| error.within(format!("external blob {:?}", self.uri)))?;
+        let extent =
+            self.find().map_err(|error| error.within(format!("external blob {:?}", self.uri)))?;
         Ok(self.found.get_or_init(|| extent))
     }
 
     fn find(&self) -> Result<Extent> {
         let place = real_place(&self.store, &self.uri)?;
         let url = place.url();
-        if self.prefixes.as_ref().is_some_and(|all| all.iter().all(|prefix| below(&url, prefix).is_none())) {
-            return Err(Error::invalid("it is not under any of this reader's external_blob_prefixes"));
+        if self
+            .prefixes
+            .as_ref()
+            .is_some_and(|all| all.iter().all(|prefix| below(&url, prefix).is_none()))
+        {
+            return Err(Error::invalid(
+                "it is not under any of this reader's external_blob_prefixes",
+            ));
         }
         let not_a_file = || Error::invalid("it is not a regular file");
         // Opening a pipe would wait for ever.
@@ -63,7 +75,9 @@ impl External {
 pub(super) fn real_place(store: &Store, uri: &str) -> Result<Store> {
     let place = store.open_other(uri)?;
     let real = place.local_path().and_then(|path| {
-        let resolve = |above: &std::path::Path| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?));
+        let resolve = |above: &std::path::Path| {
+            Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?))
+        };
         path.ancestors().find_map(resolve)
     });
     match real {

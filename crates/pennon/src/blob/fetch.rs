@@ -57,7 +57,10 @@ impl<'a> Piece<'a> {
             let first = (blocks.start - region.start) / BLOCK;
             let last = (blocks.end - region.start).div_ceil(BLOCK);
             blocks = region.start + first * BLOCK..region.end.min(region.start + last * BLOCK);
-            sums = Some((&**file, position.saturating_add(4 * first)..position.saturating_add(4 * last)));
+            sums = Some((
+                &**file,
+                position.saturating_add(4 * first)..position.saturating_add(4 * last),
+            ));
         }
         Self { position, into, blocks: (&extent.file, blocks), sums }
     }
@@ -65,7 +68,8 @@ impl<'a> Piece<'a> {
     /// The checksums of an inline blob follow it, and are read with it if they are near.
     fn sums_follow(&self) -> Option<u64> {
         let ((file, sums), (own, blocks)) = (self.sums.as_ref()?, &self.blocks);
-        (std::ptr::eq(*file, *own) && sums.start.checked_sub(blocks.end)? <= NEAR).then_some(sums.end)
+        (std::ptr::eq(*file, *own) && sums.start.checked_sub(blocks.end)? <= NEAR)
+            .then_some(sums.end)
     }
 
     fn to_read(&self) -> Place<'a> {
@@ -74,7 +78,8 @@ impl<'a> Piece<'a> {
 
     /// Verifies and copies the bytes from `read`, which begins at `start`.
     fn fill(&mut self, start: u64, read: &[u8], apart: &[(Place, Bytes)]) -> Result<()> {
-        let part = |range: &Range<u64>| (range.start - start) as usize..(range.end - start) as usize;
+        let part =
+            |range: &Range<u64>| (range.start - start) as usize..(range.end - start) as usize;
         if let Some(place @ (_, range)) = &self.sums {
             let sums = if self.sums_follow().is_some() {
                 &read[part(range)]
@@ -86,13 +91,17 @@ impl<'a> Piece<'a> {
             checksums::verify(&read[part(&self.blocks.1)], sums, self.blocks.1.start)
                 .map_err(|error| error.within(self.blocks.0.location()))?;
         }
-        self.into.write_copy_of_slice(&read[part(&(self.position..self.position + self.into.len() as u64))]);
+        self.into.write_copy_of_slice(
+            &read[part(&(self.position..self.position + self.into.len() as u64))],
+        );
         Ok(())
     }
 }
 
 /// Fills each buffer whole from an offset in a blob. The ranges must lie within their blobs.
-pub(super) fn fetch<'a>(requests: impl IntoIterator<Item = (&'a Extent, u64, &'a mut [MaybeUninit<u8>])>) -> Result<()> {
+pub(super) fn fetch<'a>(
+    requests: impl IntoIterator<Item = (&'a Extent, u64, &'a mut [MaybeUninit<u8>])>,
+) -> Result<()> {
     let (mut pieces, mut total) = (Vec::new(), 0);
     for (extent, offset, into) in requests {
         total += into.len() as u64;
@@ -136,7 +145,8 @@ fn read_round(mut pieces: &mut [Piece]) -> Result<()> {
     let apart = pieces.iter().filter(|piece| piece.sums_follow().is_none());
     let mut sums: Vec<_> = apart.filter_map(|piece| piece.sums.clone()).collect();
     sums.sort_by_key(order);
-    let (sums, spans) = (join(sums.into_iter(), u64::MAX), join(pieces.iter().map(Piece::to_read), PIECE));
+    let (sums, spans) =
+        (join(sums.into_iter(), u64::MAX), join(pieces.iter().map(Piece::to_read), PIECE));
     let places: Vec<_> = sums.iter().chain(&spans).map(|(place, _)| place).collect();
     let mut reads = read_all(&places)?;
     let sums = sums.iter().zip(&mut reads).map(|((place, _), bytes)| Ok((place.clone(), bytes?)));
@@ -151,7 +161,8 @@ fn read_round(mut pieces: &mut [Piece]) -> Result<()> {
 /// The bytes of each place. Requests to an object store go out together. A disk is read as the
 /// results are taken, so that few files are open at once.
 fn read_all<'a>(places: &'a [&Place]) -> Result<impl Iterator<Item = Result<Bytes>> + 'a> {
-    let (remote, local): (Vec<&Place>, Vec<&Place>) = places.iter().partition(|(file, _)| file.is_remote());
+    let (remote, local): (Vec<&Place>, Vec<&Place>) =
+        places.iter().partition(|(file, _)| file.is_remote());
     let files = remote.iter().map(|(file, _)| file.get()).collect::<Result<Vec<_>>>()?;
     let ranges = files.iter().zip(&remote).map(|(file, (_, range))| (&**file, range.clone()));
     let mut fetched = read_ranges(&ranges.collect::<Vec<_>>())?.into_iter();

@@ -1,11 +1,6 @@
 //! A blob as a file: lazy, seekable and cheap to clone.
 
-use std::{
-    io,
-    mem::MaybeUninit,
-    ops::Range,
-    sync::Arc,
-};
+use std::{io, mem::MaybeUninit, ops::Range, sync::Arc};
 
 use pennon_store::Bytes;
 
@@ -78,7 +73,8 @@ impl BlobFile {
     pub fn read_range(&self, range: Range<u64>) -> Result<Bytes> {
         self.check(&range)?;
         let len = range.end - range.start;
-        let fill = |into: &mut [MaybeUninit<u8>]| Self::read_many_into(vec![(self, range.start, into)]);
+        let fill =
+            |into: &mut [MaybeUninit<u8>]| Self::read_many_into(vec![(self, range.start, into)]);
         // SAFETY: `read_many_into` fills its buffers whole.
         Ok(unsafe { filled(len, fill) }?.into())
     }
@@ -94,7 +90,8 @@ impl BlobFile {
     pub(super) fn read_joined(files: &[&Self], sizes: &[u64]) -> Result<Vec<u8>> {
         let total = sizes.iter().fold(0u64, |total, size| total.saturating_add(*size));
         let fill = |mut rest: &mut [MaybeUninit<u8>]| {
-            let parts = sizes.iter().map(|&size| rest.split_off_mut(..size as usize).unwrap_or_default());
+            let parts =
+                sizes.iter().map(|&size| rest.split_off_mut(..size as usize).unwrap_or_default());
             Self::read_many_into(parts.zip(files).map(|(into, file)| (*file, 0, into)).collect())
         };
         // SAFETY: the parts cover the buffer, and `read_many_into` fills each whole.
@@ -114,7 +111,9 @@ impl BlobFile {
     fn check(&self, range: &Range<u64>) -> Result<()> {
         let size = self.size()?;
         if range.start > range.end || range.end > size {
-            return Err(Error::invalid(format!("the range {range:?} exceeds a blob of {size} bytes")));
+            return Err(Error::invalid(format!(
+                "the range {range:?} exceeds a blob of {size} bytes"
+            )));
         }
         Ok(())
     }
@@ -136,10 +135,16 @@ impl BlobFile {
 ///
 /// # Safety
 /// When `fill` returns `Ok`, it must have written every byte.
-unsafe fn filled(len: u64, fill: impl FnOnce(&mut [MaybeUninit<u8>]) -> Result<()>) -> Result<Vec<u8>> {
+unsafe fn filled(
+    len: u64,
+    fill: impl FnOnce(&mut [MaybeUninit<u8>]) -> Result<()>,
+) -> Result<Vec<u8>> {
     let (mut bytes, len) = (Vec::new(), usize::try_from(len).unwrap_or(usize::MAX));
     bytes.try_reserve_exact(len).map_err(|_| {
-        Error::new(ErrorKind::Overflow, format!("no memory for {len} bytes of blobs; read them in parts"))
+        Error::new(
+            ErrorKind::Overflow,
+            format!("no memory for {len} bytes of blobs; read them in parts"),
+        )
     })?;
     fill(&mut bytes.spare_capacity_mut()[..len])?;
     // SAFETY: the caller's promise.

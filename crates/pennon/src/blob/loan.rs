@@ -100,10 +100,14 @@ impl Loan {
                     uri: next(&mut parts)?,
                 },
             }),
-            Goods::Items(items) => match lock(items).get_mut(next::<usize>(&mut parts)?).ok_or_else(lapsed)? {
-                Some(Lent::File(file)) => Ok(Lent::File(file.clone())),
-                stream => stream.take().ok_or_else(|| Error::invalid("a stream can be written only once")),
-            },
+            Goods::Items(items) => {
+                match lock(items).get_mut(next::<usize>(&mut parts)?).ok_or_else(lapsed)? {
+                    Some(Lent::File(file)) => Ok(Lent::File(file.clone())),
+                    stream => stream
+                        .take()
+                        .ok_or_else(|| Error::invalid("a stream can be written only once")),
+                }
+            }
         }
     }
 }

@@ -18,7 +18,11 @@ use super::{
     loan::Loan,
     sidecar,
 };
-use crate::{Dataset, Error, Result, manifest::{DataFile, Fragment}, read::SharedFile};
+use crate::{
+    Dataset, Error, Result,
+    manifest::{DataFile, Fragment},
+    read::SharedFile,
+};
 
 /// What one dataset may follow, and has lent.
 #[derive(Debug, Default)]
@@ -91,7 +95,11 @@ impl Locator {
             Kind::Packed | Kind::Dedicated => self.in_sidecar(fragment, field, blob)?,
             Kind::Managed | Kind::ManagedInBase => {
                 let store = self.managed_store(&self.portable(fragment, field, blob)?)?;
-                Extent { file: self.open(&store, &blob.uri, None), bytes: range_of(blob)?, guard: None }
+                Extent {
+                    file: self.open(&store, &blob.uri, None),
+                    bytes: range_of(blob)?,
+                    guard: None,
+                }
             }
         };
         Ok(BlobFile::new(Whereabouts::Stored(extent)))
@@ -100,7 +108,9 @@ impl Locator {
     /// The descriptor that names the same external or managed blob from a new file of this table.
     pub fn portable(&self, fragment: u32, field: i32, blob: &Descriptor) -> Result<Descriptor> {
         Ok(match (blob.kind, self.data_file(fragment, field)?.1.base_id) {
-            (Kind::Managed, Some(id)) => Descriptor { kind: Kind::ManagedInBase, id, ..blob.clone() },
+            (Kind::Managed, Some(id)) => {
+                Descriptor { kind: Kind::ManagedInBase, id, ..blob.clone() }
+            }
             _ => blob.clone(),
         })
     }
@@ -126,26 +136,44 @@ impl Locator {
             id => self.base(id)?.child(&blob.uri)?.url(),
         };
         let range = (blob.size > 0).then(|| range_of(blob)).transpose()?;
-        Ok(External::file(&self.dataset.root.store, uri, range, self.dataset.blobs.prefixes.clone()))
+        Ok(External::file(
+            &self.dataset.root.store,
+            uri,
+            range,
+            self.dataset.blobs.prefixes.clone(),
+        ))
     }
 
     fn inline(&mut self, fragment: u32, field: i32, blob: &Descriptor) -> Result<Extent> {
         let home = self.home(fragment, field)?;
-        let (file, bytes) = (home.file.clone(), if blob.size == 0 { 0..0 } else { range_of(blob)? });
+        let (file, bytes) =
+            (home.file.clone(), if blob.size == 0 { 0..0 } else { range_of(blob)? });
         let guard = Guard { region: bytes.clone(), file: file.clone(), position: bytes.end };
         Ok(Extent { file, bytes, guard: home.directory.is_some().then_some(guard) })
     }
 
     fn in_sidecar(&mut self, fragment: u32, field: i32, blob: &Descriptor) -> Result<Extent> {
         let home = self.home(fragment, field)?;
-        let bytes = if blob.kind == Kind::Dedicated { 0..range_of(blob).map(|_| blob.size)? } else { range_of(blob)? };
+        let bytes = if blob.kind == Kind::Dedicated {
+            0..range_of(blob).map(|_| blob.size)?
+        } else {
+            range_of(blob)?
+        };
         let entry = home.directory.as_ref().map(|directory| find_entry(directory, blob.id));
         let entry = entry.transpose().map_err(|error| error.within(home.file.location()))?;
-        let file = self.open(&home.store, &sidecar::path(&home.path, blob.id), entry.map(|entry| entry.size));
+        let file = self.open(
+            &home.store,
+            &sidecar::path(&home.path, blob.id),
+            entry.map(|entry| entry.size),
+        );
         if entry.is_some_and(|entry| bytes.end > entry.size) {
             return Err(Error::corrupt("a blob lies beyond its end").within(file.location()));
         }
-        let guard = entry.map(|entry| Guard { region: 0..entry.size, file: home.file.clone(), position: entry.sums_position });
+        let guard = entry.map(|entry| Guard {
+            region: 0..entry.size,
+            file: home.file.clone(),
+            position: entry.sums_position,
+        });
         Ok(Extent { file, bytes, guard })
     }
 
@@ -160,7 +188,9 @@ impl Locator {
         let file = self.dataset.manifest.fragment(fragment.into()).and_then(|fragment| {
             Some((fragment, fragment.files.iter().find(|file| file.fields.contains(&field))?))
         });
-        file.ok_or_else(|| Error::corrupt(format!("fragment {fragment} has no file for field {field}")))
+        file.ok_or_else(|| {
+            Error::corrupt(format!("fragment {fragment} has no file for field {field}"))
+        })
     }
 
     fn home(&mut self, fragment: u32, field: i32) -> Result<Arc<Home>> {
@@ -172,7 +202,8 @@ impl Locator {
         let opened = dataset.open_files(&[named])?.remove(0);
         let source = opened.source()?;
         let directory = opened.reader.attachment(&source, DIRECTORY);
-        let directory = directory.map_err(|error| Error::from(error).within(opened.file.location()))?;
+        let directory =
+            directory.map_err(|error| Error::from(error).within(opened.file.location()))?;
         let file = self.open(&store, &path, Some(opened.file.get()?.size()));
         let home = Arc::new(Home { store, path, file, directory });
         self.homes.insert((fragment, field), home.clone());

@@ -22,14 +22,23 @@ pub(super) type Replace<'a> =
 
 /// `array`, which holds `field` or some of its children and is described by `arrow`, with the
 /// blobs in it replaced.
-pub(super) fn replace_blobs(field: &Field, arrow: &FieldRef, array: &ArrayRef, replace: &mut Replace) -> Result<(FieldRef, ArrayRef)> {
+pub(super) fn replace_blobs(
+    field: &Field,
+    arrow: &FieldRef,
+    array: &ArrayRef,
+    replace: &mut Replace,
+) -> Result<(FieldRef, ArrayRef)> {
     let owners: Vec<_> = (0..array.len()).map(Some).collect();
     descend(field, arrow, array, &owners, replace)
 }
 
 /// Calls `visit` with each blob of `array` that no null parent hides: its field, the array and
 /// slot that hold it, and its row.
-pub(super) fn visit_blobs(field: &Field, array: &ArrayRef, mut visit: impl FnMut(&Field, &ArrayRef, usize, usize) -> Result<()>) -> Result<()> {
+pub(super) fn visit_blobs(
+    field: &Field,
+    array: &ArrayRef,
+    mut visit: impl FnMut(&Field, &ArrayRef, usize, usize) -> Result<()>,
+) -> Result<()> {
     let describe = |array: &ArrayRef| arrow_schema::Field::new("", array.data_type().clone(), true);
     let mut each = |field: &Field, blobs: &ArrayRef, owners: &Owners| {
         let mut owned = owners.iter().enumerate().filter_map(|(slot, row)| Some((slot, (*row)?)));
@@ -39,10 +48,19 @@ pub(super) fn visit_blobs(field: &Field, array: &ArrayRef, mut visit: impl FnMut
     replace_blobs(field, &Arc::new(describe(array)), array, &mut each).map(drop)
 }
 
-fn descend(field: &Field, arrow: &FieldRef, array: &ArrayRef, owners: &Owners, replace: &mut Replace) -> Result<(FieldRef, ArrayRef)> {
+fn descend(
+    field: &Field,
+    arrow: &FieldRef,
+    array: &ArrayRef,
+    owners: &Owners,
+    replace: &mut Replace,
+) -> Result<(FieldRef, ArrayRef)> {
     if field.is_blob() {
         let (new, array) = replace(field, array, owners)?;
-        return Ok((Arc::new(new.with_name(arrow.name()).with_nullable(arrow.is_nullable())), array));
+        return Ok((
+            Arc::new(new.with_name(arrow.name()).with_nullable(arrow.is_nullable())),
+            array,
+        ));
     }
     if !field.has_blobs() {
         return Ok((arrow.clone(), array.clone()));
@@ -52,7 +70,12 @@ fn descend(field: &Field, arrow: &FieldRef, array: &ArrayRef, owners: &Owners, r
     Ok((Arc::new(arrow.as_ref().clone().with_data_type(array.data_type().clone())), array))
 }
 
-fn within(field: &Field, array: &ArrayRef, owners: &Owners, replace: &mut Replace) -> Result<ArrayRef> {
+fn within(
+    field: &Field,
+    array: &ArrayRef,
+    owners: &Owners,
+    replace: &mut Replace,
+) -> Result<ArrayRef> {
     let (nulls, item_field) = (array.nulls().cloned(), &field.children[0]);
     Ok(match array.data_type() {
         DataType::Struct(fields) if field.is_struct() => {
@@ -65,36 +88,67 @@ fn within(field: &Field, array: &ArrayRef, owners: &Owners, replace: &mut Replac
             let (fields, children): (Vec<_>, _) = children.collect::<Result<_>>()?;
             Arc::new(StructArray::try_new_with_length(fields.into(), children, nulls, array.len())?)
         }
-        DataType::List(item) => in_lists(item_field, item, array.as_list::<i32>(), owners, replace)?,
-        DataType::LargeList(item) => in_lists(item_field, item, array.as_list::<i64>(), owners, replace)?,
-        DataType::ListView(item) | DataType::LargeListView(item) => {
-            within(field, &arrow_cast::cast(array, &DataType::LargeList(item.clone()))?, owners, replace)?
+        DataType::List(item) => {
+            in_lists(item_field, item, array.as_list::<i32>(), owners, replace)?
         }
+        DataType::LargeList(item) => {
+            in_lists(item_field, item, array.as_list::<i64>(), owners, replace)?
+        }
+        DataType::ListView(item) | DataType::LargeListView(item) => within(
+            field,
+            &arrow_cast::cast(array, &DataType::LargeList(item.clone()))?,
+            owners,
+            replace,
+        )?,
         DataType::FixedSizeList(item, width) => {
             let owners = owners.iter().flat_map(|row| std::iter::repeat_n(*row, *width as usize));
             let items = array.as_fixed_size_list().values();
-            let (item, items) = descend(item_field, item, items, &owners.collect::<Vec<_>>(), replace)?;
-            Arc::new(FixedSizeListArray::try_new_with_length(item, *width, items, nulls, array.len())?)
+            let (item, items) =
+                descend(item_field, item, items, &owners.collect::<Vec<_>>(), replace)?;
+            Arc::new(FixedSizeListArray::try_new_with_length(
+                item,
+                *width,
+                items,
+                nulls,
+                array.len(),
+            )?)
         }
         DataType::Map(item, sorted) => {
             let (offsets, used, owners) = compact(array.as_map().offsets(), owners);
-            let entries: ArrayRef = Arc::new(array.as_map().entries().slice(used.start, used.len()));
+            let entries: ArrayRef =
+                Arc::new(array.as_map().entries().slice(used.start, used.len()));
             let (item, entries) = descend(item_field, item, &entries, &owners, replace)?;
             Arc::new(MapArray::try_new(item, offsets, entries.as_struct().clone(), nulls, *sorted)?)
         }
-        other => return Err(Error::invalid(format!("{:?} cannot hold values of type {other}", field.name))),
+        other => {
+            return Err(Error::invalid(format!(
+                "{:?} cannot hold values of type {other}",
+                field.name
+            )));
+        }
     })
 }
 
-fn in_lists<O: OffsetSizeTrait>(field: &Field, item: &FieldRef, lists: &GenericListArray<O>, owners: &Owners, replace: &mut Replace) -> Result<ArrayRef> {
+fn in_lists<O: OffsetSizeTrait>(
+    field: &Field,
+    item: &FieldRef,
+    lists: &GenericListArray<O>,
+    owners: &Owners,
+    replace: &mut Replace,
+) -> Result<ArrayRef> {
     let (offsets, used, owners) = compact(lists.offsets(), owners);
-    let (item, items) = descend(field, item, &lists.values().slice(used.start, used.len()), &owners, replace)?;
+    let (item, items) =
+        descend(field, item, &lists.values().slice(used.start, used.len()), &owners, replace)?;
     Ok(Arc::new(GenericListArray::try_new(item, offsets, items, lists.nulls().cloned())?))
 }
 
 /// The offsets counted from 0, the items that they span, and the owners of those.
-fn compact<O: OffsetSizeTrait>(offsets: &OffsetBuffer<O>, owners: &Owners) -> (OffsetBuffer<O>, Range<usize>, Vec<Option<usize>>) {
+fn compact<O: OffsetSizeTrait>(
+    offsets: &OffsetBuffer<O>,
+    owners: &Owners,
+) -> (OffsetBuffer<O>, Range<usize>, Vec<Option<usize>>) {
     let used = offsets[0].as_usize()..offsets[offsets.len() - 1].as_usize();
-    let owners = offsets.lengths().zip(owners).flat_map(|(len, row)| std::iter::repeat_n(*row, len));
+    let owners =
+        offsets.lengths().zip(owners).flat_map(|(len, row)| std::iter::repeat_n(*row, len));
     (OffsetBuffer::from_lengths(offsets.lengths()), used, owners.collect())
 }

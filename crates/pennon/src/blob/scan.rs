@@ -39,24 +39,33 @@ impl Conversion {
     /// `None` if the descriptors are what `projection` asks for.
     pub(crate) fn new(dataset: &Dataset, projection: &Projection) -> Result<Option<Self>> {
         let handling = projection.blobs;
-        if handling == BlobHandling::Descriptors || !dataset.manifest.schema.walk().any(Field::is_blob) {
+        if handling == BlobHandling::Descriptors
+            || !dataset.manifest.schema.walk().any(Field::is_blob)
+        {
             return Ok(None);
         }
-        let plain = Projection { blobs: BlobHandling::Descriptors, output_schema: None, ..projection.clone() };
+        let plain = Projection {
+            blobs: BlobHandling::Descriptors,
+            output_schema: None,
+            ..projection.clone()
+        };
         let natural = dataset.scan().project(plain.clone()).schema()?;
-        let fields = natural.fields().iter().map(|column| source_of(dataset, &plain, column.name()));
+        let fields =
+            natural.fields().iter().map(|column| source_of(dataset, &plain, column.name()));
         let fields = fields.collect::<Result<Vec<_>>>()?;
         if fields.iter().all(Option::is_none) {
             return Ok(None);
         }
         let (descriptors, dataset) = (plain.with_row_address(), dataset.clone());
-        let mut conversion = Self { descriptors, schema: natural.clone(), dataset, handling, fields };
+        let mut conversion =
+            Self { descriptors, schema: natural.clone(), dataset, handling, fields };
         let empty = RecordBatch::new_empty(natural.clone());
         let (mut columns, _) = conversion.columns(&empty, &[], &mut conversion.finder())?;
         if let Some(requested) = &projection.output_schema {
             columns = with_views(&columns, requested)?;
         }
-        conversion.schema = Arc::new(Schema::new_with_metadata(columns, natural.metadata().clone()));
+        conversion.schema =
+            Arc::new(Schema::new_with_metadata(columns, natural.metadata().clone()));
         Ok(Some(conversion))
     }
 
@@ -71,7 +80,11 @@ impl Conversion {
 
     /// The result for `batches` of `descriptors`, cut up so that a batch has at most
     /// `most_bytes` of blobs, or a single row. Each is read when it is asked for.
-    pub(crate) fn stream(self, mut batches: impl Iterator<Item = Result<RecordBatch>>, most_bytes: u64) -> impl Iterator<Item = Result<RecordBatch>> {
+    pub(crate) fn stream(
+        self,
+        mut batches: impl Iterator<Item = Result<RecordBatch>>,
+        most_bytes: u64,
+    ) -> impl Iterator<Item = Result<RecordBatch>> {
         let mut rest = RecordBatch::new_empty(self.schema.clone());
         let (mut finder, mut sizes) = (self.finder(), Vec::new().into_iter());
         let mut next = move || {
@@ -81,7 +94,9 @@ impl Conversion {
                 sizes = self.row_sizes(&rest, &mut finder)?.into_iter();
             }
             let (mut total, mut rows) = (sizes.next().unwrap_or(0), 1);
-            while let Some(size) = sizes.as_slice().first().filter(|&&size| total.saturating_add(size) <= most_bytes) {
+            while let Some(size) =
+                sizes.as_slice().first().filter(|&&size| total.saturating_add(size) <= most_bytes)
+            {
                 (total, rows) = (total + size, rows + 1);
                 sizes.next();
             }
@@ -95,17 +110,24 @@ impl Conversion {
     fn row_sizes(&self, batch: &RecordBatch, finder: &mut Finder) -> Result<Vec<u64>> {
         let (mut sizes, addresses) = (vec![0u64; batch.num_rows()], addresses(batch));
         let (mut rows, mut files) = (Vec::new(), Vec::new());
-        let columns = self.fields.iter().zip(batch.columns()).filter(|_| self.handling == BlobHandling::Bytes);
+        let columns = self
+            .fields
+            .iter()
+            .zip(batch.columns())
+            .filter(|_| self.handling == BlobHandling::Bytes);
         for (field, array) in columns.filter_map(|(field, array)| Some((field.as_ref()?, array))) {
             visit_blobs(field, array, |field, blobs, slot, row| {
-                if is_whole(field, blobs) && let Some(blob) = Descriptor::at(blobs, slot)? {
+                if is_whole(field, blobs)
+                    && let Some(blob) = Descriptor::at(blobs, slot)?
+                {
                     files.push(finder.find(addresses[row], field, blob)?);
                     rows.push(row);
                 }
                 Ok(())
             })?;
         }
-        for (row, size) in rows.into_iter().zip(BlobFile::sizes(&files.iter().collect::<Vec<_>>())?) {
+        for (row, size) in rows.into_iter().zip(BlobFile::sizes(&files.iter().collect::<Vec<_>>())?)
+        {
             sizes[row] = sizes[row].saturating_add(size);
         }
         Ok(sizes)
@@ -113,11 +135,21 @@ impl Conversion {
 
     fn convert(&self, batch: &RecordBatch, finder: &mut Finder) -> Result<RecordBatch> {
         let (_, arrays) = self.columns(batch, addresses(batch), finder)?;
-        let typed = self.schema.fields().iter().zip(arrays).map(|(field, array)| assemble(field.data_type(), &[array]));
+        let typed = self
+            .schema
+            .fields()
+            .iter()
+            .zip(arrays)
+            .map(|(field, array)| assemble(field.data_type(), &[array]));
         Ok(RecordBatch::try_new(self.schema.clone(), typed.collect::<Result<_>>()?)?)
     }
 
-    fn columns(&self, batch: &RecordBatch, addresses: &[u64], finder: &mut Finder) -> Result<(Vec<FieldRef>, Vec<ArrayRef>)> {
+    fn columns(
+        &self,
+        batch: &RecordBatch,
+        addresses: &[u64],
+        finder: &mut Finder,
+    ) -> Result<(Vec<FieldRef>, Vec<ArrayRef>)> {
         let mut replace = |field: &Field, blobs: &ArrayRef, owners: &Owners| {
             let at = |(slot, row): (usize, &Option<usize>)| match row {
                 Some(row) => Ok(Descriptor::at(blobs, slot)?.map(|blob| (addresses[*row], blob))),
@@ -125,24 +157,35 @@ impl Conversion {
             };
             let all = || owners.iter().enumerate().map(at).collect::<Result<Vec<_>>>();
             match self.handling {
-                _ if !is_whole(field, blobs) => Ok((ArrowField::new("", blobs.data_type().clone(), true), blobs.clone())),
-                BlobHandling::Bytes => Ok((bytes_field(field)?, finder.bytes(field, all()?, blobs)?)),
+                _ if !is_whole(field, blobs) => {
+                    Ok((ArrowField::new("", blobs.data_type().clone(), true), blobs.clone()))
+                }
+                BlobHandling::Bytes => {
+                    Ok((bytes_field(field)?, finder.bytes(field, all()?, blobs)?))
+                }
                 _ => Ok((value_field(field)?, self.references(field, all()?, blobs))),
             }
         };
         let columns = self.fields.iter().zip(batch.schema_ref().fields()).zip(batch.columns());
-        let convert = |((field, arrow), array): ((&Option<Field>, &FieldRef), &ArrayRef)| match field {
-            Some(field) => replace_blobs(field, arrow, array, &mut replace),
-            None => Ok((arrow.clone(), array.clone())),
-        };
+        let convert =
+            |((field, arrow), array): ((&Option<Field>, &FieldRef), &ArrayRef)| match field {
+                Some(field) => replace_blobs(field, arrow, array, &mut replace),
+                None => Ok((arrow.clone(), array.clone())),
+            };
         columns.map(convert).collect()
     }
 
-    fn references(&self, field: &Field, all: Vec<Option<(u64, Descriptor)>>, blobs: &ArrayRef) -> ArrayRef {
+    fn references(
+        &self,
+        field: &Field,
+        all: Vec<Option<(u64, Descriptor)>>,
+        blobs: &ArrayRef,
+    ) -> ArrayRef {
         let (loan, mut values) = (Loan::of_table(&self.dataset), BlobBuilder::default());
         for (slot, blob) in all.into_iter().enumerate() {
             match blob {
-                Some((address, blob)) => values.push_uri(&loan.uri_in_table((address >> 32) as u32, field.id, &blob), None),
+                Some((address, blob)) => values
+                    .push_uri(&loan.uri_in_table((address >> 32) as u32, field.id, &blob), None),
                 None if blobs.is_null(slot) => values.push_null(),
                 None => values.push_bytes(b""),
             }
@@ -166,20 +209,32 @@ impl Finder {
         })
     }
 
-    fn bytes(&mut self, field: &Field, all: Vec<Option<(u64, Descriptor)>>, blobs: &ArrayRef) -> Result<ArrayRef> {
-        let files = all.into_iter().map(|blob| blob.map(|(address, blob)| self.find(address, field, blob)).transpose());
+    fn bytes(
+        &mut self,
+        field: &Field,
+        all: Vec<Option<(u64, Descriptor)>>,
+        blobs: &ArrayRef,
+    ) -> Result<ArrayRef> {
+        let files = all
+            .into_iter()
+            .map(|blob| blob.map(|(address, blob)| self.find(address, field, blob)).transpose());
         let files = files.collect::<Result<Vec<_>>>()?;
         let present: Vec<_> = files.iter().flatten().collect();
-        let read = BlobFile::sizes(&present).and_then(|sizes| Ok((BlobFile::read_joined(&present, &sizes)?, sizes.into_iter())));
-        let (bytes, mut sizes) = read.map_err(|error| error.within(format!("blob column {:?}", field.name)))?;
-        let lengths = files.iter().map(|file| file.as_ref().and_then(|_| sizes.next()).unwrap_or(0) as usize);
+        let read = BlobFile::sizes(&present)
+            .and_then(|sizes| Ok((BlobFile::read_joined(&present, &sizes)?, sizes.into_iter())));
+        let (bytes, mut sizes) =
+            read.map_err(|error| error.within(format!("blob column {:?}", field.name)))?;
+        let lengths =
+            files.iter().map(|file| file.as_ref().and_then(|_| sizes.next()).unwrap_or(0) as usize);
         let offsets = OffsetBuffer::from_lengths(lengths);
         Ok(Arc::new(LargeBinaryArray::try_new(offsets, bytes.into(), blobs.nulls().cloned())?))
     }
 }
 
 fn addresses(batch: &RecordBatch) -> &[u64] {
-    let column = batch.column_by_name(ROW_ADDRESS).and_then(|column| column.as_primitive_opt::<UInt64Type>());
+    let column = batch
+        .column_by_name(ROW_ADDRESS)
+        .and_then(|column| column.as_primitive_opt::<UInt64Type>());
     column.map_or(&[], |column| column.values())
 }
 
@@ -205,7 +260,11 @@ fn source_of(dataset: &Dataset, projection: &Projection, name: &str) -> Result<O
     let readable = dataset.readable_schema()?;
     let path = match &projection.selection {
         Selection::Expressions(named) => match named.iter().find(|(output, _)| output == name) {
-            Some(_) if name == ROW_ADDRESS => return Err(crate::Error::invalid("an expression cannot be named _rowaddr when blobs are read")),
+            Some(_) if name == ROW_ADDRESS => {
+                return Err(crate::Error::invalid(
+                    "an expression cannot be named _rowaddr when blobs are read",
+                ));
+            }
             Some((_, sql)) => Expr::parse(sql, &readable)?.as_column().cloned(),
             None => None,
         },

@@ -58,12 +58,21 @@ impl Sidecars {
 
     pub fn create(&mut self) -> Result<Sidecar> {
         self.entries.push(Entry::default());
-        let id = u32::try_from(self.entries.len()).map_err(|_| Error::invalid("too many blob files"))?;
-        Ok(Sidecar { id, writer: self.store.create(&path(&self.data_file, id))?, sums: Sums::default() })
+        let id =
+            u32::try_from(self.entries.len()).map_err(|_| Error::invalid("too many blob files"))?;
+        Ok(Sidecar {
+            id,
+            writer: self.store.create(&path(&self.data_file, id))?,
+            sums: Sums::default(),
+        })
     }
 
     /// Puts the sidecar's checksums in the data file, and completes it in the background.
-    pub fn close(&mut self, Sidecar { id, writer, mut sums }: Sidecar, append: &mut Append) -> Result<()> {
+    pub fn close(
+        &mut self,
+        Sidecar { id, writer, mut sums }: Sidecar,
+        append: &mut Append,
+    ) -> Result<()> {
         let sums_position = append(&[sums.finish()])?;
         self.entries[id as usize - 1] = Entry { size: writer.position(), sums_position };
         self.closing.push(0, move || Ok(writer.finish()?));

@@ -32,7 +32,8 @@ impl Dataset {
     /// The bytes of [`take_blobs`](Self::take_blobs), with neighbours fetched together.
     pub fn read_blobs(&self, column: &str, rows: RowKeys) -> Result<Vec<Option<Bytes>>> {
         let files = self.take_blobs(column, rows)?;
-        let mut read = BlobFile::read_many(&files.iter().flatten().collect::<Vec<_>>())?.into_iter();
+        let mut read =
+            BlobFile::read_many(&files.iter().flatten().collect::<Vec<_>>())?.into_iter();
         Ok(files.iter().map(|file| file.as_ref().and_then(|_| read.next())).collect())
     }
 
@@ -80,7 +81,11 @@ impl Dataset {
             match path.last().map(|field| (*field, &field.children[..])) {
                 Some((field, _)) if field.is_blob() => return Ok(path),
                 Some((list, [item])) if !list.is_struct() => path.push(item),
-                _ => return Err(Error::invalid(format!("the column {column:?} is not a blob column"))),
+                _ => {
+                    return Err(Error::invalid(format!(
+                        "the column {column:?} is not a blob column"
+                    )));
+                }
             }
         }
     }

@@ -18,8 +18,13 @@ use crate::{Dataset, Error, Projection, Result, Scan};
 const CHUNK: u64 = 8 << 20;
 
 /// Calls `visit` with the fragment, the field and the descriptor of each blob that `scan` reaches.
-fn for_each_blob(dataset: &Dataset, scan: Scan, mut visit: impl FnMut(u32, i32, Descriptor) -> Result<()>) -> Result<()> {
-    let fields: Vec<_> = dataset.manifest.schema.fields.iter().filter(|field| field.has_blobs()).collect();
+fn for_each_blob(
+    dataset: &Dataset,
+    scan: Scan,
+    mut visit: impl FnMut(u32, i32, Descriptor) -> Result<()>,
+) -> Result<()> {
+    let fields: Vec<_> =
+        dataset.manifest.schema.fields.iter().filter(|field| field.has_blobs()).collect();
     if fields.is_empty() {
         return Ok(());
     }
@@ -43,7 +48,9 @@ pub(crate) fn managed_files(dataset: &Dataset) -> Result<Vec<String>> {
     for_each_blob(dataset, dataset.scan(), |fragment, field, blob| {
         if blob.kind.is_managed() {
             let store = locator.managed_store(&locator.portable(fragment, field, &blob)?)?;
-            paths.extend(below(&store.locate(&blob.uri), dataset.root.store.uri()).map(String::from));
+            paths.extend(
+                below(&store.locate(&blob.uri), dataset.root.store.uri()).map(String::from),
+            );
         }
         Ok(())
     })?;
@@ -53,7 +60,8 @@ pub(crate) fn managed_files(dataset: &Dataset) -> Result<Vec<String>> {
 /// Reads every blob that a fragment stores, and returns the first damage found in each file.
 /// External files are not the table's, and are left alone.
 pub(crate) fn verify(dataset: &Dataset, fragment: u32) -> Vec<Error> {
-    let (mut locator, mut files) = (Locator::new(dataset), Vec::<((i32, u32, String), BlobFile)>::new());
+    let (mut locator, mut files) =
+        (Locator::new(dataset), Vec::<((i32, u32, String), BlobFile)>::new());
     let listed = for_each_blob(dataset, dataset.scan().fragments([fragment]), |_, field, blob| {
         if blob.kind != Kind::External && blob.size > 0 {
             let file = locator.locate(fragment, field, &blob)?;

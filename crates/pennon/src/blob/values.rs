@@ -23,7 +23,12 @@ use crate::{Error, ErrorKind, Result};
 const EXTENSION: &str = "lance.blob.v2";
 
 fn parts() -> Fields {
-    let parts = [("data", DataType::LargeBinary), ("uri", DataType::Utf8), ("position", DataType::UInt64), ("size", DataType::UInt64)];
+    let parts = [
+        ("data", DataType::LargeBinary),
+        ("uri", DataType::Utf8),
+        ("position", DataType::UInt64),
+        ("size", DataType::UInt64),
+    ];
     parts.into_iter().map(|(name, data_type)| ArrowField::new(name, data_type, true)).collect()
 }
 
@@ -35,8 +40,11 @@ pub fn blob_field(name: &str) -> ArrowField {
 
 /// Whether `field` is a blob of either version, as a table declares it or as its descriptor.
 pub fn is_blob_field(field: &ArrowField) -> bool {
-    let marked = |key| field.metadata().get(key).is_some_and(|value| value.eq_ignore_ascii_case("true"));
-    field.extension_type_name() == Some(EXTENSION) || marked("lance-encoding:blob") || marked("lance-encoding:blob-v2")
+    let marked =
+        |key| field.metadata().get(key).is_some_and(|value| value.eq_ignore_ascii_case("true"));
+    field.extension_type_name() == Some(EXTENSION)
+        || marked("lance-encoding:blob")
+        || marked("lance-encoding:blob-v2")
 }
 
 /// The blob `field` with the type that [`BlobBuilder`] builds, and its own markers and settings.
@@ -139,28 +147,37 @@ pub(crate) fn as_values(field: &Field, array: &ArrayRef) -> Result<ArrayRef> {
 /// Binary of any form, or a struct with some of the parts, as a struct with them all.
 fn normalize(field: &Field, array: &ArrayRef) -> Result<StructArray> {
     use DataType::*;
-    let is_binary = |data_type: &DataType| matches!(data_type, Null | Binary | LargeBinary | BinaryView | FixedSizeBinary(_));
+    let is_binary = |data_type: &DataType| {
+        matches!(data_type, Null | Binary | LargeBinary | BinaryView | FixedSizeBinary(_))
+    };
     let parts = parts();
     let given = |name: &str| match array.as_struct_opt() {
         Some(whole) => whole.column_by_name(name),
         None => (name == "data").then_some(array),
     };
     let fits = match array.data_type() {
-        Struct(fields) => fields.iter().all(|given| match given.name().as_str() {
-            "data" => is_binary(given.data_type()),
-            "uri" => matches!(given.data_type(), Null | Utf8 | LargeUtf8 | Utf8View),
-            "position" | "size" => given.data_type().is_integer() || given.data_type().is_null(),
-            _ => false,
-        }) && (given("data").is_some() || given("uri").is_some()),
+        Struct(fields) => {
+            fields.iter().all(|given| match given.name().as_str() {
+                "data" => is_binary(given.data_type()),
+                "uri" => matches!(given.data_type(), Null | Utf8 | LargeUtf8 | Utf8View),
+                "position" | "size" => {
+                    given.data_type().is_integer() || given.data_type().is_null()
+                }
+                _ => false,
+            }) && (given("data").is_some() || given("uri").is_some())
+        }
         Dictionary(_, values) => is_binary(values),
         other => is_binary(other),
     };
     if !fits && array.logical_null_count() < array.len() {
         let (name, given) = (&field.name, array.data_type());
-        return Err(Error::new(ErrorKind::SchemaMismatch, format!(
-            "blob column {name:?} takes binary or struct<data, uri, position, size>, not {given}; \
+        return Err(Error::new(
+            ErrorKind::SchemaMismatch,
+            format!(
+                "blob column {name:?} takes binary or struct<data, uri, position, size>, not {given}; \
              descriptors are not blobs"
-        )));
+            ),
+        ));
     }
     let exact = arrow_cast::CastOptions { safe: false, ..Default::default() };
     let columns = parts.iter().map(|part| match given(part.name()).filter(|_| fits) {
@@ -190,14 +207,17 @@ impl Values {
         if self.0.is_null(slot) {
             return Ok(None);
         }
-        let (data, uris): (&LargeBinaryArray, &StringArray) = (self.0.column(0).as_binary(), self.0.column(1).as_string());
+        let (data, uris): (&LargeBinaryArray, &StringArray) =
+            (self.0.column(0).as_binary(), self.0.column(1).as_string());
         let [position, size] = [2, 3].map(|index| {
             let numbers: &UInt64Array = self.0.column(index).as_primitive();
             numbers.is_valid(slot).then(|| numbers.value(slot))
         });
         let range = match (position, size) {
             (None, None) => None,
-            (Some(position), Some(size @ 1..)) if position.saturating_add(size) < 1 << 62 => Some(position..position + size),
+            (Some(position), Some(size @ 1..)) if position.saturating_add(size) < 1 << 62 => {
+                Some(position..position + size)
+            }
             _ => return Err(Error::invalid("a blob's range needs a position and a size above 0")),
         };
         match (data.is_valid(slot), uris.is_valid(slot).then(|| uris.value(slot)), range) {
@@ -206,7 +226,9 @@ impl Values {
                 Some(name) => Ok(Some(Value::Lent(Loan::claim(name)?))),
                 None => Ok(Some(Value::Uri(uri, range))),
             },
-            _ => Err(Error::invalid("a blob must have either data, or a URI with an optional range")),
+            _ => {
+                Err(Error::invalid("a blob must have either data, or a URI with an optional range"))
+            }
         }
     }
 }

@@ -63,10 +63,16 @@ impl Limits {
         let setting = |name: &str, default: u64| {
             let key = format!("lance-encoding:blob-{name}-size-threshold");
             let Some(text) = field.setting(&key) else { return Ok(default) };
-            text.parse().map_err(|_| Error::invalid(format!("{key} must be a number of bytes, not {text:?}")))
+            text.parse().map_err(|_| {
+                Error::invalid(format!("{key} must be a number of bytes, not {text:?}"))
+            })
         };
         let pack = settings.pack_bytes.unwrap_or(setting("pack-file", 1 << 30)?);
-        Ok(Self { inline: setting("inline", 64 << 10)?, packed: setting("dedicated", 4 << 20)?, pack })
+        Ok(Self {
+            inline: setting("inline", 64 << 10)?,
+            packed: setting("dedicated", 4 << 20)?,
+            pack,
+        })
     }
 }
 
@@ -95,7 +101,12 @@ pub(crate) struct BlobWriter {
 
 impl BlobWriter {
     /// A writer for the data file at `path`, unless `schema` has no blobs.
-    pub(crate) fn new(store: &Store, path: &str, schema: &Schema, settings: &BlobSettings) -> Option<Self> {
+    pub(crate) fn new(
+        store: &Store,
+        path: &str,
+        schema: &Schema,
+        settings: &BlobSettings,
+    ) -> Option<Self> {
         schema.walk().any(Field::is_blob).then(|| Self {
             store: store.clone(),
             fields: schema.fields.clone(),
@@ -108,13 +119,22 @@ impl BlobWriter {
     }
 
     /// Stores the blobs of `batch`, and returns it with their descriptors in their place.
-    pub(crate) fn write(&mut self, batch: &RecordBatch, append: &mut Append) -> Result<RecordBatch> {
+    pub(crate) fn write(
+        &mut self,
+        batch: &RecordBatch,
+        append: &mut Append,
+    ) -> Result<RecordBatch> {
         let (schema, fields) = (batch.schema(), std::mem::take(&mut self.fields));
-        let columns = fields.iter().zip(schema.fields()).zip(batch.columns()).map(|((field, arrow), array)| {
-            replace_blobs(field, arrow, array, &mut |field, blobs, owners| {
-                Ok((field.in_file().stored_field()?, self.write_array(field, blobs, owners, append)?))
-            })
-        });
+        let columns = fields.iter().zip(schema.fields()).zip(batch.columns()).map(
+            |((field, arrow), array)| {
+                replace_blobs(field, arrow, array, &mut |field, blobs, owners| {
+                    Ok((
+                        field.in_file().stored_field()?,
+                        self.write_array(field, blobs, owners, append)?,
+                    ))
+                })
+            },
+        );
         let columns = columns.collect::<Result<(Vec<_>, Vec<_>)>>();
         (self.fields, self.rows) = (fields, self.rows + batch.num_rows());
         let (fields, columns) = columns?;
@@ -129,7 +149,13 @@ impl BlobWriter {
         Ok((DIRECTORY, self.sidecars.finish()?))
     }
 
-    fn write_array(&mut self, field: &Field, array: &ArrayRef, owners: &Owners, append: &mut Append) -> Result<ArrayRef> {
+    fn write_array(
+        &mut self,
+        field: &Field,
+        array: &ArrayRef,
+        owners: &Owners,
+        append: &mut Append,
+    ) -> Result<ArrayRef> {
         let (values, first_row) = (Values::new(field, array)?, self.rows);
         let in_column = |error: Error| error.within(format!("blob column {:?}", field.name));
         let tasks = owners.iter().enumerate().map(|(slot, row)| {
@@ -138,7 +164,8 @@ impl BlobWriter {
             task.map_err(|error| in_column(error.within(format!("row {}", first_row + row))))
         });
         let tasks = tasks.collect::<Result<_>>()?;
-        let stored = Limits::of(field, &self.settings).and_then(|limits| self.run(tasks, limits, append));
+        let stored =
+            Limits::of(field, &self.settings).and_then(|limits| self.run(tasks, limits, append));
         Descriptor::array(field, &stored.map_err(in_column)?, array.logical_nulls())
     }
 
@@ -148,15 +175,25 @@ impl BlobWriter {
             None => return Ok(Task::Record(Descriptor::default())),
             Some(Value::Bytes(bytes)) => return Ok(Task::Store(bytes)),
             Some(Value::Lent(Lent::Stream(stream))) => return Ok(Task::Stream(stream)),
-            Some(Value::Uri(uri, range)) if ingest => External::file(&self.store, uri.into(), range, None),
+            Some(Value::Uri(uri, range)) if ingest => {
+                External::file(&self.store, uri.into(), range, None)
+            }
             Some(Value::Uri(uri, range)) => {
-                return self.refer(field, uri, range, self.settings.external == ExternalBlobs::Anywhere);
+                return self.refer(
+                    field,
+                    uri,
+                    range,
+                    self.settings.external == ExternalBlobs::Anywhere,
+                );
             }
             Some(Value::Lent(Lent::File(file))) => file,
             Some(Value::Lent(Lent::InTable { dataset, token, fragment, field: from, blob })) => {
                 let lender = self.lenders.entry(token).or_insert_with(|| Locator::new(&dataset));
                 let apart = blob.kind.is_managed() || blob.kind == Kind::External && !ingest;
-                if apart && field.is_blob_v2() && lender.dataset().root.store.uri() == self.store.uri() {
+                if apart
+                    && field.is_blob_v2()
+                    && lender.dataset().root.store.uri() == self.store.uri()
+                {
                     return lender.portable(fragment, from, &blob).map(Task::Record);
                 }
                 lender.locate(fragment, from, &blob)?
@@ -170,13 +207,21 @@ impl BlobWriter {
     }
 
     /// Records a URI: relative to the nearest base if it has one, or else if `anywhere` as it is.
-    fn refer(&self, field: &Field, uri: &str, range: Option<Range<u64>>, anywhere: bool) -> Result<Task<'static>> {
+    fn refer(
+        &self,
+        field: &Field,
+        uri: &str,
+        range: Option<Range<u64>>,
+        anywhere: bool,
+    ) -> Result<Task<'static>> {
         const INGEST: &str = "external_blob_mode=\"ingest\" copies the bytes into the table";
         if field.is_blob_v1() {
             return Err(Error::invalid(format!("a v1 blob cannot be a URI; {INGEST}")));
         }
         let (position, size) = range.map_or((0, 0), |range| (range.start, range.end - range.start));
-        let record = |id, uri| Ok(Task::Record(Descriptor { kind: Kind::External, position, size, id, uri }));
+        let record = |id, uri| {
+            Ok(Task::Record(Descriptor { kind: Kind::External, position, size, id, uri }))
+        };
         match self.base_of(uri)? {
             Some((id, relative)) => record(id, relative),
             None if !anywhere => Err(Error::invalid(format!(
@@ -184,7 +229,9 @@ impl BlobWriter {
                  allow_external_blob_outside_bases=True stores it all the same, and {INGEST}"
             ))),
             None if uri.contains("://") => record(0, uri.into()),
-            None if std::path::Path::new(uri).is_absolute() => record(0, self.store.open_other(uri)?.url()),
+            None if std::path::Path::new(uri).is_absolute() => {
+                record(0, self.store.open_other(uri)?.url())
+            }
             None => Err(Error::invalid(format!("{uri:?} is neither a URI nor an absolute path"))),
         }
     }
@@ -194,7 +241,11 @@ impl BlobWriter {
             return Ok(None);
         }
         let mut place = self.store.open_other(uri)?;
-        let bases = self.settings.bases.iter().map(|(id, path)| Ok((*id, self.store.open_other(path)?.url())));
+        let bases = self
+            .settings
+            .bases
+            .iter()
+            .map(|(id, path)| Ok((*id, self.store.open_other(path)?.url())));
         let (mut bases, mut names) = (bases.collect::<Result<Vec<_>>>()?, VecDeque::new());
         bases.retain(|(_, base)| below(&place.url(), base).is_some());
         while let Some((folder, name)) = place.parent() {
@@ -207,7 +258,12 @@ impl BlobWriter {
         Ok(None)
     }
 
-    fn run(&mut self, mut tasks: VecDeque<Task>, limits: Limits, append: &mut Append) -> Result<Vec<Descriptor>> {
+    fn run(
+        &mut self,
+        mut tasks: VecDeque<Task>,
+        limits: Limits,
+        append: &mut Append,
+    ) -> Result<Vec<Descriptor>> {
         let (mut stored, mut fetched) = (Vec::with_capacity(tasks.len()), Vec::new().into_iter());
         while let Some(task) = tasks.pop_front() {
             interrupt::check()?;
@@ -218,7 +274,8 @@ impl BlobWriter {
                 Task::Copy(file) if file.size()? > CHUNK => self.put_file(&file, limits, append)?,
                 Task::Copy(file) => {
                     if fetched.len() == 0 {
-                        fetched = BlobFile::read_many(&next_small_files(&file, &tasks)?)?.into_iter();
+                        fetched =
+                            BlobFile::read_many(&next_small_files(&file, &tasks)?)?.into_iter();
                     }
                     self.put_bytes(&fetched.next().unwrap_or_default(), limits, append)?
                 }
@@ -227,7 +284,12 @@ impl BlobWriter {
         Ok(stored)
     }
 
-    fn put_bytes(&mut self, bytes: &[u8], limits: Limits, append: &mut Append) -> Result<Descriptor> {
+    fn put_bytes(
+        &mut self,
+        bytes: &[u8],
+        limits: Limits,
+        append: &mut Append,
+    ) -> Result<Descriptor> {
         if bytes.is_empty() {
             return Ok(Descriptor::default());
         }
@@ -240,7 +302,12 @@ impl BlobWriter {
         })
     }
 
-    fn put_file(&mut self, file: &BlobFile, limits: Limits, append: &mut Append) -> Result<Descriptor> {
+    fn put_file(
+        &mut self,
+        file: &BlobFile,
+        limits: Limits,
+        append: &mut Append,
+    ) -> Result<Descriptor> {
         let size = file.size()?;
         self.put(size, limits, append, &mut |take| {
             (0..size).step_by(CHUNK as usize).try_for_each(|start| {
@@ -250,7 +317,12 @@ impl BlobWriter {
     }
 
     /// A stream's size is not known ahead, so one longer than a chunk is taken for a huge one.
-    fn put_stream(&mut self, mut stream: impl Read, limits: Limits, append: &mut Append) -> Result<Descriptor> {
+    fn put_stream(
+        &mut self,
+        mut stream: impl Read,
+        limits: Limits,
+        append: &mut Append,
+    ) -> Result<Descriptor> {
         let mut chunk = Vec::new();
         let mut refill = |chunk: &mut Vec<u8>| {
             chunk.clear();
@@ -270,18 +342,28 @@ impl BlobWriter {
     }
 
     /// Stores the bytes that `give` hands over, where a blob of `size` belongs.
-    fn put(&mut self, size: u64, limits: Limits, append: &mut Append, give: &mut dyn FnMut(&mut Take) -> Result<()>) -> Result<Descriptor> {
+    fn put(
+        &mut self,
+        size: u64,
+        limits: Limits,
+        append: &mut Append,
+        give: &mut dyn FnMut(&mut Take) -> Result<()>,
+    ) -> Result<Descriptor> {
         if size <= limits.inline.min(limits.packed) {
             return put_inline(append, give);
         }
         let shared = size <= limits.packed;
-        if let Some(full) = self.pack.take_if(|pack| shared && pack.size().saturating_add(size) > limits.pack) {
+        if let Some(full) =
+            self.pack.take_if(|pack| shared && pack.size().saturating_add(size) > limits.pack)
+        {
             self.sidecars.close(full, append)?;
         }
-        let mut sidecar = self.pack.take_if(|_| shared).map_or_else(|| self.sidecars.create(), Ok)?;
+        let mut sidecar =
+            self.pack.take_if(|_| shared).map_or_else(|| self.sidecars.create(), Ok)?;
         let position = sidecar.size();
         give(&mut |bytes, _| interrupt::check().and_then(|()| sidecar.append(bytes)))?;
-        let (kind, size) = (if shared { Kind::Packed } else { Kind::Dedicated }, sidecar.size() - position);
+        let (kind, size) =
+            (if shared { Kind::Packed } else { Kind::Dedicated }, sidecar.size() - position);
         let descriptor = Descriptor { kind, position, size, id: sidecar.id, uri: String::new() };
         match shared {
             true => self.pack = Some(sidecar),
@@ -291,7 +373,10 @@ impl BlobWriter {
     }
 }
 
-fn put_inline(append: &mut Append, give: &mut dyn FnMut(&mut Take) -> Result<()>) -> Result<Descriptor> {
+fn put_inline(
+    append: &mut Append,
+    give: &mut dyn FnMut(&mut Take) -> Result<()>,
+) -> Result<Descriptor> {
     let (mut sums, mut blob) = (Sums::default(), Descriptor::default());
     give(&mut |bytes, last| {
         sums.update(bytes);
@@ -303,7 +388,10 @@ fn put_inline(append: &mut Append, give: &mut dyn FnMut(&mut Take) -> Result<()>
 }
 
 /// `first`, and the small files that `tasks` copy next, as far as they fit a chunk.
-fn next_small_files<'a>(first: &'a BlobFile, tasks: &'a VecDeque<Task>) -> Result<Vec<&'a BlobFile>> {
+fn next_small_files<'a>(
+    first: &'a BlobFile,
+    tasks: &'a VecDeque<Task>,
+) -> Result<Vec<&'a BlobFile>> {
     let (mut files, mut total) = (vec![first], first.size()?);
     for task in tasks {
         let Task::Copy(file) = task else { continue };

@@ -109,7 +109,8 @@ impl Dataset {
             input.fields().iter().map(|field| new_null_array(field.data_type(), 1)).collect();
         let arrays = batches.iter().map(|batch| batch.columns().to_vec()).chain([nulls]);
         let batches = arrays.map(|arrays| RecordBatch::try_new(input.clone(), arrays));
-        let source = Source::new(&columns, &input, &batches.collect::<std::result::Result<Vec<_>, _>>()?)?;
+        let source =
+            Source::new(&columns, &input, &batches.collect::<std::result::Result<Vec<_>, _>>()?)?;
         self.join(&source, &left, &added)
     }
 

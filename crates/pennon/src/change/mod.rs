@@ -27,7 +27,8 @@ pub use metadata::MetadataChanges;
 pub use retry::Retries;
 
 use crate::{
-    BlobHandling, Dataset, Projection, Result,
+    BlobHandling, Dataset, Projection, Result, WriteOptions,
+    blob::BlobSettings,
     commit::{self, Offsets, Operation},
     write::{FileSettings, Uncommitted},
 };
@@ -49,7 +50,8 @@ impl Dataset {
     }
 
     fn file_settings(&self) -> Result<FileSettings> {
-        Ok(FileSettings { version: self.file_version()?, ..FileSettings::default() })
+        let blobs = BlobSettings::new(&WriteOptions::default(), Some(&self.manifest));
+        Ok(FileSettings { version: self.file_version()?, blobs, ..FileSettings::default() })
     }
 }
 

@@ -14,7 +14,9 @@ use super::{
     task::{Reading, Span, Visit},
 };
 use crate::{
-    Dataset, Result, blob::Conversion, interrupt,
+    Dataset, Result,
+    blob::Conversion,
+    interrupt,
     pool::{Ordered, Pool},
 };
 
@@ -224,7 +226,9 @@ pub struct Batches {
 
 impl Batches {
     pub(super) fn new(scan: &Scan) -> Result<Self> {
-        let start = |scan| Running::new(scan).map(|mut running| from_fn(move || running.next().transpose()));
+        let start = |scan| {
+            Running::new(scan).map(|mut running| from_fn(move || running.next().transpose()))
+        };
         let Some(conversion) = Conversion::new(&scan.dataset, &scan.projection)? else {
             return Ok(Self { schema: scan.schema()?, running: Some(Box::new(start(scan)?)) });
         };

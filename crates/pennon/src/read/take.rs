@@ -16,7 +16,8 @@ use super::{
     plan::Plan,
 };
 use crate::{
-    Dataset, ErrorKind, Result, blob::Conversion,
+    Dataset, ErrorKind, Result,
+    blob::Conversion,
     pool::{self, Pool},
 };
 

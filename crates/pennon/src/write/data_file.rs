@@ -142,7 +142,8 @@ impl Encoding {
 
     /// Writes `parts` back to back, outside any page, and returns their position.
     fn append(&mut self, parts: &[&[u8]]) -> Result<u64> {
-        let (padding, position) = self.format.reserve(parts.iter().map(|part| part.len() as u64).sum());
+        let (padding, position) =
+            self.format.reserve(parts.iter().map(|part| part.len() as u64).sum());
         self.out.append_all(&[&[&padding[..]], parts].concat())?;
         Ok(position)
     }
@@ -173,7 +174,8 @@ impl NewFile {
     pub(super) fn create(store: &Store, schema: &Schema, settings: &FileSettings) -> Result<Self> {
         let name = format!("{}.lance", uuid::Uuid::new_v4().simple());
         let path = format!("{DATA}/{name}");
-        let (blobs, schema) = (BlobWriter::new(store, &path, schema, &settings.blobs), schema.in_file());
+        let (blobs, schema) =
+            (BlobWriter::new(store, &path, schema, &settings.blobs), schema.in_file());
         let encoding = Encoding::new(store, &path, &schema, settings)?;
         let entry =
             DataFile::new(name, schema.column_owners(settings.version), settings.version, 0);

@@ -93,7 +93,9 @@ impl<'a> Target<'a> {
         if self.version == FileVersion::V2_0 && !given.fields().is_empty() {
             // This version has no null struct, but a column that a file lacks reads as null.
             let omitted = |name: &String| given.fields().find(name).is_none();
-            schema.fields.retain(|field| !(field.is_struct() && field.nullable && omitted(&field.name)));
+            schema
+                .fields
+                .retain(|field| !(field.is_struct() && field.nullable && omitted(&field.name)));
         }
         FragmentWriter::new(&self.root.store, &schema, settings)?
             .write_all(data, self.options.progress.clone())

@@ -1,5 +1,6 @@
 //! Tests of the library through its public calls.
 
+mod blobs;
 mod conflicts;
 mod damage;
 mod faults;
