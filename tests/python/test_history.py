@@ -67,16 +67,24 @@ def test_asof_finds_the_version_of_a_moment(tmp_path):
 def test_tags_are_shared_with_pylance(writer, tmp_path):
     five_versions(pennon, tmp_path)
     other = lance if writer is pennon else pennon
-    writer.dataset(tmp_path).tags.create("v1.0-été", 2)
+    writer.dataset(tmp_path).tags.create("v1.0-rc_1", 2)
     writer.dataset(tmp_path, version=3).tags.create("own")
-    assert ids(other.dataset(tmp_path, version="v1.0-été")) == [2, 3]
-    other.dataset(tmp_path).tags.update("v1.0-été", 4)
-    assert ids(writer.dataset(tmp_path, version="v1.0-été")) == [5]
+    assert ids(other.dataset(tmp_path, version="v1.0-rc_1")) == [2, 3]
+    other.dataset(tmp_path).tags.update("v1.0-rc_1", 4)
+    assert ids(writer.dataset(tmp_path, version="v1.0-rc_1")) == [5]
     ours, theirs = pennon.dataset(tmp_path).tags, lance.dataset(tmp_path).tags
     assert (ours.list(), ours.get_version("own")) == (theirs.list(), 3)
     assert ours.list_ordered("asc") == theirs.list_ordered("asc")
     ours.delete("own")
-    assert list(theirs.list()) == ["v1.0-été"]
+    assert list(theirs.list()) == ["v1.0-rc_1"]
+
+
+@BOTH
+def test_a_tag_may_have_any_letters(writer, tmp_path):
+    five_versions(writer, tmp_path)
+    writer.dataset(tmp_path).tags.create("été", 2)
+    assert [engine.dataset(tmp_path, "été").version for engine in (pennon, lance)] == [2, 2]
+    assert list(pennon.dataset(tmp_path).tags.list()) == ["été"]
 
 
 def test_bad_tags_are_refused(tmp_path):

@@ -82,6 +82,13 @@ def test_a_path_in_a_manifest_cannot_leave_the_table(path, tmp_path):
     assert outside.exists()
 
 
+def test_a_manifest_cannot_ask_for_memory_out_of_all_proportion(tmp_path):
+    lance.write_dataset(rows(range(3)), tmp_path)
+    extend_manifest(tmp_path, field(2, field(1, 1) + field(2, b"") * 2_000_000))
+    with pytest.raises(CorruptionError, match="empty entries"):
+        pennon.dataset(tmp_path)
+
+
 @pytest.mark.parametrize("pattern", ["_versions/*.manifest", "_deletions/*"])
 def test_damage_to_metadata_without_checksums_is_never_a_crash(pattern, tmp_path):
     theirs = lance.write_dataset(rows(range(400)), tmp_path, enable_stable_row_ids=True)
@@ -158,3 +165,16 @@ def test_deferred_index_remapping_allows_only_safe_changes(tmp_path):
         ds.optimize.compact_files()
     assert set(tmp_path.rglob("*.*")) == before
     assert lance.dataset(tmp_path).to_table(filter="id IN (3, 17, 40)") == rows([17, 40])
+
+
+def test_deletions_kept_in_the_manifest_are_honoured(tmp_path):
+    theirs = lance.write_dataset(rows(range(12)), tmp_path, max_rows_per_file=6)
+    theirs.update_config({"lance.deletions.inline_max_bytes": "1000"})
+    theirs.delete("id IN (1, 7)")
+    assert not list(tmp_path.glob("_deletions/*"))
+    ds = pennon.dataset(tmp_path)
+    assert ds.to_table() == theirs.to_table()
+    ds.delete("id = 2")
+    ds.cleanup_old_versions(timedelta(0))
+    kept = rows([id for id in range(12) if id not in (1, 2, 7)])
+    assert ds.to_table() == lance.dataset(tmp_path).to_table() == kept

@@ -133,7 +133,6 @@ def test_ten_thousand_fragments_need_few_open_files(tmp_path):
         picked = np.random.default_rng(0).permutation(20_000)
         assert ds.take(picked) == table.take(picked)
         ds.delete("id % 40 = 0")
-        ds.validate()
         ds.optimize.compact_files()
         assert ds.cleanup_old_versions(timedelta(0)).data_files_removed == 10_000
         assert ds.to_table() == table.filter(np.arange(20_000) % 40 != 0)

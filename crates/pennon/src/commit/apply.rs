@@ -57,6 +57,7 @@ pub(super) fn apply(
         Operation::Restore { version } => draft.restore(*version)?,
         Operation::UpdateConfig(update) => draft.update_maps(update)?,
     };
+    draft.next.file_version()?; // A legacy manifest holds more than this crate carries over.
     Ok((draft.next, change))
 }
 

@@ -7,7 +7,7 @@ use prost::Message;
 
 use super::{ConfigUpdate, MapUpdate};
 use crate::Result;
-use crate::manifest::{Fragment, Index, ManifestFile, Root, TRANSACTIONS};
+use crate::manifest::{Fragment, Index, ManifestFile, Root, TRANSACTIONS, parts};
 
 #[derive(Message)]
 pub(super) struct Transaction {
@@ -218,19 +218,14 @@ impl Record {
         }
     }
 
-    fn kind(mut rest: &[u8]) -> Option<Kind> {
+    fn kind(bytes: &[u8]) -> Option<Kind> {
         use Kind::*;
         #[rustfmt::skip]
         const KINDS: [Kind; 15] = [
             Append, Delete, Overwrite, CreateIndex, Rewrite, Merge, Restore, ReserveFragments, Update,
             Project, UpdateConfig, DataReplacement, UpdateMemWalState, Clone, UpdateBases,
         ];
-        loop {
-            let (tag, wire_type) = prost::encoding::decode_key(&mut rest).ok()?;
-            if let Some(number) = tag.checked_sub(100) {
-                return KINDS.get(number as usize).copied();
-            }
-            prost::encoding::skip_field(wire_type, tag, &mut rest, Default::default()).ok()?;
-        }
+        let number = parts(bytes).find_map(|(tag, _)| tag.checked_sub(100))?;
+        KINDS.get(number as usize).copied()
     }
 }

@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 use super::garbage::{self, Sort, Uses};
 use crate::commit::Record;
 use crate::manifest::{Manifest, Naming, Root, TRANSACTIONS, VERSIONS};
-use crate::{Dataset, Error, ErrorKind, Result, interrupt};
+use crate::{Dataset, Error, ErrorKind, Result, Tag, interrupt};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// How long a commit may take, from its announcement to its manifest.
@@ -110,6 +110,9 @@ impl Cleanup<'_> {
         let (bytes, versions) = (gone.iter().map(|seen| seen.size).sum(), gone.len() as u64);
         if !self.options.dry_run && !gone.is_empty() {
             interrupt::check_now()?;
+            if !self.tags_on(&expired)?.is_empty() {
+                return self.dataset.cleanup(self.options); // Reading the versions took a while.
+            }
             self.root.remove_versions(gone.iter().map(|seen| seen.naming.path(seen.version)))?;
         }
         let cleaned = Cleaned { bytes, versions, ..Cleaned::default() };
@@ -155,6 +158,12 @@ impl Cleanup<'_> {
             .collect())
     }
 
+    fn tags_on(&self, versions: &BTreeSet<u64>) -> Result<Vec<Tag>> {
+        let mut tags = self.dataset.tags()?;
+        tags.retain(|tag| tag.branch.is_none() && versions.contains(&tag.version));
+        Ok(tags)
+    }
+
     fn expired(&self) -> Result<BTreeSet<u64>> {
         let CleanupOptions { older_than, retain_versions, versions, .. } = self.options;
         let unlimited = retain_versions.is_none() && versions.is_none();
@@ -166,8 +175,7 @@ impl Cleanup<'_> {
         if let Some(versions) = versions {
             expired = &expired & &versions.iter().copied().collect();
         }
-        let mut tags = self.dataset.tags()?;
-        tags.retain(|tag| tag.branch.is_none() && expired.contains(&tag.version));
+        let tags = self.tags_on(&expired)?;
         if self.options.error_if_tagged && !tags.is_empty() {
             let names: Vec<_> = tags.iter().map(|tag| &tag.name).collect();
             return Err(Error::invalid(format!(

@@ -52,7 +52,7 @@ impl Uses {
     fn add(&mut self, manifest: &Manifest) -> Result<()> {
         for fragment in &manifest.fragments {
             fragment.files.iter().for_each(|file| self.note(file.base_id, DATA, &file.path));
-            if let Some(file) = &fragment.deletion_file {
+            if let Some(file) = fragment.deletion_file.as_ref().filter(|it| it.inline.is_none()) {
                 self.note(file.base_id, DELETIONS, &file.name(fragment.id));
             }
         }

@@ -7,7 +7,7 @@ mod verify;
 
 use std::collections::BTreeMap;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, SubsecRound, Utc};
 
 pub use cleanup::{Cleaned, CleanupOptions};
 pub use refs::Tag;
@@ -85,8 +85,8 @@ fn describe(root: &Root, manifest: &Manifest) -> Result<VersionInfo> {
 }
 
 impl Root {
-    /// The newest version committed at or before `time`. Writers' clocks may disagree, so it
-    /// looks at each version in turn, rather than halving.
+    /// The newest version committed at or before `time`, to the microsecond. Writers' clocks may
+    /// disagree, so it looks at each version in turn, rather than halving.
     pub(crate) fn version_at(&self, time: DateTime<Utc>) -> Result<u64> {
         let mut versions = self.list_versions()?;
         versions.reverse();
@@ -94,7 +94,7 @@ impl Root {
         for (version, file) in self.manifest_files(&versions) {
             interrupt::check()?;
             earliest = file?.map(|file| file.timestamp()).transpose()?.or(earliest);
-            if earliest.is_some_and(|committed| committed <= time) {
+            if earliest.is_some_and(|committed| committed.trunc_subsecs(6) <= time) {
                 return Ok(version);
             }
         }

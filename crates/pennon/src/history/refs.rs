@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, SecondsFormat, Utc};
 use pennon_store::ErrorKind as StoreError;
+use percent_encoding::{CONTROLS, percent_decode_str, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -63,7 +64,12 @@ fn tag_path(name: &str) -> Result<String> {
              and do not end with \".lock\""
         )));
     }
-    Ok(format!("{TAGS}/{name}.json"))
+    Ok(stored_path(name))
+}
+
+/// Lance escapes letters beyond ASCII in the names of these files.
+fn stored_path(name: &str) -> String {
+    format!("{TAGS}/{}.json", utf8_percent_encode(name, CONTROLS))
 }
 
 impl Root {
@@ -75,9 +81,9 @@ impl Root {
         let paths: Vec<_> = names.iter().map(|name| format!("{folder}/{name}")).collect();
         let read = names.into_iter().zip(&paths).zip(Self::read_small(&self.store, &paths));
         let present = read.filter(|(_, read)| !read.as_ref().is_err_and(is_missing));
-        let parse = |((mut name, path), read): ((String, &String), Result<_>)| {
-            name.truncate(name.len() - ".json".len());
-            (name, read.and_then(|bytes: pennon_store::Bytes| self.parse(path, &bytes)))
+        let parse = |((name, path), read): ((String, &String), Result<_>)| {
+            let name = percent_decode_str(&name[..name.len() - ".json".len()]).decode_utf8_lossy();
+            (name.into(), read.and_then(|bytes: pennon_store::Bytes| self.parse(path, &bytes)))
         };
         Ok(present.map(parse).collect())
     }
@@ -98,7 +104,7 @@ impl Root {
 
     fn checked(&self, name: String, file: TagFile) -> Result<Tag> {
         if file.pennon_checksum.is_some() && file.pennon_checksum != checksum(file.version) {
-            let place = self.store.locate(&format!("{TAGS}/{name}.json"));
+            let place = self.store.locate(&stored_path(&name));
             return Err(Error::corrupt("the checksum does not match").within(place));
         }
         let time = |text: Option<String>| text?.parse().ok();

@@ -26,14 +26,18 @@ impl Root {
         of: &Manifest,
         fragments: &[&Fragment],
     ) -> Result<Vec<RoaringBitmap>> {
-        let mut wanted = Vec::new();
+        let (mut wanted, mut all) = (Vec::new(), vec![RoaringBitmap::new(); fragments.len()]);
         for (at, fragment) in fragments.iter().enumerate() {
-            if let Some(file) = &fragment.deletion_file {
+            let Some(file) = &fragment.deletion_file else { continue };
+            if let Some(bytes) = &file.inline {
+                all[at] = decode(bytes, file, fragment.physical_rows).map_err(|error| {
+                    error.within(self.store.locate(&of.file.naming.path(of.version)))
+                })?;
+            } else {
                 let place = self.resolve(of, file.base_id, DELETIONS, &file.name(fragment.id))?;
                 wanted.push((at, file, place));
             }
         }
-        let mut all = vec![RoaringBitmap::new(); fragments.len()];
         for group in wanted.chunk_by(|a, b| a.1.base_id == b.1.base_id) {
             let (store, _) = &group[0].2;
             let paths: Vec<_> = group.iter().map(|(.., (_, path))| path.clone()).collect();

@@ -15,15 +15,23 @@ const REUSE_HISTORY: u64 = 1 << 10;
 const LINEAGE_COLUMNS: u64 = 1 << 11;
 const MANAGED_BLOBS: u64 = 1 << 14;
 const LASTING_FIELD_IDS: u64 = 1 << 15;
+const ZONE_SEEDS: u64 = 1 << 16;
 /// For writers: row ids are stable, yet an index stores addresses, so it must never be said to
 /// cover rows that have moved. No commit of ours says so of any index.
 const ADDRESS_INDICES: u64 = 1 << 18;
+const INLINE_DELETIONS: u64 = 1 << 19;
 
 /// Worked out afresh at each commit; all others are inherited.
-const DERIVED: u64 =
-    DELETION_FILES | OBSOLETE | CONFIG | BASES | NO_TRANSACTION_FILES | COVERING_INDEX;
+const DERIVED: u64 = DELETION_FILES
+    | OBSOLETE
+    | CONFIG
+    | BASES
+    | NO_TRANSACTION_FILES
+    | COVERING_INDEX
+    | INLINE_DELETIONS;
 /// Once set, these stay, even when an older version is restored.
-const STICKY: u64 = MIXED_FILE_VERSIONS | REUSE_HISTORY | MANAGED_BLOBS | LASTING_FIELD_IDS;
+const STICKY: u64 =
+    MIXED_FILE_VERSIONS | REUSE_HISTORY | MANAGED_BLOBS | LASTING_FIELD_IDS | ZONE_SEEDS;
 const WRITABLE: u64 = DERIVED | STICKY | STABLE_ROW_IDS | ADDRESS_INDICES;
 const READABLE: u64 = WRITABLE | LINEAGE_COLUMNS;
 
@@ -35,8 +43,8 @@ fn refuse(flags: u64, doing: &str) -> Result<()> {
         11 => "row ids kept in hidden columns",
         12 => "a fragment tree",
         13 => "independent covering fields",
-        16 => "zone map seeds",
         17 => "clustering metadata",
+        20 => "retention leases",
         _ => "a feature of a newer Lance",
     };
     let bit = flags.trailing_zeros();
@@ -83,8 +91,10 @@ impl Manifest {
         let own = self.file_version().ok();
         let mixed = self.data_files().any(|file| file.version().ok() != own);
         let managed = self.schema.metadata.get("lance.blob.managed");
+        let deletions = || self.fragments.iter().filter_map(|part| part.deletion_file.as_ref());
         let needs = [
-            (DELETION_FILES, self.fragments.iter().any(|part| part.deletion_file.is_some())),
+            (DELETION_FILES, deletions().next().is_some()),
+            (INLINE_DELETIONS, deletions().any(|file| file.inline.is_some())),
             (BASES, !self.head.bases.is_empty()),
             (COVERING_INDEX, self.indices.iter().any(|index| !index.covering_fields.is_empty())),
             (MIXED_FILE_VERSIONS, mixed),

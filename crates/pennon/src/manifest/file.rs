@@ -15,13 +15,11 @@ use pennon_format::Schema;
 use prost::Message;
 use prost::bytes::{BufMut, Bytes};
 
-use super::{Head, Index, Manifest, Naming, Timestamp, Writer, seal};
+use super::{Head, Index, Manifest, Naming, Timestamp, Writer, parts, seal};
 use crate::{Error, Result};
 
 /// The largest manifest, deletion file or transaction that is read or written.
 pub(super) const MAX_BYTES: u64 = 512 << 20;
-/// Decoded, a fragment takes far more memory than the two bytes that can stand for one.
-const MAX_ENTRIES: usize = 4_000_000;
 const FOOTER: usize = 16;
 
 /// The stored form of a version, checked against its seal.
@@ -53,10 +51,6 @@ struct IndexSection {
 /// The few fields of a manifest that history needs. Decoding it skips the fragments.
 #[derive(prost::Message)]
 struct Outline {
-    #[prost(message, repeated, tag = "1")]
-    fields: Vec<()>,
-    #[prost(message, repeated, tag = "2")]
-    fragments: Vec<()>,
     #[prost(message, optional, tag = "7")]
     timestamp: Option<Timestamp>,
     #[prost(string, tag = "12")]
@@ -110,17 +104,14 @@ impl ManifestFile {
     }
 
     pub(super) fn decode(self, version: u64) -> Result<Manifest> {
-        let body = self.body()?;
-        if body.len() > 2 * MAX_ENTRIES {
-            let outline = Outline::decode(body.clone())?;
-            check_entries(outline.fields.len() + outline.fragments.len())?;
-        }
-        let mut head = Head::decode(body)?;
+        let mut head = Head::decode(plausible(self.body()?, 2, 2)?)?;
         if head.version != version {
             return Err(Error::corrupt(format!("the manifest is of version {}", head.version)));
         }
         let indices = match head.index_position {
-            Some(position) => IndexSection::decode(self.section(position)?)?.indices,
+            Some(position) => {
+                IndexSection::decode(plausible(self.section(position)?, 1, 10)?)?.indices
+            }
             None => Vec::new(),
         };
         let (fields, metadata) = (take(&mut head.fields), take(&mut head.schema_metadata));
@@ -134,12 +125,16 @@ impl ManifestFile {
     }
 }
 
-fn check_entries(count: usize) -> Result<()> {
-    if count > MAX_ENTRIES {
-        let message = format!("a version is limited to {MAX_ENTRIES} fields and fragments");
-        return Err(Error::unsupported(message));
+/// Refuses a message with far more entries than real ones of its size have, counting those at
+/// its top and those numbered `inner` within `outer`. Two bytes can stand for a fragment or a
+/// file, which takes a hundred times that in memory.
+fn plausible(message: Bytes, outer: u32, inner: u32) -> Result<Bytes> {
+    let within = |part| parts(part).filter(|(tag, _)| *tag == inner).count();
+    let entries = |(tag, part)| 1 + if tag == outer { within(part) } else { 0 };
+    if message.len() > 1 << 20 && parts(&message).map(entries).sum::<usize>() > message.len() / 8 {
+        return Err(Error::corrupt("the manifest is full of empty entries"));
     }
-    Ok(())
+    Ok(message)
 }
 
 impl Manifest {
@@ -170,7 +165,6 @@ impl Manifest {
     /// Stamps the manifest as written now, by Pennon, and sets `file` to its stored form.
     pub(crate) fn encode(&mut self, transaction: &[u8]) -> Result<()> {
         self.check_fragments()?;
-        check_entries(self.fragments.len() + self.schema.walk().count())?;
         self.derive_flags();
         let (library, version) = ("pennon".into(), env!("CARGO_PKG_VERSION").into());
         let mut head = Head {

@@ -48,6 +48,8 @@ lossless! {
         3 => pub id: u64,
         4 => pub deleted_rows: u64,
         7 => pub base_id: Option<u32>,
+        /// The contents, if there is no file after all.
+        8 => pub inline: Option<Bytes>,
     }
 }
 

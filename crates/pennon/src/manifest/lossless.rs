@@ -138,6 +138,20 @@ pub(crate) fn keep(
     Ok(())
 }
 
+/// The number and the bytes of each field of a message that has a length, as far as it is sound.
+pub(crate) fn parts(mut rest: &[u8]) -> impl Iterator<Item = (u32, &[u8])> {
+    std::iter::from_fn(move || {
+        loop {
+            let (tag, kind) = wire::decode_key(&mut rest).ok()?;
+            if kind == WireType::LengthDelimited {
+                let length = wire::decode_varint(&mut rest).ok()?.try_into().ok()?;
+                return Some((tag, rest.split_off(..length)?));
+            }
+            wire::skip_field(kind, tag, &mut rest, DecodeContext::default()).ok()?;
+        }
+    })
+}
+
 /// Declares a struct that is a protobuf message, from `tag => field` lines.
 macro_rules! lossless {
     ($(#[$about:meta])* $open:vis struct $name:ident {

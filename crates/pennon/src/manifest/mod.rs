@@ -22,6 +22,7 @@ pub(crate) use file::ManifestFile;
 pub(crate) use fragment::{DataFile, DeletionFile, Fragment};
 pub(crate) use index::{Index, IndexDetails, IndexFile, IndexId};
 use lossless::lossless;
+pub(crate) use lossless::parts;
 pub(crate) use root::{DATA, DELETIONS, INDICES, Root, TRANSACTIONS, VERSIONS};
 pub(crate) use row_ids::{RowIds, RowVersions};
 pub(crate) use versions::Naming;

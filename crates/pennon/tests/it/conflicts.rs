@@ -189,6 +189,15 @@ fn a_restore_that_cleanup_races_with_keeps_its_files() {
 }
 
 #[test]
+fn a_tag_made_during_a_cleanup_keeps_its_version() {
+    let (_store, table) = create();
+    let (newer, first) = (overwrite(&table, 50..55).unwrap(), table.clone());
+    let tag = move || first.create_tag("late", 1).unwrap();
+    interleave(|| newer.cleanup(&everything()), || true, tag).unwrap();
+    assert_eq!(ids(&newer.checkout(&At::Tag("late".into())).unwrap()).len(), 30);
+}
+
+#[test]
 fn the_same_fragments_cannot_be_committed_twice() {
     let (_store, table) = create();
     let (uri, options) = (table.uri(), options(WriteMode::Append));
