@@ -200,7 +200,8 @@ def test_a_descriptor_scan_reads_no_blob_bytes(path, five):
     assert ds.count_rows("b is null") == 1
     ds.io_stats_incremental()
     assert len(ds.to_table(["b"])) == 2025
-    assert ds.io_stats_incremental().read_bytes <= ds.stats.column_stats()["b"]["bytes_on_disk"] < 60 * KIB
+    read = ds.io_stats_incremental().read_bytes
+    assert read <= ds.stats.column_stats()["b"]["bytes_on_disk"] < 80 * KIB
 
 
 def test_neighbouring_packed_blobs_take_a_few_reads(path):

@@ -65,9 +65,9 @@ def test_each_encoding_reads_equal(tmp_path, name, writer, reader):
 
 @pytest.mark.parametrize(("writer", "reader"), [(lance, pennon), (pennon, lance), (pennon, pennon)])
 def test_lists_and_their_items_break_pages_apart(tmp_path, writer, reader):
-    rows = 1_300_000
-    numbers = pa.array(range(2 * rows))
-    lists = pa.ListArray.from_arrays(pa.array(range(0, 2 * rows + 1, 2), pa.int32()), numbers)
+    rows = 2_300_000
+    numbers = pa.arange(0, 2 * rows).cast(pa.int32())
+    lists = pa.ListArray.from_arrays(pa.arange(0, 2 * rows + 1, 2), numbers)
     table = pa.table({"s": pa.StructArray.from_arrays([lists, numbers[:rows]], ["l", "n"])})
     options = {"data_storage_version": "2.0", "max_rows_per_file": rows}
     writer.write_dataset(table.to_reader(100_000), tmp_path, **options)
@@ -103,3 +103,24 @@ def test_a_null_struct_is_refused_by_name_unless_the_column_is_left_out(tmp_path
     pennon.write_dataset(table[:1], tmp_path, data_storage_version="2.0")
     ds = pennon.write_dataset(pa.table({"id": [2]}), tmp_path, mode="append")
     assert ds.to_table() == table
+
+
+@pytest.mark.parametrize("name", COLUMNS)
+def test_damage_to_a_file_without_checksums_is_an_error_or_a_valid_array(tmp_path, name):
+    array, metadata = COLUMNS[name]
+    schema = pa.schema([pa.field("c", array.type, metadata=metadata)])
+    lance.write_dataset(pa.table([array[:120]], schema=schema), tmp_path, data_storage_version="2.0")
+    (file,) = tmp_path.rglob("*.lance")
+    intact, chance, refused = file.read_bytes(), random.Random(name), 0
+    for _ in range(150):
+        damaged = bytearray(intact)
+        first = chance.choice([0, max(0, len(intact) - 400)])
+        damaged[chance.randrange(first, len(intact))] ^= chance.choice([1, 8, 128, 255])
+        file.write_bytes(damaged)
+        try:
+            pennon.dataset(tmp_path).to_table().validate(full=True)
+            pennon.dataset(tmp_path).take([100, 3, 5]).validate(full=True)
+        except pennon.errors.PennonError as error:
+            assert "panicked" not in str(error)
+            refused += 1
+    assert refused
