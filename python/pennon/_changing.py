@@ -208,6 +208,7 @@ class Changing(Reading):
         self._table = self._changes.create_scalar_index(column, index_type, name, replace)
 
     create_index = unsupported("vector search or its indices")
+    list_indices = describe_indices = drop_index = unsupported("listing or dropping indices")
 
     @property
     def optimize(self) -> "DatasetOptimizer":

@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.dataset
+import pyarrow.fs
 
 from pennon import _pennon
 from pennon._arguments import at_least, refuse_others, unsupported
@@ -16,13 +17,26 @@ from pennon.fragment import LanceFragment
 _ALL_COLUMNS = _pennon.Projection()
 
 
-# DuckDB and Polars push columns and filters down only into a pyarrow dataset. There is no C++
-# dataset behind this one, so every method that it would inherit is replaced.
-class Reading(pyarrow.dataset.Dataset):
+# DuckDB and Polars push columns and filters down only into a pyarrow dataset, so this is one, with
+# every method replaced. pyarrow's C++ goes past those methods, and would crash the process if it
+# found nothing behind them. It finds a missing file, whose name says what to do instead.
+_ADVICE = "pyarrow cannot scan a Lance table by itself; give it ds.scanner().to_reader()"
+_NO_SCHEMA = pa.schema([])
+_UNREADABLE = pyarrow.dataset.FileSystemDataset.from_paths(
+    [_ADVICE], _NO_SCHEMA, pyarrow.dataset.IpcFileFormat(), pyarrow.fs.LocalFileSystem()
+)
+
+
+class Reading(pyarrow.dataset.UnionDataset):
     _table: _pennon.Table
     _storage_options: dict[str, str]
     _scan_defaults: dict[str, Any]
     _io_seen = (0, 0, 0, 0)
+
+    def __new__(cls, *arguments: Any, **options: Any) -> Any:
+        dataset = super().__new__(cls)
+        pyarrow.dataset.UnionDataset.__init__(dataset, _NO_SCHEMA, [_UNREADABLE])
+        return dataset
 
     @property
     def schema(self) -> pa.Schema:
@@ -184,11 +198,11 @@ class Reading(pyarrow.dataset.Dataset):
         return [LanceFragment._of(snapshot, row) for row in rows]
 
     def get_fragment(self, fragment_id: int) -> LanceFragment | None:
-        row = next((row for row in self._table.fragments() if row[0] == fragment_id), None)
+        row = self._table.fragment(fragment_id)
         return None if row is None else LanceFragment._of(self.__copy__(), row)
 
     def __copy__(self) -> Any:
-        copy: Any = type(self).__new__(type(self))
+        copy = type(self).__new__(type(self))
         vars(copy).update(vars(self))
         return copy
 

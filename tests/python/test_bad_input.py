@@ -94,11 +94,12 @@ def test_what_is_missing_says_so(call, named, ds):
     assert isinstance(error, UnsupportedError) and named in str(error)
 
 
-def test_no_method_of_pyarrows_dataset_is_inherited():
-    """They would follow a null pointer."""
+def test_pyarrow_is_told_how_to_scan_a_dataset(ds):
     for name in dir(pyarrow.dataset.Dataset):
         if not name.startswith("_"):
             assert getattr(pennon.LanceDataset, name) is not getattr(pyarrow.dataset.Dataset, name)
+    with pytest.raises(OSError, match=r"to_reader\(\)"):
+        pyarrow.dataset.Scanner.from_dataset(ds).to_table()
 
 
 def test_a_mask_is_not_taken_for_row_numbers(ds):

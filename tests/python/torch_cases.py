@@ -51,8 +51,10 @@ def test_vectors_become_tensors_without_a_copy(ds):
 
 def test_tensor_columns_keep_their_shape():
     cube = np.arange(48, dtype="i2").reshape(2, 2, 3, 4)
-    for values in (cube, cube.transpose(0, 3, 1, 2)):
-        column = pa.FixedShapeTensorArray.from_numpy_ndarray(values)
+    storage = pa.FixedSizeListArray.from_arrays(cube.ravel(), 24)
+    for permutation, values in [(None, cube), ([2, 0, 1], cube.transpose(0, 3, 1, 2))]:
+        type_ = pa.fixed_shape_tensor(pa.int16(), [2, 3, 4], permutation=permutation)
+        column = pa.ExtensionArray.from_storage(type_, storage)
         assert to_tensors(pa.record_batch({"t": column}))["t"].tolist() == values.tolist()
 
 

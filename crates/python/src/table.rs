@@ -1,6 +1,9 @@
 //! One version of a table: opening it, what it says of itself, and taking rows.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::OnceLock,
+};
 
 use chrono::DateTime;
 use pennon::{At, Dataset, FragmentInfo, OpenOptions, RowKeys};
@@ -17,11 +20,19 @@ use crate::{
 pub(crate) struct Table {
     pub(crate) dataset: Dataset,
     pub(crate) schemas: export::Schemas,
+    places: OnceLock<HashMap<u32, Place>>,
+}
+
+/// The number of a fragment's first row, and the fragment.
+type Place = (u64, FragmentInfo);
+
+fn live_rows(fragment: &FragmentInfo) -> u64 {
+    fragment.physical_rows.saturating_sub(fragment.deleted_rows)
 }
 
 impl From<Dataset> for Table {
     fn from(dataset: Dataset) -> Self {
-        Self { dataset, schemas: export::Schemas::default() }
+        Self { dataset, schemas: export::Schemas::default(), places: OnceLock::new() }
     }
 }
 
@@ -116,6 +127,10 @@ impl Table {
         detached(py, || Ok(self.dataset.fragments()?.into_iter().map(fragment_row).collect()))
     }
 
+    fn fragment(&self, py: Python<'_>, id: u32) -> PyResult<Option<FragmentRow>> {
+        Ok(self.place(py, id)?.map(|(_, fragment)| fragment_row(fragment.clone())))
+    }
+
     /// Reads, bytes read, writes and bytes written.
     fn io_stats(&self) -> (u64, u64, u64, u64) {
         let stats = self.dataset.io_stats();
@@ -146,11 +161,8 @@ impl Table {
         projection: &Projection,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, mut rows) = (rows.py(), import::row_numbers(rows)?);
-        let live = |fragment: &FragmentInfo| fragment.physical_rows - fragment.deleted_rows;
-        let fragments = detached(py, || self.dataset.fragments())?;
-        let mut fragments = fragments.iter();
-        let first: u64 = fragments.clone().take_while(|f| f.id != fragment).map(live).sum();
-        let count = fragments.find(|f| f.id == fragment).map_or(0, live);
+        let place = self.place(py, fragment)?;
+        let (first, count) = place.map_or((0, 0), |(first, found)| (*first, live_rows(found)));
         if let Some(row) = rows.iter().find(|&&row| row >= count) {
             let message = format!("row {row} is out of range: fragment {fragment} has {count}");
             return Err(call::named(py, "OutOfRangeError", message));
@@ -161,6 +173,20 @@ impl Table {
 }
 
 impl Table {
+    /// Indexes the fragments once, so that a loop over thousands of them is not quadratic.
+    fn place(&self, py: Python<'_>, id: u32) -> PyResult<Option<&Place>> {
+        if self.places.get().is_none() {
+            let mut end = 0;
+            let places = detached(py, || self.dataset.fragments())?.into_iter().map(|fragment| {
+                let first = end;
+                end += live_rows(&fragment);
+                (fragment.id, (first, fragment))
+            });
+            self.places.get_or_init(|| places.collect());
+        }
+        Ok(self.places.get().and_then(|places| places.get(&id)))
+    }
+
     fn take_keys<'py>(
         &self,
         py: Python<'py>,
