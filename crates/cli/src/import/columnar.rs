@@ -1,7 +1,12 @@
 //! Parquet and Arrow files. Columns of several files are matched by name, and `key=value`
 //! folders above a file become columns too.
 
-use std::{io::BufReader, sync::Arc};
+use std::{
+    cell::Cell,
+    io::BufReader,
+    panic::{self, AssertUnwindSafe},
+    sync::{Arc, Once},
+};
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchReader, StringArray};
 use arrow_ipc::reader::{FileReader, StreamReader};
@@ -9,7 +14,7 @@ use arrow_schema::{DataType, Field, FieldRef, Schema};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use pennon::{Error, ErrorKind, Result};
 
-use super::{Stream, source::Source, stream::guarded};
+use super::{Stream, source::Source};
 
 const BATCH_ROWS: i64 = 32_768;
 const BATCH_BYTES: i64 = 16 << 20;
@@ -73,7 +78,9 @@ pub(super) fn read(sources: Vec<Source>, open: fn(&Source) -> Result<Stream>) ->
         let value = |field: &FieldRef| given.iter().find(|(key, _)| key == field.name())?.1.clone();
         let constants: Vec<_> =
             partitions.iter().map(|field| (field.clone(), value(field))).collect();
-        let batches = open(source)?.batches;
+        let mut batches = guarded(|| open(source))?.batches;
+        let batches =
+            std::iter::from_fn(move || guarded(|| batches.next().transpose()).transpose());
         Ok(batches.map(move |batch| with_constants(batch?, &constants)))
     }))
 }
@@ -142,4 +149,27 @@ fn with_constants(
         fields.push(field.clone());
     }
     Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?)
+}
+
+/// The Parquet and Arrow readers panic on some damaged files, which must be an ordinary error.
+fn guarded<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
+    thread_local!(static GUARDED: Cell<bool> = const { Cell::new(false) });
+    static QUIETEN: Once = Once::new();
+
+    QUIETEN.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            if !GUARDED.get() {
+                report(info)
+            }
+        }));
+    });
+    let outer = GUARDED.replace(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(read));
+    GUARDED.set(outer);
+    outcome.unwrap_or_else(|cause| {
+        let text = cause.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(cause.downcast_ref().copied()).unwrap_or("no reason given");
+        Err(Error::new(ErrorKind::Input, format!("the reader gave up on the data: {text}")))
+    })
 }

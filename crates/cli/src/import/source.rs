@@ -149,6 +149,14 @@ fn name_order(name: &str) -> (Vec<u8>, String) {
     (padded.collect(), name.into())
 }
 
+/// The failure of a reader from [`Source::open`].
+pub(super) fn read_failure(error: io::Error) -> Error {
+    match error.raw_os_error() {
+        Some(_) => error.into(),
+        None => invalid(format!("the gzip data is damaged or cut short ({error})")),
+    }
+}
+
 impl Source {
     fn new(path: &Path, progress: &ProgressBar) -> io::Result<Self> {
         let spool = |input: &mut dyn Read| {
@@ -202,7 +210,7 @@ impl Source {
     /// The first bytes of the content.
     pub fn start(&self) -> Result<Vec<u8>> {
         let mut start = Vec::new();
-        self.open(false)?.take(4096).read_to_end(&mut start)?;
+        self.open(false)?.take(4096).read_to_end(&mut start).map_err(read_failure)?;
         Ok(start)
     }
 

@@ -49,16 +49,18 @@ impl Stream {
         let (sender, receiver) = sync_channel(1);
         let rows = AtomicU64::new(0);
         let written = std::thread::scope(|scope| {
-            let mut batches = self.batches;
-            scope.spawn(move || {
-                while let Some(batch) = guarded(|| batches.next().transpose()).transpose() {
+            let decoder = scope.spawn(move || {
+                for batch in self.batches {
                     let failed = batch.is_err();
                     if sender.send(batch).is_err() || failed {
                         break;
                     }
                 }
             });
-            let batches = receiver.into_iter().map(|batch| {
+            // If the decoder panicked, that must not pass for the end of the data.
+            let end = std::iter::once_with(|| decoder.join().err()).flatten();
+            let end = end.map(|_| Err(Error::new(ErrorKind::Io, "the import stopped on a bug")));
+            let batches = receiver.into_iter().chain(end).map(|batch| {
                 let batch = batch?;
                 rows.fetch_add(batch.num_rows() as u64, Ordering::Relaxed);
                 Ok(batch)
@@ -67,11 +69,4 @@ impl Stream {
         })?;
         Ok((written, rows.into_inner()))
     }
-}
-
-/// The Parquet and Arrow readers panic on some damaged files. That must fail the import, and
-/// never pass for the end of the data.
-pub(super) fn guarded<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(read))
-        .unwrap_or_else(|_| Err(Error::new(ErrorKind::Input, "a source file is damaged")))
 }

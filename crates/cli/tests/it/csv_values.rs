@@ -86,6 +86,9 @@ fn doubtful_dates_and_numbers_stay_as_written_and_name_a_flag() {
     check(&["01/02/2024"], "--date-format %d/%m/%Y", "date32", json!(["2024-02-01"]));
     check(&["20240201"], "--date-format %Y%m%d", "date32", json!(["2024-02-01"]));
 
+    check(&["2024-02-01"], "--date-format %Y-%m-%d", "date32", json!(["2024-02-01"]));
+    Sandbox::new().fails("import in.csv t --date-format %d/%m/%YT%H", 2, &["date alone"]);
+
     let table = column_of(&["1,250"], "");
     assert_eq!(table.column("c"), json!(["1,250"]));
     assert_says(&table.notes, &["line 2", "--decimal-mark"]);

@@ -1,8 +1,8 @@
 //! The ways in which one cell's text can be read as a value.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, fmt::Write};
 
-use chrono::{Datelike, NaiveDate, NaiveTime, Timelike, format::StrftimeItems};
+use chrono::{Datelike, NaiveDate, NaiveTime, Timelike};
 
 /// What a file holds in one place. Only JSON has anything but text.
 #[derive(Clone, Copy)]
@@ -165,9 +165,12 @@ pub(super) fn plain_number(text: &str, mark: Option<DecimalMark>) -> Option<Cow<
 }
 
 pub(super) fn date_format(format: &str) -> Result<String, String> {
-    match StrftimeItems::new(format).parse() {
-        Ok(_) if format.contains('%') => Ok(format.into()),
-        _ => Err("expected a format such as %d/%m/%Y".into()),
+    // A date cannot fill in a time of day, which reading would drop.
+    let mut written = String::new();
+    let example = NaiveDate::from_ymd_opt(2024, 3, 14).unwrap_or_default();
+    match write!(written, "{}", example.format(format)) {
+        Ok(()) if NaiveDate::parse_from_str(&written, format) == Ok(example) => Ok(format.into()),
+        _ => Err("expected the form of the date alone, such as %d/%m/%Y".into()),
     }
 }
 

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     import::{Stream, source::Source},
-    terminal::note,
+    terminal::{count, note},
 };
 
 /// `table` has the fields of the table being appended to, if any.
@@ -207,16 +207,16 @@ impl Rows {
             false => "put quotes around a field that holds the separator",
         };
         invalid(format!(
-            "line {line} has {} fields, but line {} has {width}; {cure}, leave it out with \
+            "line {line} has {}, but line {} has {width}; {cure}, leave it out with \
              --skip-lines {line}, or set --header-line or --delimiter",
-            record.len(),
+            count(record.len() as u64, "field"),
             self.dialect.first_line
         ))
     }
 
     fn remark(&self, source: &Source, total: Option<u64>) {
         if self.empty_rows > 0 {
-            let rows = crate::terminal::count(self.empty_rows, "empty row");
+            let rows = count(self.empty_rows, "empty row");
             note(format_args!("{source}: left out {rows}; --keep-empty-rows keeps them"));
         }
         if let Some(line) = total {

@@ -7,7 +7,10 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use pennon::{Error, Result};
 
 use super::{TextArgs, invalid};
-use crate::import::{Format, source::Source};
+use crate::import::{
+    Format,
+    source::{Source, read_failure},
+};
 
 pub(super) fn encoding_named(name: &str) -> std::result::Result<&'static Encoding, String> {
     let name = if name.eq_ignore_ascii_case("latin-1") { "latin1" } else { name };
@@ -76,7 +79,7 @@ impl Lines {
     pub fn next(&mut self) -> Result<Option<(u64, &str)>> {
         self.bytes.clear();
         while self.bytes.last() != Some(&b'\n') {
-            let buffered = self.input.fill_buf()?;
+            let buffered = self.input.fill_buf().map_err(read_failure)?;
             let taken = match self.bytes.last() {
                 Some(b'\r') => usize::from(buffered.first() == Some(&b'\n')),
                 _ => memchr::memchr2(b'\n', b'\r', buffered).map_or(buffered.len(), |at| at + 1),

@@ -65,8 +65,9 @@ impl Records {
             Err(error) => {
                 let message = error.to_string();
                 let cause = message.split(" at line ").next().unwrap_or_default();
-                let line = line + (error.line() as u64).saturating_sub(1);
-                Err(not_json(line, &format!("not valid JSON ({cause})")))
+                let found = line + (error.line() as u64).saturating_sub(1);
+                let place = if found > line { format!(" on line {found}") } else { String::new() };
+                Err(not_json(line, &format!("not valid JSON ({cause}{place})")))
             }
         }
     }

@@ -105,12 +105,19 @@ impl Plan {
         }
     }
 
-    /// The number as Arrow parses it. `None` if an integer or a decimal would be rounded.
+    /// The number as Arrow parses it. `None` if it would be rounded to an integer, a decimal or
+    /// infinity.
     fn exact<'a>(&self, number: &'a str) -> Option<&'a str> {
+        let within = |most: f64| {
+            let spelt_out = !number.ends_with(|c: char| c.is_ascii_digit());
+            (number.parse::<f64>().ok()?.abs() <= most || spelt_out).then_some(number)
+        };
         let scale = match self.data_type {
             DataType::Decimal128(_, scale) | DataType::Decimal256(_, scale) => scale,
             _ if self.data_type.is_integer() => 0,
-            _ => return Some(number),
+            DataType::Float16 => return within(65_504.0),
+            DataType::Float32 => return within(3.402_823_5e38),
+            _ => return within(f64::MAX),
         };
         let (digits, exponent) = number.split_once(['e', 'E']).unwrap_or((number, "0"));
         let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));

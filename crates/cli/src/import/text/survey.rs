@@ -206,7 +206,12 @@ impl Survey {
         };
         let usable: Vec<_> = self.readings.iter().filter(usable).collect();
         match usable[..] {
-            [(reading, seen)] => plan(Method::Read(reading.clone()), seen.data_type()),
+            // Only --date-format makes a date of what is also a number or an ISO date.
+            [(reading, seen)]
+            | [(Reading::Number(_), _), (reading, seen)]
+            | [(reading, seen), (Reading::Date(None), _)] => {
+                plan(Method::Read(reading.clone()), seen.data_type())
+            }
             _ => {
                 self.explain_text(name, usable.len() > 1);
                 plan(Method::Text, DataType::Utf8)
