@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow_schema::Fields;
+use arrow_schema::{Fields, Schema};
 use pennon::{At, Dataset, OpenOptions, Projection, Result, Scan, WriteMode};
+use pennon_expr::{ColumnPath, quote_name};
 use pennon_namespace::{Location, Namespace, Properties};
 use serde_json::json;
 
@@ -202,11 +203,10 @@ impl ExternalBlobs {
 /// The position of the top-level column that a flag names.
 pub(crate) fn column_index(flag: &str, name: &str, fields: &Fields) -> Result<usize> {
     fields.find(name).map(|(index, _)| index).ok_or_else(|| {
-        let distance =
-            |other: &&String| strsim::osa_distance(&name.to_lowercase(), &other.to_lowercase());
-        let nearest = fields.iter().map(|field| field.name()).min_by_key(distance);
-        let nearest = nearest.filter(|other| distance(other) <= name.len().div_ceil(3));
-        let hint = nearest.map(|other| format!("; did you mean '{other}'?")).unwrap_or_default();
-        invalid(format!("{flag}: there is no column '{name}'{hint}"))
+        // The library finds a name in another letter case, or else suggests one.
+        match ColumnPath::find(&quote_name(name), &Schema::new(fields.clone())) {
+            Ok((_, field)) => invalid(format!("{flag}: {name:?} is spelt {:?}", field.name())),
+            Err(error) => invalid(format!("{flag}: {error}")),
+        }
     })
 }

@@ -99,9 +99,24 @@ pub(crate) fn find_field<'a>(fields: &'a Fields, name: &str) -> Result<&'a Field
     const SHOWN: usize = 30;
     let known: Vec<_> = fields.iter().take(SHOWN).map(|f| format!("{:?}", f.name())).collect();
     let more = if fields.len() > SHOWN { ", ..." } else { "" };
-    let message =
-        format!("no column or field is named {name:?}; there are {}{more}", known.join(", "));
+    let hint = nearest(fields, name).map(|other| format!(" (did you mean {other:?}?)"));
+    let message = format!(
+        "no column or field is named {name:?}{}; there are {}{more}",
+        hint.unwrap_or_default(),
+        known.join(", ")
+    );
     Err(Error::new(ErrorKind::UnknownColumn, message))
+}
+
+/// The name of which `name` could be a misspelling.
+fn nearest<'a>(fields: &'a Fields, name: &str) -> Option<&'a String> {
+    let (name, slips) = (name.to_lowercase(), name.len().div_ceil(3).min(4));
+    // Comparing costs the product of the lengths.
+    let comparable =
+        |other: &&String| other.len().abs_diff(name.len()) <= slips && other.len() < 256;
+    let names = fields.iter().map(|field| field.name()).filter(comparable);
+    let scored = names.map(|other| (strsim::osa_distance(&name, &other.to_lowercase()), other));
+    scored.min().filter(|(distance, _)| *distance <= slips).map(|(_, other)| other)
 }
 
 /// The form that [`ColumnPath::parse`] reads, with backticks only where it needs them.

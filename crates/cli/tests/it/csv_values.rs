@@ -115,7 +115,7 @@ fn a_type_can_be_asked_for_and_never_rounds_digits_away() {
             &["line 3", "'c'", cell],
         );
     }
-    refused("count\n1\n", "--type cuont=int8", &["did you mean 'count'"]);
+    refused("count\n1\n", "--type cuont=int8", &["did you mean \"count\""]);
 }
 
 #[test]

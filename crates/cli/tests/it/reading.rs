@@ -42,7 +42,7 @@ fn a_misspelt_column_gets_a_suggestion() {
         "head t -w ctiy='x'",
         "delete t -w ctiy='x'",
     ] {
-        sandbox.fails(line, 4, &["ctiy", "id you mean", "city"]);
+        sandbox.fails(line, 4, &["ctiy", "did you mean \"city\""]);
     }
 }
 
