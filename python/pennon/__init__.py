@@ -52,7 +52,7 @@ _HOMES = {
     "read_blob_files": "blob",
     "write_dataset": "_dataset",
 }
-_MODULES = {"blob", "commit", "errors", "fragment", "namespace", "torch", "udf"}
+_MODULES = {"blob", "commit", "errors", "fragment", "namespace", "spark", "torch", "udf"}
 
 __all__ = ["__version__", "dataset"]
 __all__ += _HOMES

@@ -1,0 +1,173 @@
+//! Spark's arrays as the types that a table stores, with references turned back into blobs.
+
+use std::sync::Arc;
+
+use arrow_array::{
+    Array, ArrayRef, FixedSizeListArray, ListArray, MapArray, StructArray, UInt32Array,
+    cast::AsArray, new_null_array, types::UInt64Type,
+};
+use arrow_schema::{DataType, Field, FieldRef, Fields, TimeUnit};
+use pennon::{BlobBuilder, Result, is_blob_field};
+
+use crate::{
+    invalid,
+    references::Sources,
+    spark_types::is_described_blob,
+    to_spark::{cast, named_as},
+};
+
+/// The field in which `stored` is handed to the writer: its blobs are in a builder's type.
+pub fn written(stored: &FieldRef) -> FieldRef {
+    use DataType::*;
+    let data_type = match stored.data_type() {
+        _ if is_blob_field(stored) => BlobBuilder::default().finish().data_type().clone(),
+        Struct(fields) => Struct(fields.iter().map(written).collect()),
+        List(item) => List(written(item)),
+        LargeList(item) => LargeList(written(item)),
+        FixedSizeList(item, width) => FixedSizeList(written(item), *width),
+        Map(entry, sorted) => Map(written(entry), *sorted),
+        _ => return stored.clone(),
+    };
+    Arc::new(Field::clone(stored).with_data_type(data_type))
+}
+
+/// Matches fields by name, in any case if need be. One that is left out is null.
+pub fn convert_struct(
+    given: &StructArray,
+    target: &Fields,
+    sources: &mut Sources,
+) -> Result<StructArray> {
+    let mut children = vec![None; target.len()];
+    for (field, array) in given.fields().iter().zip(given.columns()) {
+        let name = field.name();
+        let index = (target.iter().position(|f| f.name() == name))
+            .or_else(|| target.iter().position(|f| f.name().eq_ignore_ascii_case(name)))
+            .ok_or_else(|| invalid(format!("the table has no column {name:?}")))?;
+        let converted = convert(array, &target[index], sources);
+        let converted = converted.map_err(|error| error.within(format_args!("column {name:?}")))?;
+        if children[index].replace(converted).is_some() {
+            return Err(invalid(format!("column {name:?} is given twice")));
+        }
+    }
+    let children = (children.into_iter().zip(target))
+        .map(|(child, field)| child.unwrap_or_else(|| new_null_array(field.data_type(), given.len())));
+    let nulls = given.nulls().cloned();
+    Ok(StructArray::try_new_with_length(target.clone(), children.collect(), nulls, given.len())?)
+}
+
+fn convert(array: &ArrayRef, target: &Field, sources: &mut Sources) -> Result<ArrayRef> {
+    use DataType::*;
+    Ok(match (array.data_type(), target.data_type()) {
+        (Null, to) => new_null_array(to, array.len()),
+        _ if is_blob_field(target) => blobs(array, sources)?,
+        (given, _) if is_described_blob(given) => {
+            return Err(invalid("it is not a blob column; write lance_blob() of the blob to it"));
+        }
+        (Struct(_), Struct(fields)) => Arc::new(convert_struct(array.as_struct(), fields, sources)?),
+        (List(_), to @ (List(item) | LargeList(item))) => {
+            let (_, offsets, values, nulls) = array.as_list::<i32>().clone().into_parts();
+            let values = convert(&values, item, sources)?;
+            cast(&ListArray::try_new(item.clone(), offsets, values, nulls)?, to)?
+        }
+        (List(_), FixedSizeList(item, width)) => vectors(array.as_list(), item, *width, sources)?,
+        (Map(..), Map(entry, sorted)) => {
+            let (given, offsets, entries, nulls, _) = array.as_map().clone().into_parts();
+            let entries = StructArray::try_new(named_as(&given, entry), entries.into_parts().1, None)?;
+            let entries = convert(&(Arc::new(entries) as _), entry, sources)?.as_struct().clone();
+            Arc::new(MapArray::try_new(entry.clone(), offsets, entries, nulls, *sorted)?)
+        }
+        (_, to) => leaf(array, to)?,
+    })
+}
+
+fn vectors(
+    lists: &ListArray,
+    item: &FieldRef,
+    width: i32,
+    sources: &mut Sources,
+) -> Result<ArrayRef> {
+    let rows = 0..lists.len();
+    if let Some(row) = rows.clone().find(|&row| lists.is_valid(row) && lists.value_length(row) != width) {
+        let length = lists.value_length(row);
+        return Err(invalid(format!("its vectors have {width} values, and a row has {length}")));
+    }
+    let mut values = convert(lists.values(), item, sources)?;
+    if lists.null_count() > 0 {
+        // A null vector takes up its width, where a null array takes nothing.
+        let places = rows.flat_map(|row| {
+            let start = lists.is_valid(row).then(|| lists.value_offsets()[row]);
+            (0..width).map(move |i| start.map(|start| (start + i) as u32))
+        });
+        values = arrow_select::take::take(&values, &places.collect::<UInt32Array>(), None)?;
+    }
+    Ok(Arc::new(FixedSizeListArray::try_new(item.clone(), width, values, lists.nulls().cloned())?))
+}
+
+/// Refuses to change a value, except that floats are rounded, as Spark's own inserts do.
+fn leaf(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    use DataType::*;
+    let given = array.data_type();
+    match (given, to) {
+        _ if given == to => return Ok(array.clone()),
+        (_, Dictionary(_, values)) => return cast(&leaf(array, values)?, to),
+        (Int64, Time32(_) | Time64(_)) => {
+            return leaf(&cast(array, &Time64(TimeUnit::Nanosecond))?, to);
+        }
+        _ => {}
+    }
+    let stored = cast(array, to)?;
+    let textual = matches!(given, LargeUtf8 | LargeBinary);
+    if !textual && !to.is_floating() && &cast(&stored, given)? != array {
+        return Err(invalid(format!("a value would be changed by storing it as {to}")));
+    }
+    Ok(stored)
+}
+
+/// Takes bytes, URIs, structs of `data`, `uri`, `position` and `size`, and other tables' blobs.
+fn blobs(array: &ArrayRef, sources: &mut Sources) -> Result<ArrayRef> {
+    let mut builder = BlobBuilder::default();
+    if is_described_blob(array.data_type()) {
+        let descriptors = array.as_struct();
+        let references = descriptors.column(descriptors.num_columns() - 1).as_string::<i64>();
+        let present = (0..array.len()).filter(|&row| array.is_valid(row));
+        let references: Vec<_> = present.map(|row| references.value(row)).collect();
+        let mut files = sources.files(&references)?.into_iter();
+        for row in 0..array.len() {
+            match array.is_valid(row).then(|| files.next()).flatten() {
+                Some(file) => builder.push_file(file),
+                None => builder.push_null(),
+            }
+        }
+        return Ok(builder.finish());
+    }
+    let values = blob_values(array, sources)?;
+    let (data, uri) = (values.column(0).as_binary::<i64>(), values.column(1).as_string::<i64>());
+    let [position, size] = [2, 3].map(|i| values.column(i).as_primitive::<UInt64Type>());
+    for (((data, uri), position), size) in data.iter().zip(uri).zip(position).zip(size) {
+        match (data, uri, position, size) {
+            (None, None, None, None) => builder.push_null(),
+            (Some(data), None, None, None) => builder.push_bytes(data),
+            (None, Some(uri), None, None) => builder.push_uri(uri, None),
+            (None, Some(uri), Some(at), Some(size)) => {
+                builder.push_uri(uri, Some(at..at.saturating_add(size)));
+            }
+            _ => return Err(invalid("a blob has data, or a uri with an optional position and size")),
+        }
+    }
+    Ok(builder.finish())
+}
+
+/// Blobs in any form as structs of all four fields.
+fn blob_values(array: &ArrayRef, sources: &mut Sources) -> Result<StructArray> {
+    use DataType::*;
+    let given = match array.data_type() {
+        LargeBinary => StructArray::try_from(vec![("data", array.clone())])?,
+        LargeUtf8 => StructArray::try_from(vec![("uri", array.clone())])?,
+        Struct(_) => array.as_struct().clone(),
+        other => return Err(invalid(format!("a blob is bytes or a URI, and cannot be {other}"))),
+    };
+    let fields = [("data", LargeBinary), ("uri", LargeUtf8), ("position", UInt64), ("size", UInt64)];
+    let fields = fields.map(|(name, data_type)| Field::new(name, data_type, true));
+    convert_struct(&given, &fields.into_iter().collect(), sources)
+        .map_err(|error| error.within("a blob's fields are data, uri, position and size"))
+}

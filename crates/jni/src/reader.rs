@@ -1,0 +1,246 @@
+//! Scans for Spark: the fragments to share out, and one task's batches.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use arrow_array::{
+    ArrayRef, Int64Array, RecordBatch, StructArray, cast::AsArray, types::UInt64Type,
+};
+use arrow_schema::{DataType, Field, FieldRef};
+use pennon::{
+    Batches, BlobHandling, Dataset, IoStats, Projection, ROW_ADDRESS, ROW_ID, Result, Scan,
+    is_blob_field,
+};
+use pennon_format::schema::join_path;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    invalid,
+    spark_types::{self, REFERENCE},
+    table::Snapshot,
+    to_spark::{self, Origin},
+};
+
+/// Asks for the twin of the column whose name follows; see `BlobTracer.java`.
+const TWIN_PREFIX: &str = "__references_of_";
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Query {
+    snapshot: Snapshot,
+    schema: String,
+    filter: Option<String>,
+    limit: Option<u64>,
+    count: bool,
+    batch_size: usize,
+}
+
+impl Query {
+    fn scan(&self, dataset: &Dataset) -> Scan {
+        self.filter.iter().fold(dataset.scan().project(Projection::none()), Scan::filter)
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Fragment {
+    id: u32,
+    physical_rows: u64,
+    rows: u64,
+    bytes: u64,
+}
+
+/// The fragments that may hold matching rows, and no more of them than a limit needs.
+pub fn plan(query: Query) -> Result<Vec<Fragment>> {
+    let mut wanted = query.limit.filter(|_| query.filter.is_none()).unwrap_or(u64::MAX);
+    let mut fragments = Vec::new();
+    for found in query.scan(&query.snapshot.planned()?).candidate_fragments()? {
+        let rows = found.physical_rows.saturating_sub(found.deleted_rows);
+        if wanted > 0 && rows > 0 {
+            let (id, physical_rows, bytes) = (found.id, found.physical_rows, found.bytes);
+            fragments.push(Fragment { id, physical_rows, rows, bytes });
+            wanted = wanted.saturating_sub(rows);
+        }
+    }
+    Ok(fragments)
+}
+
+#[derive(Deserialize)]
+struct Rows {
+    fragment: u32,
+    start: u64,
+    end: u64,
+}
+
+#[derive(Deserialize)]
+pub struct Task {
+    query: Query,
+    ranges: VecDeque<Rows>,
+}
+
+/// One column that Spark wants.
+struct Column {
+    stored: FieldRef,
+    wanted: FieldRef,
+    twin: bool,
+}
+
+/// What has to be read for the wanted columns.
+#[derive(Default)]
+struct Needs {
+    paths: Vec<String>,
+    addresses: bool,
+    blob_bytes: bool,
+}
+
+impl Needs {
+    fn add(&mut self, parent: &[&str], stored: &Field, wanted: &DataType) {
+        let path = [parent, &[stored.name()]].concat();
+        match (wanted, stored.data_type()) {
+            (DataType::Struct(fields), _) if is_blob_field(stored) => {
+                self.addresses |= fields.find(REFERENCE).is_some();
+            }
+            _ if is_blob_field(stored) => self.blob_bytes = true,
+            (DataType::Struct(wanted), DataType::Struct(fields)) if !wanted.is_empty() => {
+                for field in wanted {
+                    if let Some((_, stored)) = fields.find(field.name()) {
+                        self.add(&path, stored, field.data_type());
+                    }
+                }
+                return;
+            }
+            (DataType::List(wanted), DataType::List(item) | DataType::LargeList(item)) => {
+                return self.add(&path, item, wanted.data_type());
+            }
+            (DataType::List(wanted), DataType::FixedSizeList(item, _)) => {
+                self.add_whole(item, wanted.data_type());
+            }
+            (DataType::Map(wanted, _), DataType::Map(entry, _)) => {
+                self.add_whole(entry, &DataType::Struct(to_spark::named_as(wanted, entry)));
+            }
+            _ => {}
+        }
+        self.paths.push(join_path(&path));
+    }
+
+    /// Notes what the blobs need inside a field that is read whole.
+    fn add_whole(&mut self, stored: &Field, wanted: &DataType) {
+        let paths = self.paths.len();
+        self.add(&[], stored, wanted);
+        self.paths.truncate(paths);
+    }
+}
+
+pub struct Reader {
+    task: Task,
+    dataset: Dataset,
+    columns: Vec<Column>,
+    projection: Projection,
+    batches: Option<Batches>,
+    /// How many more rows may be given.
+    room: u64,
+}
+
+impl Reader {
+    pub fn open(task: Task) -> Result<Self> {
+        let dataset = task.query.snapshot.open()?;
+        let (columns, projection) = match task.query.count {
+            true => (Vec::new(), Projection::none()),
+            false => choose_columns(&dataset, &task.query.schema)?,
+        };
+        let room = if task.query.count { 1 } else { task.query.limit.unwrap_or(u64::MAX) };
+        Ok(Self { task, dataset, columns, projection, batches: None, room })
+    }
+
+    pub fn io_stats(&self) -> IoStats {
+        self.dataset.io_stats()
+    }
+
+    fn scan(&self, rows: &Rows) -> Scan {
+        self.task.query.scan(&self.dataset).fragment_rows(rows.fragment, rows.start..rows.end)
+    }
+
+    /// The next batch, as a struct.
+    pub fn next(&mut self) -> Result<Option<ArrayRef>> {
+        while self.room > 0 {
+            if self.task.query.count {
+                self.room = 0;
+                return self.count().map(Some);
+            }
+            if let Some(batch) = self.batches.as_mut().and_then(Iterator::next).transpose()? {
+                self.room -= batch.num_rows() as u64;
+                return self.convert(&batch).map(Some);
+            }
+            let Some(rows) = self.task.ranges.pop_front() else { break };
+            let mut scan = self.scan(&rows).project(self.projection.clone());
+            if self.task.query.limit.is_some() {
+                scan = scan.limit(self.room);
+            }
+            self.batches = Some(scan.batch_size(self.task.query.batch_size).batches()?);
+        }
+        Ok(None)
+    }
+
+    /// With no filter there is one task, and the manifest has its answer.
+    fn count(&self) -> Result<ArrayRef> {
+        let count: u64 = match self.task.query.filter {
+            None => self.dataset.count_rows()?,
+            Some(_) => self.task.ranges.iter().map(|r| self.scan(r).count()).sum::<Result<_>>()?,
+        };
+        row_struct(vec![Arc::new(Int64Array::from(vec![count as i64]))], 1)
+    }
+
+    fn convert(&self, batch: &RecordBatch) -> Result<ArrayRef> {
+        let addresses = batch.column_by_name(ROW_ADDRESS);
+        let addresses = addresses.map_or(&[][..], |a| a.as_primitive::<UInt64Type>().values());
+        let convert = |Column { stored, wanted, twin }: &Column| {
+            let snapshot = &self.task.query.snapshot;
+            let origin = Origin { snapshot, path: Vec::new(), addresses, twin: *twin };
+            let array = batch.column(batch.schema_ref().index_of(stored.name())?);
+            to_spark::convert(array, stored, wanted.data_type(), &origin)
+                .map_err(|error| error.within(format_args!("column {:?}", stored.name())))
+        };
+        row_struct(self.columns.iter().map(convert).collect::<Result<_>>()?, batch.num_rows())
+    }
+}
+
+fn row_struct(columns: Vec<ArrayRef>, rows: usize) -> Result<ArrayRef> {
+    let fields = columns.iter().map(|column| Field::new("", column.data_type().clone(), true));
+    Ok(Arc::new(StructArray::try_new_with_length(fields.collect(), columns, None, rows)?))
+}
+
+fn choose_columns(dataset: &Dataset, wanted: &str) -> Result<(Vec<Column>, Projection)> {
+    let schema = dataset.schema();
+    let find = |name: &str| schema.fields().find(name).map(|(_, field)| field.clone());
+    let (mut columns, mut needs, mut row_id) = (Vec::new(), Needs::default(), false);
+    for wanted in &spark_types::parse(wanted)? {
+        let name = wanted.name().as_str();
+        let original = name.strip_prefix(TWIN_PREFIX).and_then(find);
+        let twin = original.is_some();
+        let stored = match original.or_else(|| find(name)) {
+            Some(stored) => {
+                needs.add(&[], &stored, wanted.data_type());
+                stored
+            }
+            None if name == ROW_ID || name == ROW_ADDRESS => {
+                Arc::new(Field::new(name, DataType::UInt64, false))
+            }
+            None => return Err(invalid(format!("the table has no column {name:?}"))),
+        };
+        row_id |= name == ROW_ID;
+        needs.addresses |= twin || name == ROW_ADDRESS;
+        columns.push(Column { stored, wanted: wanted.clone(), twin });
+    }
+    needs.paths.sort();
+    needs.paths.dedup();
+    let mut projection = Projection::fields(needs.paths);
+    if needs.blob_bytes {
+        projection = projection.blobs(BlobHandling::Bytes);
+    }
+    if row_id {
+        projection = projection.with_row_id();
+    }
+    if needs.addresses {
+        projection = projection.with_row_address();
+    }
+    Ok((columns, projection))
+}

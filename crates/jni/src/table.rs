@@ -1,0 +1,148 @@
+//! Opening a version of a table, describing it to Spark, and deleting from it.
+
+use std::{
+    collections::{BTreeMap, HashMap, VecDeque},
+    sync::{Mutex, PoisonError},
+};
+
+use chrono::DateTime;
+use pennon::{At, Dataset, Error, ErrorKind, OpenOptions, Projection, Result, Retries};
+use serde::{Deserialize, Serialize};
+
+use crate::{invalid, spark_types};
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Location {
+    pub uri: String,
+    pub storage: HashMap<String, String>,
+    pub external_prefixes: Option<Vec<String>>,
+}
+
+impl Location {
+    fn open(&self, at: At) -> Result<Dataset> {
+        let mut options = OpenOptions::default();
+        options.at = at;
+        options.storage_options = self.storage.clone();
+        let dataset = Dataset::open_with(&self.uri, &options)?;
+        match &self.external_prefixes {
+            Some(prefixes) => dataset.with_external_blob_prefixes(prefixes),
+            None => Ok(dataset),
+        }
+    }
+}
+
+/// One version of a table. `stamp` tells it from that of a later table at the same place.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub location: Location,
+    pub version: u64,
+    pub stamp: i64,
+}
+
+/// The versions that the driver last described. Planning one query asks about each many times.
+static PLANNED: Mutex<VecDeque<(Snapshot, Dataset)>> = Mutex::new(VecDeque::new());
+const MOST_PLANNED: usize = 8;
+
+fn stamp(dataset: &Dataset) -> i64 {
+    dataset.timestamp().timestamp_nanos_opt().unwrap_or_default()
+}
+
+impl Snapshot {
+    pub fn open(&self) -> Result<Dataset> {
+        let dataset = self.location.open(At::Version(self.version))?;
+        if stamp(&dataset) != self.stamp {
+            let uri = &self.location.uri;
+            let message = format!("the table at {uri} was replaced since it was loaded; load it again");
+            return Err(Error::new(ErrorKind::Conflict, message));
+        }
+        Ok(dataset)
+    }
+
+    /// For planning only, as it may not notice that the table is gone.
+    pub fn planned(&self) -> Result<Dataset> {
+        let planned = PLANNED.lock().unwrap_or_else(PoisonError::into_inner);
+        let found = planned.iter().find(|(key, _)| key == self).map(|(_, dataset)| dataset.clone());
+        drop(planned);
+        found.map_or_else(|| self.open(), Ok)
+    }
+
+    fn of(location: Location, dataset: &Dataset) -> Self {
+        let snapshot = Self { location, version: dataset.version(), stamp: stamp(dataset) };
+        let mut planned = PLANNED.lock().unwrap_or_else(PoisonError::into_inner);
+        planned.retain(|(key, _)| *key != snapshot);
+        planned.truncate(MOST_PLANNED - 1);
+        planned.push_front((snapshot.clone(), dataset.clone()));
+        snapshot
+    }
+}
+
+#[derive(Deserialize)]
+struct When {
+    version: Option<u64>,
+    tag: Option<String>,
+    time: Option<i64>,
+}
+
+#[derive(Deserialize)]
+pub struct Describe {
+    location: Location,
+    at: When,
+}
+
+#[derive(Serialize)]
+pub struct Description {
+    snapshot: Snapshot,
+    schema: String,
+    inexact: Vec<Vec<String>>,
+    properties: BTreeMap<String, String>,
+}
+
+/// `None` if no table is there.
+pub fn describe(Describe { location, at }: Describe) -> Result<Option<Description>> {
+    let latest = match location.open(At::Latest) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        opened => opened?,
+    };
+    let dataset = match at {
+        When { version: Some(version), .. } => latest.checkout(&At::Version(version))?,
+        When { tag: Some(tag), .. } => latest.checkout(&At::Tag(tag))?,
+        When { time: Some(micros), .. } => {
+            let time = DateTime::from_timestamp_micros(micros);
+            latest.checkout(&At::Time(time.ok_or_else(|| invalid("the time is out of range"))?))?
+        }
+        _ => latest,
+    };
+    let schema = dataset.schema();
+    Ok(Some(Description {
+        snapshot: Snapshot::of(location, &dataset),
+        schema: spark_types::show(schema.fields()).to_string(),
+        inexact: spark_types::inexact_paths(schema.fields()),
+        properties: schema.metadata().iter().map(|(k, v)| (k.clone(), v.clone())).collect(),
+    }))
+}
+
+#[derive(Deserialize)]
+pub struct Filtered {
+    snapshot: Snapshot,
+    filter: String,
+}
+
+/// Whether a filter compiles. One that is too deep, for example, is left to Spark.
+pub fn accepts_filter(Filtered { snapshot, filter }: Filtered) -> Result<bool> {
+    Ok(snapshot.planned()?.scan().project(Projection::none()).filter(filter).schema().is_ok())
+}
+
+pub fn delete_where(Filtered { snapshot, filter }: Filtered) -> Result<()> {
+    snapshot.open()?.delete(&filter, Retries::default()).map(drop)
+}
+
+#[derive(Deserialize)]
+pub struct Rows {
+    snapshot: Snapshot,
+    addresses: Vec<u64>,
+}
+
+pub fn delete_rows(Rows { snapshot, addresses }: Rows) -> Result<()> {
+    snapshot.open()?.delete_rows(&addresses).map(drop)
+}

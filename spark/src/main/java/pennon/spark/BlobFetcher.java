@@ -1,0 +1,48 @@
+package pennon.spark;
+
+import java.util.List;
+import org.apache.spark.TaskContext;
+import org.apache.spark.sql.catalyst.InternalRow;
+import org.apache.spark.sql.types.DataTypes;
+import org.apache.spark.util.TaskCompletionListener;
+
+/** Turns references into bytes, for as long as the task that made it runs. */
+final class BlobFetcher {
+  /** A reference, and the blob's size unless it is a whole external file. */
+  record Blob(String reference, Long size) {
+    private static final short EXTERNAL = 3;
+
+    /** The reference is the last field, of a twin and of a lazy blob alike. */
+    static Blob of(InternalRow descriptor) {
+      int last = descriptor.numFields() - 1;
+      long size = descriptor.getLong(2);
+      return new Blob(
+          descriptor.isNullAt(last) ? "" : descriptor.getUTF8String(last).toString(),
+          descriptor.getShort(0) == EXTERNAL && size == 0 ? null : size);
+    }
+  }
+
+  private final Worker worker;
+
+  BlobFetcher(List<Location> sources) {
+    worker = new Worker("fetcher", sources);
+    TaskContext task = TaskContext.get();
+    if (task != null) {
+      task.addTaskCompletionListener((TaskCompletionListener) context -> worker.close());
+    }
+  }
+
+  /** The bytes of each blob, valid until the next fetch. */
+  ArrowVector fetch(List<Blob> blobs) {
+    List<String> references = blobs.stream().map(Blob::reference).toList();
+    return new ArrowVector(DataTypes.BinaryType, worker.pull(references));
+  }
+
+  long size(Blob blob) {
+    return blob.size() != null ? blob.size() : worker.ask("size", blob.reference(), Long.class);
+  }
+
+  Worker.Reads reads() {
+    return worker.reads();
+  }
+}

@@ -1,0 +1,189 @@
+package pennon.spark;
+
+import java.util.Arrays;
+import java.util.EnumSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.TreeMap;
+import org.apache.spark.sql.connector.catalog.CatalogV2Util;
+import org.apache.spark.sql.connector.catalog.Column;
+import org.apache.spark.sql.connector.catalog.MetadataColumn;
+import org.apache.spark.sql.connector.catalog.SupportsDeleteV2;
+import org.apache.spark.sql.connector.catalog.SupportsMetadataColumns;
+import org.apache.spark.sql.connector.catalog.SupportsRead;
+import org.apache.spark.sql.connector.catalog.SupportsRowLevelOperations;
+import org.apache.spark.sql.connector.catalog.TableCapability;
+import org.apache.spark.sql.connector.catalog.TableCatalog;
+import org.apache.spark.sql.connector.expressions.filter.Predicate;
+import org.apache.spark.sql.connector.read.ScanBuilder;
+import org.apache.spark.sql.connector.write.LogicalWriteInfo;
+import org.apache.spark.sql.connector.write.RowLevelOperation;
+import org.apache.spark.sql.connector.write.RowLevelOperationBuilder;
+import org.apache.spark.sql.connector.write.RowLevelOperationInfo;
+import org.apache.spark.sql.connector.write.SupportsTruncate;
+import org.apache.spark.sql.connector.write.Write;
+import org.apache.spark.sql.connector.write.WriteBuilder;
+import org.apache.spark.sql.types.DataType;
+import org.apache.spark.sql.types.DataTypes;
+import org.apache.spark.sql.types.StructType;
+import org.apache.spark.sql.util.CaseInsensitiveStringMap;
+
+/** One version of a Lance table, as Spark reads, appends to, overwrites and deletes from it. */
+record LanceTable(String name, Snapshot.Description description, BlobMode mode, Intake intake)
+    implements SupportsRead,
+        Destination,
+        SupportsMetadataColumns,
+        SupportsDeleteV2,
+        SupportsRowLevelOperations {
+
+  /**
+   * How the table takes rows.
+   *
+   * @param columns the columns that Spark fits a query to; null while it takes them as they come
+   * @param sources the tables from which blobs may be copied
+   */
+  record Intake(StructType columns, boolean byPath, List<Location> sources) {}
+
+  private record RowNumber(String name, String comment) implements MetadataColumn {
+    @Override
+    public DataType dataType() {
+      return DataTypes.LongType;
+    }
+
+    @Override
+    public boolean isNullable() {
+      return false;
+    }
+  }
+
+  static final String ROW_ADDRESS = "_rowaddr";
+
+  /** A blob can be written in several forms, so Spark cannot fit a query to its column unaided. */
+  static LanceTable of(
+      String name, Snapshot.Description description, BlobMode mode, boolean byPath) {
+    StructType struct = description.struct();
+    StructType columns = BlobMode.DESCRIPTOR.isWithin(struct) ? null : struct;
+    return new LanceTable(name, description, mode, new Intake(columns, byPath, List.of()));
+  }
+
+  LanceTable taking(StructType columns) {
+    return new LanceTable(
+        name, description, mode, new Intake(columns, intake.byPath(), intake.sources()));
+  }
+
+  @Override
+  public LanceTable copyingFrom(List<Location> sources) {
+    return new LanceTable(
+        name, description, mode, new Intake(intake.columns(), intake.byPath(), sources));
+  }
+
+  Snapshot snapshot() {
+    return description.snapshot();
+  }
+
+  StructType struct() {
+    return intake.columns() != null
+        ? intake.columns()
+        : (StructType) mode.show(description.struct());
+  }
+
+  boolean hasBlobs() {
+    return BlobMode.DESCRIPTOR.isWithin(description.struct());
+  }
+
+  FilterText filterText() {
+    return new FilterText(struct(), description);
+  }
+
+  @Override
+  public Column[] columns() {
+    return CatalogV2Util.structTypeToV2Columns(struct(), false);
+  }
+
+  @Override
+  public MetadataColumn[] metadataColumns() {
+    return new MetadataColumn[] {
+      new RowNumber("_rowid", "the row's id"),
+      new RowNumber(ROW_ADDRESS, "the row's fragment id, shifted left by 32, plus its offset")
+    };
+  }
+
+  @Override
+  public Map<String, String> properties() {
+    Map<String, String> properties = new TreeMap<>(description.properties());
+    properties.put(TableCatalog.PROP_PROVIDER, PennonSource.NAME);
+    properties.put(TableCatalog.PROP_LOCATION, snapshot().location().uri());
+    return properties;
+  }
+
+  @Override
+  public Set<TableCapability> capabilities() {
+    Set<TableCapability> capabilities =
+        EnumSet.of(
+            TableCapability.BATCH_READ, TableCapability.BATCH_WRITE, TableCapability.TRUNCATE);
+    if (intake.columns() == null) {
+      capabilities.add(TableCapability.ACCEPT_ANY_SCHEMA);
+    }
+    return capabilities;
+  }
+
+  @Override
+  public ScanBuilder newScanBuilder(CaseInsensitiveStringMap options) {
+    return new LanceScanBuilder(this, options);
+  }
+
+  @Override
+  public WriteBuilder newWriteBuilder(LogicalWriteInfo info) {
+    boolean unfitted = intake.columns() == null && !intake.byPath();
+    if (unfitted && !Arrays.equals(info.schema().fieldNames(), struct().fieldNames())) {
+      throw PennonException.invalid(
+          "to write to "
+              + name
+              + ", which has blobs, give all its columns by name and in order, or set "
+              + "spark.sql.extensions=pennon.spark.PennonExtensions");
+    }
+    Map<String, String> settings = info.options().asCaseSensitiveMap();
+    return new SupportsTruncate() {
+      private LanceWrite.Mode how = LanceWrite.Mode.APPEND;
+
+      @Override
+      public WriteBuilder truncate() {
+        how = LanceWrite.Mode.OVERWRITE;
+        return this;
+      }
+
+      @Override
+      public Write build() {
+        var target = new LanceWrite.Target(snapshot().location(), how, snapshot(), null, Map.of());
+        return new LanceWrite(
+            target, info.schema(), settings, intake.sources(), LanceWrite::commit);
+      }
+    };
+  }
+
+  @Override
+  public boolean canDeleteWhere(Predicate[] predicates) {
+    return filterText().translate(predicates).isPresent();
+  }
+
+  @Override
+  public void deleteWhere(Predicate[] predicates) {
+    String filter = filterText().translate(predicates).orElseThrow();
+    Native.call("delete_where", Map.of("snapshot", snapshot(), "filter", filter));
+  }
+
+  @Override
+  public RowLevelOperationBuilder newRowLevelOperationBuilder(RowLevelOperationInfo info) {
+    if (info.command() != RowLevelOperation.Command.DELETE) {
+      throw PennonException.unsupported(
+          info.command() + " is not supported from Spark; use Pennon's Python or Rust library");
+    }
+    return () -> new RowDeletion(this);
+  }
+
+  @Override
+  public String toString() {
+    return name;
+  }
+}

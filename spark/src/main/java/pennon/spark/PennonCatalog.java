@@ -1,0 +1,240 @@
+package pennon.spark;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.Optional;
+import java.util.Set;
+import java.util.TreeMap;
+import java.util.stream.Stream;
+import org.apache.spark.sql.catalyst.analysis.NamespaceAlreadyExistsException;
+import org.apache.spark.sql.catalyst.analysis.NoSuchNamespaceException;
+import org.apache.spark.sql.catalyst.analysis.NoSuchTableException;
+import org.apache.spark.sql.catalyst.analysis.NonEmptyNamespaceException;
+import org.apache.spark.sql.connector.catalog.Identifier;
+import org.apache.spark.sql.connector.catalog.NamespaceChange;
+import org.apache.spark.sql.connector.catalog.SupportsNamespaces;
+import org.apache.spark.sql.connector.catalog.Table;
+import org.apache.spark.sql.connector.catalog.TableCatalog;
+import org.apache.spark.sql.connector.catalog.TableInfo;
+import org.apache.spark.sql.connector.catalog.TableWritePrivilege;
+import org.apache.spark.sql.util.CaseInsensitiveStringMap;
+
+/** A Spark catalog over a Lance namespace, of the {@code dir} or the {@code rest} kind. */
+public final class PennonCatalog extends LanceCatalog implements SupportsNamespaces {
+  /** Spark's name for the root namespace. */
+  private static final String DEFAULT = "default";
+
+  private static final Set<String> OWN_KEYS =
+      Set.of("impl", "parent", "parent_delimiter", "single_level_ns", Options.EXTERNAL_PREFIXES);
+
+  private String kind;
+  private Map<String, String> properties;
+  private Map<String, String> storage;
+  private List<String> parent;
+  private boolean singleLevel;
+  private Boolean hasOwnDefault;
+
+  @Override
+  public void initialize(String catalog, CaseInsensitiveStringMap options) {
+    super.initialize(catalog, options);
+    kind = options.get("impl");
+    if (kind == null) {
+      throw PennonException.invalid("set spark.sql.catalog." + catalog + ".impl to dir or rest");
+    }
+    properties = new TreeMap<>(options.asCaseSensitiveMap());
+    properties.keySet().removeIf(key -> OWN_KEYS.contains(key.toLowerCase(Locale.ROOT)));
+    storage = Options.storage(options);
+    String delimiter = java.util.regex.Pattern.quote(options.getOrDefault("parent_delimiter", "."));
+    String path = options.getOrDefault("parent", "");
+    parent = path.isEmpty() ? List.of() : List.of(path.split(delimiter));
+    singleLevel = options.getBoolean("single_level_ns", false);
+  }
+
+  private <T> T call(String operation, List<String> id, Map<String, ?> more, Class<T> reply) {
+    Map<String, Object> request = new HashMap<>(more);
+    request.putAll(Map.of("kind", kind, "connection", properties, "id", id));
+    return Native.call(operation, request, reply);
+  }
+
+  /** Empty if what the id names is not there. */
+  private <T> Optional<T> find(String operation, List<String> id, Class<T> reply) {
+    try {
+      return Optional.of(call(operation, id, Map.of(), reply));
+    } catch (PennonException e) {
+      if (e.isNotFound()) {
+        return Optional.empty();
+      }
+      throw e;
+    }
+  }
+
+  private static List<String> join(List<String> first, String... rest) {
+    return Stream.concat(first.stream(), Arrays.stream(rest)).toList();
+  }
+
+  /** {@code default} is the root, unless there really is a namespace of that name. */
+  private synchronized boolean isRoot(String[] namespace) {
+    if (namespace.length != 1 || !namespace[0].equalsIgnoreCase(DEFAULT)) {
+      return namespace.length == 0;
+    }
+    if (hasOwnDefault == null) {
+      hasOwnDefault = !singleLevel && exists(join(parent, DEFAULT));
+    }
+    return !hasOwnDefault;
+  }
+
+  private boolean exists(List<String> namespace) {
+    return call("namespace_exists", namespace, Map.of(), Boolean.class);
+  }
+
+  private List<String> id(String[] namespace) {
+    return isRoot(namespace) ? parent : join(parent, namespace);
+  }
+
+  private List<String> id(Identifier table) {
+    return join(id(table.namespace()), table.name());
+  }
+
+  /** What a server hands out for a table comes before the catalog's own storage options. */
+  private Location withStorage(Location location) {
+    Map<String, String> merged = new TreeMap<>(storage);
+    merged.putAll(location.storage());
+    return new Location(location.uri(), merged, null);
+  }
+
+  @Override
+  Optional<Location> locate(Identifier table) {
+    return find("locate_table", id(table), Location.class).map(this::withStorage);
+  }
+
+  @Override
+  Location reserve(Identifier table, TableInfo info) throws NoSuchNamespaceException {
+    if (info.properties().containsKey(TableCatalog.PROP_LOCATION)) {
+      throw PennonException.unsupported(
+          "the namespace decides a table's location; use format(\"pennon\") to write to a path");
+    }
+    return find("declare_table", id(table), Location.class)
+        .map(this::withStorage)
+        .orElseThrow(() -> new NoSuchNamespaceException(table.namespace()));
+  }
+
+  @Override
+  Table open(
+      Identifier table,
+      Location location,
+      Optional<Snapshot.Description> found,
+      BlobMode mode,
+      Set<TableWritePrivilege> privileges)
+      throws NoSuchTableException {
+    var description = found.orElseThrow(() -> new NoSuchTableException(table));
+    return LanceTable.of(name() + "." + table, description, mode, false);
+  }
+
+  @Override
+  public String[] defaultNamespace() {
+    return new String[] {DEFAULT};
+  }
+
+  @Override
+  public Identifier[] listTables(String[] namespace) throws NoSuchNamespaceException {
+    return list("list_tables", namespace)
+        .map(table -> Identifier.of(namespace, table))
+        .toArray(Identifier[]::new);
+  }
+
+  private Stream<String> list(String operation, String[] namespace)
+      throws NoSuchNamespaceException {
+    return Arrays.stream(
+        find(operation, id(namespace), String[].class)
+            .orElseThrow(() -> new NoSuchNamespaceException(namespace)));
+  }
+
+  @Override
+  public boolean dropTable(Identifier table) {
+    return find("drop_table", id(table), JsonNode.class).isPresent();
+  }
+
+  @Override
+  public boolean purgeTable(Identifier table) {
+    return dropTable(table);
+  }
+
+  @Override
+  public String[][] listNamespaces() throws NoSuchNamespaceException {
+    Stream<String> children = singleLevel ? Stream.of() : list("list_namespaces", new String[0]);
+    return Stream.concat(Stream.of(DEFAULT), children)
+        .distinct()
+        .map(child -> new String[] {child})
+        .toArray(String[][]::new);
+  }
+
+  @Override
+  public String[][] listNamespaces(String[] namespace) throws NoSuchNamespaceException {
+    if (isRoot(namespace)) {
+      return namespace.length == 0 ? listNamespaces() : new String[0][];
+    }
+    return list("list_namespaces", namespace)
+        .map(child -> join(List.of(namespace), child).toArray(String[]::new))
+        .toArray(String[][]::new);
+  }
+
+  @Override
+  public boolean namespaceExists(String[] namespace) {
+    return isRoot(namespace) || !singleLevel && exists(id(namespace));
+  }
+
+  @Override
+  public Map<String, String> loadNamespaceMetadata(String[] namespace)
+      throws NoSuchNamespaceException {
+    Map<String, String> metadata = new TreeMap<>();
+    if (!isRoot(namespace)) {
+      find("describe_namespace", id(namespace), JsonNode.class)
+          .orElseThrow(() -> new NoSuchNamespaceException(namespace))
+          .properties()
+          .forEach(entry -> metadata.put(entry.getKey(), entry.getValue().asText()));
+    }
+    return metadata;
+  }
+
+  @Override
+  public void createNamespace(String[] namespace, Map<String, String> metadata)
+      throws NamespaceAlreadyExistsException {
+    if (namespaceExists(namespace)) {
+      throw new NamespaceAlreadyExistsException(namespace);
+    }
+    if (singleLevel || metadata.containsKey(SupportsNamespaces.PROP_LOCATION)) {
+      throw PennonException.unsupported(
+          singleLevel
+              ? "a catalog with single_level_ns has only the namespace default"
+              : "a namespace cannot be given a location");
+    }
+    call("create_namespace", id(namespace), Map.of("properties", metadata), JsonNode.class);
+  }
+
+  @Override
+  public void alterNamespace(String[] namespace, NamespaceChange... changes) {
+    throw PennonException.unsupported("a namespace's properties cannot be changed");
+  }
+
+  @Override
+  public boolean dropNamespace(String[] namespace, boolean cascade)
+      throws NoSuchNamespaceException, NonEmptyNamespaceException {
+    if (isRoot(namespace)) {
+      throw PennonException.invalid("the root namespace cannot be dropped");
+    }
+    Identifier[] tables = listTables(namespace);
+    String[][] children = listNamespaces(namespace);
+    if (!cascade && tables.length + children.length > 0) {
+      throw new NonEmptyNamespaceException(namespace);
+    }
+    Arrays.stream(tables).forEach(this::dropTable);
+    for (String[] child : children) {
+      dropNamespace(child, true);
+    }
+    return find("drop_namespace", id(namespace), JsonNode.class).isPresent();
+  }
+}

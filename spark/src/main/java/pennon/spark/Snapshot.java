@@ -1,0 +1,48 @@
+package pennon.spark;
+
+import java.io.Serializable;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import org.apache.spark.sql.types.DataType;
+import org.apache.spark.sql.types.StructType;
+
+/**
+ * One version of a table.
+ *
+ * @param stamp the time of the commit, which tells it from a later table at the same place
+ */
+record Snapshot(Location location, long version, long stamp) implements Serializable {
+  /** A version, a tag, a time in microseconds, or with none of them the latest version. */
+  record At(Long version, String tag, Long time) {
+    static final At LATEST = new At(null, null, null);
+
+    static At versionOrTag(String text) {
+      return text.matches("[0-9]{1,18}")
+          ? new At(Long.valueOf(text), null, null)
+          : new At(null, text, null);
+    }
+  }
+
+  /**
+   * What Spark needs to know of a version.
+   *
+   * @param schema in Spark's JSON, with blobs as descriptors
+   * @param inexact the paths of fields that Rust would compare otherwise than Spark does
+   */
+  record Description(
+      Snapshot snapshot,
+      String schema,
+      List<List<String>> inexact,
+      Map<String, String> properties) {
+    StructType struct() {
+      return (StructType) DataType.fromJson(schema);
+    }
+  }
+
+  /** Empty if no table is there. A missing version or tag is an error. */
+  static Optional<Description> describe(Location location, At at) {
+    return Optional.ofNullable(
+        Native.call("describe", Map.of("location", location, "at", at), Description.class));
+  }
+}
