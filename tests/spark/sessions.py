@@ -7,13 +7,12 @@ from pyspark.sql import SparkSession
 
 import pennon.spark
 
+LOOPBACK = {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "127.0.0.1"}
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 
 
 def start(master, folder, **more):
-    os.environ.update(
-        SPARK_LOCAL_IP="127.0.0.1", SPARK_LOCAL_HOSTNAME="127.0.0.1", PYSPARK_PYTHON=sys.executable
-    )
+    os.environ.update(LOOPBACK, PYSPARK_PYTHON=sys.executable)
     settings = {
         **pennon.spark.config(),
         "spark.driver.host": "127.0.0.1",
