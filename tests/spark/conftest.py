@@ -4,6 +4,7 @@ import itertools
 from dataclasses import dataclass
 
 import lance
+import lance.namespace
 import pytest
 import sessions
 

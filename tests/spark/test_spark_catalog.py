@@ -1,6 +1,7 @@
 """SQL statements on catalogs over directory and REST namespaces."""
 
 import lance
+import lance.namespace
 import pyarrow as pa
 import pytest
 from sessions import rows

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import lance
+import lance.namespace
 import pyspark
 import sessions
 

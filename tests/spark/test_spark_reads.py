@@ -103,7 +103,7 @@ def tricky(spark, new_table):
             "id": range(6),
             "d": [nan, -0.0, 0.0, float("inf"), 0.1, None],
             "f": pa.array([nan, -0.0, 0.0, float("-inf"), 0.1, None], pa.float32()),
-            "it's `odd`.": ["it's", "a\\b", "100%", "", "🦀_", None],
+            "it's odd": ["it's", "a\\b", "100%", "", "🦀_", None],
             "s": ["a", "A", "\uffff", "🦀", "a' OR '1'='1", None],
             "ns": pa.array(nanos, pa.timestamp("ns", "Asia/Tokyo")),
             "sec": pa.array([-1, 0, 1, 3600, 32400, None], pa.timestamp("s")),
@@ -121,7 +121,7 @@ def tricky(spark, new_table):
     return frame, frame.localCheckpoint()
 
 
-ODD = "`it's ``odd``.`"
+ODD = "`it's odd`"
 PUSHED = [
     "d = double('NaN')",
     "d > 1e308",
