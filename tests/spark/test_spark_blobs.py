@@ -117,6 +117,8 @@ def test_each_mode_gives_bytes_and_sizes_and_is_copied(spark, kinds, tmp_path, m
         "SELECT lance_blob(payload) FROM {t} WHERE id % 5 <> 0 LIMIT 1",
         "SELECT lance_blob(payload) FROM {t} ORDER BY abs(id - 1) LIMIT 1",
         "SELECT max(lance_blob(payload)) FROM {t} WHERE id % 5 = 1",
+        "SELECT b FROM (SELECT id, lance_blob(payload) b FROM {t}) JOIN range(1, 2) USING (id) "
+        "JOIN range(9) USING (id)",
     ],
 )
 def test_only_surviving_rows_are_fetched(spark, kinds, query):
@@ -153,6 +155,12 @@ def test_neighbours_are_fetched_together(spark, table):
 def test_a_blob_is_followed_through_a_query(spark, alike, query, letters):
     frame = spark.sql(query.format(t=alike)).selectExpr("string(lance_blob(p))")
     assert "".join(sorted(letter for (letter,) in rows(frame) if letter)) == letters
+
+
+def test_an_outer_join_adds_null_bytes(spark, alike):
+    fetched = spark.table(str(alike)).selectExpr("id", "lance_blob(payload) AS bytes")
+    joined = spark.range(3, 5).join(fetched, "id", "left").orderBy("id")
+    assert rows(joined) == [(3, b"d"), (4, None)]
 
 
 def test_views_caches_and_subqueries(spark, alike):
@@ -236,9 +244,21 @@ def test_blobs_in_lists_and_structs(spark, new_table):
         "(1, NULL, NULL), (2, array(X'04'), (2, X'05'))"
     )
     spark.sql(f"CREATE TABLE {copy} AS SELECT * FROM {table} ORDER BY id DESC")
+    spark.sql(f"INSERT OVERWRITE {copy} SELECT smallint(id), l AS renamed, s FROM {copy}")
     assert stored(copy.dataset(), "l") == {0: [b"\1", None, b"\2"], 1: None, 2: [b"\4"]}
     got = spark.sql(f"SELECT lance_blob(get(l, 2)), lance_blob(s.b) FROM {copy} ORDER BY id")
     assert rows(got) == [(b"\2", b"\3"), (None, None), (None, b"\5")]
+
+
+def test_blobs_after_a_null_struct_in_a_list(spark, table):
+    spark.sql(
+        f"CREATE TABLE {table} (l ARRAY<STRUCT<b: BINARY>>) "
+        "TBLPROPERTIES ('l.b.lance.encoding' = 'blob')"
+    )
+    items = "NULL, struct(X'01'), struct(binary(NULL)), struct(X'02'), struct(X'03')"
+    spark.sql(f"INSERT INTO {table} VALUES (array({items}))")
+    got = spark.sql(f"SELECT lance_blob(item.b) FROM {table} LATERAL VIEW explode(l) AS item")
+    assert rows(got) == [(None,), (b"\1",), (None,), (b"\2",), (b"\3",)]
 
 
 def test_external_blobs_can_be_limited_or_guarded(spark, kinds, tmp_path):

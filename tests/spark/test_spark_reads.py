@@ -159,7 +159,7 @@ PUSHED = [
     "p.x IS NULL",
 ]
 LEFT = [
-    "f = 0.1D",
+    "f + 0.1D > 0.2D",
     "d IN (0.0D, 1.0D)",
     "half = float(0.1)",
     "s COLLATE UTF8_LCASE = 'a'",
@@ -174,10 +174,14 @@ def test_a_filter_means_what_spark_means(tricky, setting):
     frame, in_memory = tricky
     conditions = PUSHED + LEFT
     truths = in_memory.selectExpr("id", *conditions).collect()
+    misplaced = []
     for i, condition in enumerate(conditions, 1):
         filtered = frame.where(condition).select("id")
         assert rows(filtered) == [(row[0],) for row in truths if row[i]], condition
-        assert ("Filter " not in plan(filtered)) == (condition in PUSHED), plan(filtered)
+        shown = plan(filtered)
+        if "BatchScan" not in shown or ("Filter " in shown) == (condition in PUSHED):
+            misplaced.append(shown)
+    assert not misplaced
 
 
 def test_only_the_wanted_fields_are_read(spark, table):
@@ -216,8 +220,9 @@ def test_zone_maps_prune_fragments_and_inform_statistics(spark, table, writer):
     frame = spark.sql(f"SELECT id FROM {table} WHERE id BETWEEN 39999 AND 40000")
     assert rows(frame) == [(39999,), (40000,)]
     assert metric(frame, "BatchScanExec", "fragments") == 2
-    statistics = frame._jdf.queryExecution().optimizedPlan().collectLeaves().head().computeStats()
-    assert str(statistics.rowCount().get()) == "40000"
+    scan = frame._jdf.queryExecution().optimizedPlan().collectLeaves().head()
+    assert scan.scan().estimateStatistics().numRows().getAsLong() == 40_000
+    assert int(scan.computeStats().sizeInBytes()) == 40_000 * 16
 
 
 def test_row_ids_and_addresses_are_metadata_columns(spark, table):

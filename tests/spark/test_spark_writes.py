@@ -56,7 +56,8 @@ def test_many_batches_of_nested_values_are_one_commit(spark, tmp_path):
     )
     dataset = save(frame, tmp_path / "t", "error", max_rows_per_file=15_000)
     assert (dataset.version, len(dataset.get_fragments())) == (1, 4)
-    assert dataset.to_table().to_pylist() == frame.toArrow().to_pylist()
+    expected = [row.asDict(recursive=True) for row in frame.collect()]
+    assert dataset.to_table().to_pylist(maps_as_pydicts="strict") == expected
 
 
 def test_vectors_keep_their_width(spark, new_table, tmp_path):

@@ -96,14 +96,16 @@ fn new_columns(dataset: &Dataset, added: &[Added]) -> Result<Schema> {
         if !parent.is_empty() {
             return Err(unsupported("a field cannot be added inside a column; add a new column"));
         }
-        let fields = declarations.apply(&spark_types::parse(field)?, "", dataset.file_version()?)?;
+        let fields =
+            declarations.apply(&spark_types::parse(field)?, "", dataset.file_version()?)?;
         columns.extend(fields.iter().cloned());
     }
     Ok(Schema::new(columns))
 }
 
 fn set_properties(dataset: &Dataset, changes: &MetadataChanges) -> Result<()> {
-    if let Some(key) = changes.keys().find(|key| declare::FIXED_AT_CREATION.contains(&key.as_str())) {
+    if let Some(key) = changes.keys().find(|key| declare::FIXED_AT_CREATION.contains(&key.as_str()))
+    {
         return Err(unsupported(format!("{key} can be set only when a table is created")));
     }
     let set = changes.iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));

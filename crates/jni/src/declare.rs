@@ -90,7 +90,9 @@ impl Declarations {
             }
             Struct(fields) => Struct(self.apply(fields, &format!("{path}."), version)?),
             List(item) => List(self.stored(item, path, blobs, version)?.into()),
-            Map(entry, _) => Map(self.stored(entry, path, Blobs::default(), version)?.into(), false),
+            Map(entry, _) => {
+                Map(self.stored(entry, path, Blobs::default(), version)?.into(), false)
+            }
             LargeUtf8 => Utf8,
             LargeBinary => Binary,
             other => other.clone(),
@@ -101,7 +103,9 @@ impl Declarations {
     /// Refuses declarations that no column has used.
     pub fn finish(self) -> Result<()> {
         match self.0.into_keys().next() {
-            Some(path) => Err(invalid(format!("a setting names column {path:?}, which is not there"))),
+            Some(path) => {
+                Err(invalid(format!("a setting names column {path:?}, which is not there")))
+            }
             None => Ok(()),
         }
     }
@@ -123,7 +127,8 @@ impl Declarations {
                     )));
                 }
             }
-            if let DataType::Struct(children) = item(field.data_type()).unwrap_or(field).data_type() {
+            if let DataType::Struct(children) = item(field.data_type()).unwrap_or(field).data_type()
+            {
                 self.confirm(children, &format!("{path}."))?;
             }
         }

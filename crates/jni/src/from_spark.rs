@@ -49,8 +49,9 @@ pub fn convert_struct(
             return Err(invalid(format!("column {name:?} is given twice")));
         }
     }
-    let children = (children.into_iter().zip(target))
-        .map(|(child, field)| child.unwrap_or_else(|| new_null_array(field.data_type(), given.len())));
+    let children = (children.into_iter().zip(target)).map(|(child, field)| {
+        child.unwrap_or_else(|| new_null_array(field.data_type(), given.len()))
+    });
     let nulls = given.nulls().cloned();
     Ok(StructArray::try_new_with_length(target.clone(), children.collect(), nulls, given.len())?)
 }
@@ -63,7 +64,9 @@ fn convert(array: &ArrayRef, target: &Field, sources: &mut Sources) -> Result<Ar
         (given, _) if is_described_blob(given) => {
             return Err(invalid("it is not a blob column; write lance_blob() of the blob to it"));
         }
-        (Struct(_), Struct(fields)) => Arc::new(convert_struct(array.as_struct(), fields, sources)?),
+        (Struct(_), Struct(fields)) => {
+            Arc::new(convert_struct(array.as_struct(), fields, sources)?)
+        }
         (List(_), to @ (List(item) | LargeList(item))) => {
             let (_, offsets, values, nulls) = array.as_list::<i32>().clone().into_parts();
             let values = convert(&values, item, sources)?;
@@ -72,7 +75,8 @@ fn convert(array: &ArrayRef, target: &Field, sources: &mut Sources) -> Result<Ar
         (List(_), FixedSizeList(item, width)) => vectors(array.as_list(), item, *width, sources)?,
         (Map(..), Map(entry, sorted)) => {
             let (given, offsets, entries, nulls, _) = array.as_map().clone().into_parts();
-            let entries = StructArray::try_new(named_as(&given, entry), entries.into_parts().1, None)?;
+            let entries =
+                StructArray::try_new(named_as(&given, entry), entries.into_parts().1, None)?;
             let entries = convert(&(Arc::new(entries) as _), entry, sources)?.as_struct().clone();
             Arc::new(MapArray::try_new(entry.clone(), offsets, entries, nulls, *sorted)?)
         }
@@ -87,11 +91,13 @@ fn vectors(
     sources: &mut Sources,
 ) -> Result<ArrayRef> {
     let rows = 0..lists.len();
-    if let Some(row) = rows.clone().find(|&row| lists.is_valid(row) && lists.value_length(row) != width) {
+    if let Some(row) =
+        rows.clone().find(|&row| lists.is_valid(row) && lists.value_length(row) != width)
+    {
         let length = lists.value_length(row);
         return Err(invalid(format!("its vectors have {width} values, and a row has {length}")));
     }
-    let mut values = convert(lists.values(), item, sources)?;
+    let mut values = lists.values().clone();
     if lists.null_count() > 0 {
         // A null vector takes up its width, where a null array takes nothing.
         let places = rows.flat_map(|row| {
@@ -100,6 +106,7 @@ fn vectors(
         });
         values = arrow_select::take::take(&values, &places.collect::<UInt32Array>(), None)?;
     }
+    let values = convert(&values, item, sources)?;
     Ok(Arc::new(FixedSizeListArray::try_new(item.clone(), width, values, lists.nulls().cloned())?))
 }
 
@@ -151,7 +158,9 @@ fn blobs(array: &ArrayRef, sources: &mut Sources) -> Result<ArrayRef> {
             (None, Some(uri), Some(at), Some(size)) => {
                 builder.push_uri(uri, Some(at..at.saturating_add(size)));
             }
-            _ => return Err(invalid("a blob has data, or a uri with an optional position and size")),
+            _ => {
+                return Err(invalid("a blob has data, or a uri with an optional position and size"));
+            }
         }
     }
     Ok(builder.finish())
@@ -166,7 +175,8 @@ fn blob_values(array: &ArrayRef, sources: &mut Sources) -> Result<StructArray> {
         Struct(_) => array.as_struct().clone(),
         other => return Err(invalid(format!("a blob is bytes or a URI, and cannot be {other}"))),
     };
-    let fields = [("data", LargeBinary), ("uri", LargeUtf8), ("position", UInt64), ("size", UInt64)];
+    let fields =
+        [("data", LargeBinary), ("uri", LargeUtf8), ("position", UInt64), ("size", UInt64)];
     let fields = fields.map(|(name, data_type)| Field::new(name, data_type, true));
     convert_struct(&given, &fields.into_iter().collect(), sources)
         .map_err(|error| error.within("a blob's fields are data, uri, position and size"))

@@ -4,9 +4,7 @@ use std::{collections::BTreeMap, str::FromStr, sync::Arc};
 
 use arrow_array::{cast::AsArray, new_empty_array};
 use arrow_schema::{DataType, Schema, SchemaRef};
-use pennon::{
-    Dataset, ExternalBlobs, FileVersion, NewFragment, Result, WriteMode, WriteOptions,
-};
+use pennon::{Dataset, ExternalBlobs, FileVersion, NewFragment, Result, WriteMode, WriteOptions};
 use serde::Deserialize;
 
 use crate::{
@@ -56,8 +54,11 @@ fn configure(options: &mut WriteOptions, key: &str, value: &str) -> Result<bool>
         "max_bytes_per_file" => options.max_bytes_per_file = parse(key, value)?,
         "favour_size" => options.favour_size = parse(key, value)?,
         "allow_external_blob_outside_bases" => {
-            options.external_blobs =
-                if parse(key, value)? { ExternalBlobs::Anywhere } else { ExternalBlobs::WithinBases };
+            options.external_blobs = if parse(key, value)? {
+                ExternalBlobs::Anywhere
+            } else {
+                ExternalBlobs::WithinBases
+            };
         }
         _ => return Ok(false),
     }
@@ -69,7 +70,9 @@ fn is_known(option: &str) -> bool {
     const OTHERS: [&str; 5] =
         ["path", "batch_size", "max_rows_per_group", "use_queued_write_buffer", "queue_depth"];
     let lower = option.to_lowercase();
-    OTHERS.contains(&lower.as_str()) || lower.starts_with("storage.") || declare::split(option).is_some()
+    OTHERS.contains(&lower.as_str())
+        || lower.starts_with("storage.")
+        || declare::split(option).is_some()
 }
 
 /// The schema of a new table. Properties that say nothing of columns or files are its metadata.
@@ -81,11 +84,11 @@ fn new_schema(
 ) -> Result<Schema> {
     let fields = declarations.apply(&spark_types::parse(columns)?, "", version)?;
     declarations.finish()?;
-    let spent = |key: &str| {
-        declare::split(key).is_some() || declare::FIXED_AT_CREATION.contains(&key)
-    };
+    let spent =
+        |key: &str| declare::split(key).is_some() || declare::FIXED_AT_CREATION.contains(&key);
     let kept = properties.iter().filter(|(key, _)| !spent(key));
-    let metadata: std::collections::HashMap<_, _> = kept.map(|(k, v)| (k.clone(), v.clone())).collect();
+    let metadata: std::collections::HashMap<_, _> =
+        kept.map(|(k, v)| (k.clone(), v.clone())).collect();
     Ok(Schema::new_with_metadata(fields, metadata))
 }
 
@@ -187,5 +190,9 @@ pub fn commit(written: Written) -> Result<()> {
 
 pub fn discard(written: Written) -> Result<()> {
     let job = &written.job;
-    Dataset::discard_fragments(&job.target.location.uri, &written.fragments()?, &job.write_options()?)
+    Dataset::discard_fragments(
+        &job.target.location.uri,
+        &written.fragments()?,
+        &job.write_options()?,
+    )
 }

@@ -190,8 +190,8 @@ impl Reader {
     }
 
     fn convert(&self, batch: &RecordBatch) -> Result<ArrayRef> {
-        let addresses = batch.column_by_name(ROW_ADDRESS);
-        let addresses = addresses.map_or(&[][..], |a| a.as_primitive::<UInt64Type>().values());
+        let addresses = batch.column_by_name(ROW_ADDRESS).into_iter();
+        let addresses = &addresses.flat_map(|a| a.as_primitive::<UInt64Type>()).collect::<Vec<_>>();
         let convert = |Column { stored, wanted, twin }: &Column| {
             let snapshot = &self.task.query.snapshot;
             let origin = Origin { snapshot, path: Vec::new(), addresses, twin: *twin };

@@ -17,21 +17,25 @@ use pennon_format::schema::join_path;
 use serde_json::json;
 
 use crate::{
-    invalid, unsupported,
+    invalid,
     table::{Location, Snapshot},
+    unsupported,
 };
 
 const SCHEME: &str = "lance-blob:";
 
 /// A reference for each blob of a column, given the address of each one's row.
-pub fn references(snapshot: &Snapshot, path: &[&str], addresses: &[u64]) -> ArrayRef {
+pub fn references(snapshot: &Snapshot, path: &[&str], addresses: &[Option<u64>]) -> ArrayRef {
     let column = json!([snapshot.version, snapshot.stamp, join_path(path), snapshot.location.uri]);
     let column = column.to_string();
     let mut texts = LargeStringBuilder::new();
-    for row in addresses.chunk_by(PartialEq::eq) {
-        for (place, address) in row.iter().enumerate() {
-            texts.append_value(format!("{SCHEME}{address}:{place}:{column}"));
-        }
+    let mut last = None;
+    for address in addresses {
+        texts.append_option(address.map(|address| {
+            let place = last.filter(|(row, _)| *row == address).map_or(0, |(_, place)| place + 1);
+            last = Some((address, place));
+            format!("{SCHEME}{address}:{place}:{column}")
+        }));
     }
     Arc::new(texts.finish())
 }
@@ -108,7 +112,8 @@ impl Sources {
             addresses.dedup();
             let (dataset, path) = self.column(column)?;
             let rows = dataset.take_row_blobs(path, RowKeys::Addresses(&addresses))?;
-            let rows: HashMap<_, _> = rows.into_iter().map(|row| (row.address, row.blobs)).collect();
+            let rows: HashMap<_, _> =
+                rows.into_iter().map(|row| (row.address, row.blobs)).collect();
             for (index, blob) in wanted {
                 files[index] = rows.get(&blob.address).and_then(|row| row.get(blob.place)?.clone());
             }

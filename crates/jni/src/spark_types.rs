@@ -186,7 +186,8 @@ fn layout(spark: &Value) -> Result<DataType> {
 
 fn leaf_layout(name: &str) -> Option<DataType> {
     use DataType::*;
-    let (name, arguments) = name.strip_suffix(')').and_then(|n| n.split_once('(')).unwrap_or((name, ""));
+    let (name, arguments) =
+        name.strip_suffix(')').and_then(|n| n.split_once('(')).unwrap_or((name, ""));
     Some(match name {
         "void" => Null,
         "boolean" => Boolean,

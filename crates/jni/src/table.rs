@@ -53,7 +53,8 @@ impl Snapshot {
         let dataset = self.location.open(At::Version(self.version))?;
         if stamp(&dataset) != self.stamp {
             let uri = &self.location.uri;
-            let message = format!("the table at {uri} was replaced since it was loaded; load it again");
+            let message =
+                format!("the table at {uri} was replaced since it was loaded; load it again");
             return Err(Error::new(ErrorKind::Conflict, message));
         }
         Ok(dataset)

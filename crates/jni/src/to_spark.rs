@@ -28,16 +28,10 @@ pub fn cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
 pub struct Origin<'a> {
     pub snapshot: &'a Snapshot,
     pub path: Vec<&'a str>,
-    /// The address of each value's row. Empty if the read needs no references.
-    pub addresses: &'a [u64],
+    /// The address of each value's row; `None` under a null. Empty if no references are needed.
+    pub addresses: &'a [Option<u64>],
     /// Whether references take the place of `blob_uri`.
     pub twin: bool,
-}
-
-impl<'a> Origin<'a> {
-    fn child(&self, field: &'a Field) -> Self {
-        Self { path: [&self.path[..], &[field.name()]].concat(), ..self.clone() }
-    }
 }
 
 /// `array`, read from the field `stored`, as `wanted`, whose structs may have fewer fields.
@@ -47,7 +41,12 @@ pub fn convert(
     wanted: &DataType,
     origin: &Origin,
 ) -> Result<ArrayRef> {
-    let origin = &origin.child(stored);
+    // A null blob counts among its row's blobs, but what lies under a null list or struct does not.
+    let shown = |slot| array.is_valid(slot) || is_blob_field(stored);
+    let addresses = origin.addresses.iter().enumerate();
+    let addresses: Vec<_> = addresses.map(|(slot, row)| row.filter(|_| shown(slot))).collect();
+    let path = [&origin.path[..], &[stored.name()]].concat();
+    let origin = &Origin { path, addresses: &addresses, ..*origin };
     match (wanted, stored.data_type()) {
         (DataType::Struct(wanted), _) if is_blob_field(stored) => {
             descriptors(array.as_struct(), wanted, origin)
@@ -87,7 +86,10 @@ pub fn named_as(entry: &Field, names: &Field) -> Fields {
     else {
         return Fields::empty();
     };
-    pair.iter().zip(names).map(|(field, named)| Field::clone(field).with_name(named.name())).collect()
+    pair.iter()
+        .zip(names)
+        .map(|(field, named)| Field::clone(field).with_name(named.name()))
+        .collect()
 }
 
 /// Converts just the items that the offsets cover.
@@ -99,7 +101,7 @@ fn items(
     origin: &Origin,
 ) -> Result<(OffsetBuffer<i32>, ArrayRef)> {
     let (first, last) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
-    let addresses: Vec<u64> = (origin.addresses.iter().zip(offsets.lengths()))
+    let addresses: Vec<_> = (origin.addresses.iter().zip(offsets.lengths()))
         .flat_map(|(address, length)| std::iter::repeat_n(*address, length))
         .collect();
     let origin = Origin { addresses: &addresses, ..origin.clone() };
@@ -122,13 +124,15 @@ fn rebuild(
 
 /// A version 1 descriptor has only a position and a size, and is shown as an inline blob.
 fn descriptors(array: &StructArray, wanted: &Fields, origin: &Origin) -> Result<ArrayRef> {
-    rebuild(array, wanted, |field| match (field.name().as_str(), array.column_by_name(field.name())) {
-        (name, _) if name == REFERENCE || name == BLOB_URI && origin.twin => {
-            Ok(references(origin.snapshot, &origin.path, origin.addresses))
+    rebuild(array, wanted, |field| {
+        match (field.name().as_str(), array.column_by_name(field.name())) {
+            (name, _) if name == REFERENCE || name == BLOB_URI && origin.twin => {
+                Ok(references(origin.snapshot, &origin.path, origin.addresses))
+            }
+            (_, Some(child)) => cast(child, field.data_type()),
+            (BLOB_URI, None) => Ok(Arc::new(LargeStringArray::from(vec![""; array.len()]))),
+            (_, None) => cast(&Int64Array::from_value(0, array.len()), field.data_type()),
         }
-        (_, Some(child)) => cast(child, field.data_type()),
-        (BLOB_URI, None) => Ok(Arc::new(LargeStringArray::from(vec![""; array.len()]))),
-        (_, None) => cast(&Int64Array::from_value(0, array.len()), field.data_type()),
     })
 }
 
@@ -148,5 +152,7 @@ fn leaf(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef> {
 /// Divides and rounds down, where Arrow's casts would round towards 1970.
 fn floor(array: &ArrayRef, divisor: i64) -> Result<ArrayRef> {
     let values = cast(array, &DataType::Int64)?;
-    Ok(Arc::new(values.as_primitive::<Int64Type>().unary::<_, Int64Type>(|v| v.div_euclid(divisor))))
+    Ok(Arc::new(
+        values.as_primitive::<Int64Type>().unary::<_, Int64Type>(|v| v.div_euclid(divisor)),
+    ))
 }

@@ -32,10 +32,10 @@ final class BatchBlobFetches extends Rule<SparkPlan> {
       return fetchBelow(project, rows);
     }
     SparkPlan split = node;
-    if (node instanceof FilterExec filter && fetches(filter.condition())) {
+    if (node instanceof FilterExec filter && BlobFetches.areIn(filter.condition())) {
       split = filter(filter, rows);
     } else if (node instanceof TakeOrderedAndProjectExec top
-        && Scala.list(top.projectList()).stream().anyMatch(e -> fetches((Expression) e))) {
+        && Scala.list(top.projectList()).stream().anyMatch(e -> BlobFetches.areIn((Expression) e))) {
       Seq<NamedExpression> all = Scala.seq(Scala.list(top.child().output()));
       SparkPlan taken = top.copy(top.limit(), top.sortOrder(), all, top.child(), top.offset());
       split = fetchBelow(new ProjectExec(top.projectList(), taken), rows);
@@ -44,9 +44,7 @@ final class BatchBlobFetches extends Rule<SparkPlan> {
     return split;
   }
 
-  private static boolean fetches(Expression expression) {
-    return expression.exists(e -> e instanceof BlobCall call && call.fetches());
-  }
+  
 
   private static SparkPlan fetchBelow(SparkPlan node, int rows) {
     BlobFetches fetches = new BlobFetches();
@@ -60,12 +58,12 @@ final class BatchBlobFetches extends Rule<SparkPlan> {
   private static SparkPlan filter(FilterExec filter, int rows) {
     List<Expression> conditions = conjuncts(filter.condition()).toList();
     SparkPlan plan = filter.child();
-    Optional<Expression> cheap = conditions.stream().filter(c -> !fetches(c)).reduce(And::new);
+    Optional<Expression> cheap = conditions.stream().filter(c -> !BlobFetches.areIn(c)).reduce(And::new);
     if (cheap.isPresent()) {
       plan = new FilterExec(cheap.get(), plan);
     }
     Expression costly =
-        conditions.stream().filter(BatchBlobFetches::fetches).reduce(And::new).orElseThrow();
+        conditions.stream().filter(BlobFetches::areIn).reduce(And::new).orElseThrow();
     plan = fetchBelow(new FilterExec(costly, plan), rows);
     return new ProjectExec(Scala.seq(Scala.list(filter.output())), plan);
   }

@@ -16,6 +16,10 @@ import org.apache.spark.sql.types.Metadata;
 final class BlobFetches {
   private final Map<Expression, Alias> found = new LinkedHashMap<>();
 
+  static boolean areIn(Expression expression) {
+    return expression.exists(e -> e instanceof BlobCall call && call.fetches());
+  }
+
   /** Leaves a call that a condition guards, since its blob may not be wanted, or not be there. */
   Expression hoist(Expression expression) {
     if (expression instanceof BlobCall call && call.fetches() && call.deterministic()) {

@@ -73,6 +73,27 @@ final class BlobTracer {
         name, type, nullable, Metadata.empty(), NamedExpression.newExprId(), Scala.seq(List.of()));
   }
 
+  /**
+   * The expression that fills {@code blob_uri} of a descriptor that is put together field by field,
+   * as Spark does when it fits a query to a table; otherwise null.
+   */
+  private static Expression rebuiltUri(Expression expression) {
+    return expression instanceof CreateNamedStruct && BlobMode.DESCRIPTOR.isForm(expression.dataType())
+        ? expression.children().last()
+        : null;
+  }
+
+  /** The outermost parts of an expression that are, or hold, blobs. */
+  private static Stream<Expression> blobsIn(Expression expression) {
+    return holdsBlobs(expression)
+        ? Stream.of(expression)
+        : Scala.list(expression.children()).stream().flatMap(BlobTracer::blobsIn);
+  }
+
+  private Expression twinWithin(Expression expression) {
+    return holdsBlobs(expression) ? twin(expression) : expression.mapChildren(this::twinWithin);
+  }
+
   private static boolean holdsBlobs(Expression expression) {
     return !(expression instanceof WindowSpecDefinition)
         && BlobMode.DESCRIPTOR.isWithin(expression.dataType());
@@ -83,8 +104,11 @@ final class BlobTracer {
     if (!holdsBlobs(expression)) {
       return Stream.empty();
     }
-    return expression instanceof Attribute column
-        ? Stream.of(column)
+    Expression uri = rebuiltUri(expression);
+    if (uri != null) {
+      return blobsIn(uri).flatMap(BlobTracer::origins);
+    }
+    return expression instanceof Attribute column ? Stream.of(column)
         : Scala.list(expression.children()).stream().flatMap(BlobTracer::origins);
   }
 
@@ -96,7 +120,8 @@ final class BlobTracer {
     if (expression instanceof Attribute column) {
       return twins.getOrDefault(column.exprId(), column);
     }
-    Expression twin = expression.mapChildren(this::twin);
+    Expression uri = rebuiltUri(expression);
+    Expression twin = expression.mapChildren(part -> part == uri ? twinWithin(part) : twin(part));
     return twin instanceof AggregateExpression f
         ? f.copy(
             f.aggregateFunction(),

@@ -37,6 +37,7 @@ public final class PennonExtensions implements SparkSessionExtensionsProvider {
     }
     extensions.injectResolutionRule(session -> new AcceptBlobForms());
     extensions.injectPlanNormalizationRule(session -> new AttachReferences());
+    extensions.injectPreCBORule(session -> new DeferBlobFetches());
     extensions.injectColumnar(
         session ->
             new ColumnarRule() {
