@@ -249,7 +249,8 @@ class History:
             assert all(f.name == BLOB or f.type == model.types[f.name] for f in ds.schema), context
             assert ds.schema_metadata == model.metadata, context
             assert ds.count_rows() == len(model.rows), context
-            table = ds.scanner(with_row_id=True, blob_handling="all_binary").to_table()
+            blobs = {"blob_handling": "all_binary"} if BLOB in model.types else {}
+            table = ds.scanner(with_row_id=True, **blobs).to_table()
             rows = table.drop_columns("_rowid").sort_by("id").to_pylist()
             assert rows == [model.rows[id_] for id_ in sorted(model.rows)], context
             seen.append(table.select(["id", "_rowid"]).to_pydict())

@@ -32,7 +32,7 @@ LITERALS = {
     "huge": [pa.scalar(2**63 + 10, pa.uint64())],
     "real": [0.0, -0.0, 100.25, 3, NAN, float("inf"), float("-inf"), pa.scalar(None, "float64")],
     "single": [0.1, 100.25, 0, NAN, pa.scalar(7.25, pa.float32())],
-    "price": [Decimal("10.01"), Decimal("10.015"), 70, 10.01],
+    "price": [Decimal("10.01"), Decimal("10.015"), pa.scalar(70, pa.int8()), 10.01],
     "word": WORDS,
     "category": WORDS,
     "key": ["k" * 100 + "001000", "l"],
@@ -48,7 +48,7 @@ LITERALS = {
 SETS = {
     "tiny": [[1, 2, 1000], [5, None], []],
     "real": [[0.0], [-0.0, 1.25], [NAN], [1.25, float("inf"), None]],
-    "word": [["elm", "it's"], ["", None], [None]],
+    "word": [["elm", "it's"], ["", None], pa.nulls(1, pa.string())],
     "category": [["alm", None]],
     "key": [["k" * 100 + "000007"]],
     "day": [[date(2024, 3, 2)]],

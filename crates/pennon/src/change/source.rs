@@ -113,7 +113,10 @@ impl Source {
             let index = self.schema.index_of(name)?;
             let arrays: Vec<&dyn Array> =
                 used.iter().map(|at| self.batches[*at].column(index).as_ref()).collect();
-            Ok((name, interleave(&arrays, &places)?))
+            match places.is_empty() {
+                true => Ok((name, new_null_array(self.schema.field(index).data_type(), 0))),
+                false => Ok((name, interleave(&arrays, &places)?)),
+            }
         };
         names.into_iter().map(column).collect()
     }
