@@ -73,7 +73,7 @@ def read(expression: pc.Expression) -> tuple[Node, list[str]] | None:
 
 def _metadata(schema: pa.Schema) -> Iterator[tuple[str, str]]:
     """The metadata in order, from the schema's flatbuffer: `Schema.metadata` drops repeats."""
-    message = schema.serialize().to_pybytes()[8:]
+    message: bytes = schema.serialize().to_pybytes()[8:]
 
     def number(code: str, at: int) -> int:
         return int(struct.unpack_from(code, message, at)[0])

@@ -166,6 +166,7 @@ EXPRESSIONS = """
     date_trunc('month', stamp); date_trunc('week', stamp); day + 3; day - DATE '2024-03-05'
     stamp + INTERVAL '1 month 2 hours'; day - INTERVAL 36 HOUR; stamp - TIMESTAMP '2024-03-01'
     clock >= '12:00:30'; tags[1]; tags[-1]; len(tags); list_has_any(tags, [1, 2]); [id, gaps]
+    lpad(word, 4, 'é-'); rpad(word, 3, '.'); trim(word, 'am')
     list_has_all(tags, [3, 4]); tags = [3, 4]; place['town']; place IS NULL; raw = 'elm'::BLOB
 """
 

@@ -240,6 +240,7 @@ impl<'a> Binder<'a> {
             Op::LtEq => return compare(Comparison::Greater, left, right)?.not(),
             Op::Spaceship => return compare::same(left, right),
             Op::StringConcat => return text::join(vec![left, right], false),
+            Op::PGRegexMatch => return function::call("regexp_like", vec![left, right]),
             Op::Plus => Operator::Add,
             Op::Minus => Operator::Subtract,
             Op::Multiply => Operator::Multiply,

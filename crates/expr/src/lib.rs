@@ -100,11 +100,6 @@ impl Expr {
         self.root.nullable
     }
 
-    /// Whether some values can make evaluation fail, as a zero divisor does.
-    pub fn can_fail(&self) -> bool {
-        self.root.fallible
-    }
-
     /// One value per row. Columns and struct children are found in `batch` by name.
     pub fn evaluate(&self, batch: &RecordBatch) -> Result<ArrayRef> {
         match &self.root.kind {

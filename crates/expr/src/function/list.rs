@@ -1,10 +1,10 @@
-//! Lists: literals, subscripts and functions. Positions count from 1.
+//! Lists and structs: literals, subscripts and functions. Positions count from 1.
 
 use std::{ops::Range, sync::Arc};
 
 use arrow_array::{
-    Array, ArrayRef, BooleanArray, Datum, ListArray, UInt64Array, cast::AsArray, new_empty_array,
-    types::Int64Type,
+    Array, ArrayRef, BooleanArray, Datum, ListArray, StructArray, UInt64Array, cast::AsArray,
+    new_empty_array, types::Int64Type,
 };
 use arrow_buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow_ord::ord::make_comparator;
@@ -113,6 +113,7 @@ pub(super) fn call(call: &Call) -> Result<Option<Node>> {
     let of_list = call.args.first().is_some_and(|arg| Family::of(&arg.data_type) == Family::List);
     Ok(Some(match call.name {
         "make_array" | "list_value" => make(call.args.clone())?,
+        "named_struct" => named_struct(call)?,
         "length" | "len" if !of_list => return Ok(None),
         "array_length" | "list_length" | "cardinality" | "length" | "len" => {
             Node::call(call.of(1, &[Family::List])?, |args| {
@@ -142,6 +143,24 @@ pub(super) fn call(call: &Call) -> Result<Option<Node>> {
         }
         _ => return Ok(None),
     }))
+}
+
+/// From arguments that are names and values in turn.
+fn named_struct(call: &Call) -> Result<Node> {
+    let pairs = call.args.len().div_ceil(2).max(1);
+    call.count(2 * pairs..=2 * pairs)?;
+    let names = (0..pairs).map(|pair| call.constant_text(2 * pair).map(str::to_owned));
+    let names = names.collect::<Result<Vec<_>>>()?;
+    let values = call.args.iter().skip(1).step_by(2).cloned().map(Node::settled);
+    let value = Node::call(values.collect::<Result<_>>()?, move |args| {
+        let arrays = (0..pairs).map(|pair| args.array(pair)).collect::<Result<Vec<_>>>()?;
+        let fields = names
+            .iter()
+            .zip(&arrays)
+            .map(|(name, array)| Field::new(name, array.data_type().clone(), true));
+        Ok(Arc::new(StructArray::try_new(fields.collect(), arrays, None)?))
+    })?;
+    Ok(value.with_nullable(false))
 }
 
 /// Whether `list` holds all of `wanted`, or else any. Nulls within either are passed over.

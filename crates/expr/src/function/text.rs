@@ -23,7 +23,7 @@ use crate::{
     },
 };
 
-/// The most that `replace` may add to one value: nested calls would multiply without bound.
+/// The most that a function may add to one value: nested calls would multiply without bound.
 const MAX_GROWTH: usize = 16 << 20;
 
 /// The arguments of a string function in one row.
@@ -102,8 +102,13 @@ fn length(text: &str) -> i64 {
     text.chars().count() as i64
 }
 
+/// What to trim or pad with.
+fn characters<'a>(row: &Row<'a>) -> &'a str {
+    if row.texts.len() > 1 { row.text(1) } else { " " }
+}
+
 fn trimmed<'a>(row: &Row<'a>) -> impl Fn(char) -> bool + 'a {
-    let characters = if row.texts.len() > 1 { row.text(1) } else { " " };
+    let characters = characters(row);
     move |c| characters.contains(c)
 }
 
@@ -129,6 +134,16 @@ fn replace(row: Row<'_>) -> Result<Cow<'_, str>> {
         true => Err(Error::evaluation("replace would add more than 16 MiB to a value")),
         false => Ok(text.replace(old, new).into()),
     }
+}
+
+/// The text cut to a length, and what fills it out to that length.
+fn pad<'a>(row: &Row<'a>) -> Result<(Cow<'a, str>, String)> {
+    let wanted = row.number(0).unwrap_or(0).max(0);
+    let missing = (wanted - length(row.text(0))).max(0) as usize;
+    if missing > MAX_GROWTH {
+        return Err(Error::evaluation("padding would add more than 16 MiB to a value"));
+    }
+    Ok((slice(row.text(0), 0, wanted), characters(row).chars().cycle().take(missing).collect()))
 }
 
 fn split_part(row: Row<'_>) -> Result<Cow<'_, str>> {
@@ -171,6 +186,12 @@ pub(super) fn call(call: &Call) -> Result<Option<Node>> {
                 if count < 0 { count.saturating_neg() } else { length(text) - count },
                 i64::MAX,
             ))
+        })?,
+        "lpad" => to_text(call.of(2, &[Text, Number, Text])?, |row| {
+            pad(&row).map(|(text, fill)| (fill + &text).into())
+        })?,
+        "rpad" => to_text(call.of(2, &[Text, Number, Text])?, |row| {
+            pad(&row).map(|(text, fill)| (text.into_owned() + &fill).into())
         })?,
         "replace" => to_text(call.of(3, &[Text; 3])?, replace)?,
         "split_part" => to_text(call.of(3, &[Text, Text, Number])?, split_part)?,

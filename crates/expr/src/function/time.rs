@@ -34,6 +34,12 @@ pub(super) fn call(call: &Call) -> Result<Option<Node>> {
             }
             other => other.cast(&MICROSECONDS)?,
         },
+        "to_timestamp_seconds" | "from_unixtime" => {
+            only()?.cast(&DataType::Timestamp(TimeUnit::Second, None))?
+        }
+        "to_timestamp_millis" => only()?.cast(&DataType::Timestamp(TimeUnit::Millisecond, None))?,
+        "to_timestamp_micros" => only()?.cast(&MICROSECONDS)?,
+        "to_timestamp_nanos" => only()?.cast(&DataType::Timestamp(TimeUnit::Nanosecond, None))?,
         "year" | "quarter" | "month" | "week" | "day" | "hour" | "minute" | "second"
         | "dayofweek" | "dayofyear" | "epoch" => part(call.name, only()?)?,
         "date_part" | "datepart" => part(&call.constant_text(0)?.to_lowercase(), second()?)?,

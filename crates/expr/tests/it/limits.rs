@@ -75,7 +75,8 @@ fn no_operands_cause_a_panic() {
         @::TIMESTAMPTZ;TRY_CAST(@ AS INT);@ IS TRUE";
     let binary = "@ + #;@ - #;@ * #;@ / #;@ % #;@ < #;@ <=> #;@ IN (#);@ || #;@ LIKE #;(@)[#];[@, #];\
         coalesce(@, #);greatest(@, #);round(@, #);substr(@, #, #);right(@, #);left(@, #);trim(@, #);\
-        split_part(@, 's', #);array_has(@, #);array_has_all(@, #);contains(@, #)";
+        split_part(@, 's', #);array_has(@, #);array_has_all(@, #);contains(@, #);\
+        lpad(@, #);named_struct('a', @, 'b', #)";
     let batch = hundred().slice(18, 4);
     let works = |sql: &String, batch: &RecordBatch| {
         let Ok(expr) = Expr::parse(sql, &batch.schema()) else { return false };

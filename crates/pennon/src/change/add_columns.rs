@@ -20,8 +20,8 @@ impl Dataset {
         let schema = batches.schema();
         let fields = schema.fields().iter().map(|field| {
             let mut metadata = field.metadata().clone();
-            let is_nested = field.data_type().is_nested() && crate::blob::is_blob_field(field);
-            metadata.retain(|key, _| key.starts_with("ARROW:extension:") && !is_nested);
+            let is_blob = crate::blob::is_blob_field(field);
+            metadata.retain(|key, _| key.starts_with("ARROW:extension:") && !is_blob);
             field.as_ref().clone().with_metadata(metadata)
         });
         let schema = std::sync::Arc::new(Schema::new(fields.collect::<Vec<_>>()));
@@ -72,19 +72,21 @@ impl Dataset {
         self.add_batches(&data.schema(), data.map(|batch| batch.map_err(Error::input)))
     }
 
-    /// Adds columns that are null in every row. No data is written.
+    /// Adds columns that are null in every row, and writes no data. A struct that the table has
+    /// already, also within a list, gains the fields given.
     pub fn add_null_columns(&self, columns: &Schema) -> Result<Self> {
-        if let Some(field) = columns.fields().iter().find(|field| !field.is_nullable()) {
-            return Err(Error::invalid(format!(
-                "the all-null column {:?} must be nullable",
-                field.name()
-            )));
-        }
-        self.commit_added(self.new_columns(columns)?, ColumnFiles::default())
+        let mut schema = self.manifest.schema.clone();
+        graft(
+            &mut schema.fields,
+            self.stored_form(columns)?.fields,
+            &mut self.manifest.next_field_id(),
+        )?;
+        self.commit_columns(schema, ColumnFiles::default(), true)
     }
 
     /// Adds the columns of `data` other than `right_on`, from the row in which that equals the
-    /// table's column `left_on`. Rows with no such row get nulls. `data` is held in memory.
+    /// table's column `left_on`. Null counts as a key here. Rows with no such row get nulls.
+    /// `data` is held in memory.
     pub fn add_columns_by_key(
         &self,
         data: impl RecordBatchReader,
@@ -116,14 +118,14 @@ impl Dataset {
 
     fn join(&self, source: &Source, key: &[String], added: &Schema) -> Result<Self> {
         let keys = Keys::new(source, key)?;
-        let index = keys.index();
-        if let Some(place) = index.repeated() {
+        let index = keys.index(true);
+        let nulls = index.places.len() - 1;
+        if let Some(place) = index.repeated(nulls) {
             return Err(Error::invalid(format!(
                 "more than one row of the data has {}",
                 keys.describe(place)
             )));
         }
-        let nulls = index.places.len() - 1;
         let scan = self
             .scan()
             .project(Projection::columns(key))
@@ -138,17 +140,23 @@ impl Dataset {
         self.add_batches(added, batches)
     }
 
-    /// The fields for new columns, numbered after all that the table has had.
-    fn new_columns(&self, columns: &Schema) -> Result<pennon_format::Schema> {
+    fn stored_form(&self, columns: &Schema) -> Result<pennon_format::Schema> {
         self.manifest.check_writable()?;
-        let mut names = columns.fields().iter().map(|field| field.name());
-        if let Some(name) = names.find(|name| self.manifest.schema.field(name).is_some()) {
-            return Err(Error::invalid(format!("the table already has a column {name:?}")));
-        } else if columns.fields().is_empty() {
+        if columns.fields().is_empty() {
             return Err(Error::invalid("there are no columns to add"));
         }
         let fields = Schema::new(columns.fields().clone());
-        let mut added = pennon_format::Schema::from_arrow(&fields, self.file_version()?)?;
+        Ok(pennon_format::Schema::from_arrow(&fields, self.file_version()?)?)
+    }
+
+    /// The fields for new columns, numbered after all that the table has had.
+    fn new_columns(&self, columns: &Schema) -> Result<pennon_format::Schema> {
+        let mut added = self.stored_form(columns)?;
+        if let Some(field) =
+            added.fields.iter().find(|new| self.manifest.schema.field(&new.name).is_some())
+        {
+            return Err(already_there(&field.name));
+        }
         added.assign_ids(self.manifest.next_field_id());
         Ok(added)
     }
@@ -161,10 +169,6 @@ impl Dataset {
         let added = self.new_columns(columns)?;
         let mut files = ColumnFiles::default();
         files.write(self, &added, &self.manifest.fragments, batches)?;
-        self.commit_added(added, files)
-    }
-
-    fn commit_added(&self, added: pennon_format::Schema, files: ColumnFiles) -> Result<Self> {
         let preserves_nullability = added.fields.iter().all(|field| field.nullable);
         let mut schema = self.manifest.schema.clone();
         schema.fields.extend(added.fields);
@@ -180,4 +184,41 @@ impl Dataset {
         let files = files.into_iter().map(|(fragment, file)| (fragment, vec![file])).collect();
         self.commit(Operation::Merge { schema, files, preserves_nullability }, written)
     }
+}
+
+fn already_there(name: &str) -> Error {
+    Error::invalid(format!("the table already has a column or field {name:?}"))
+}
+
+/// Adds `new` to `fields` as all-null fields, descending into the structs that both have.
+fn graft(
+    fields: &mut Vec<pennon_format::Field>,
+    new: Vec<pennon_format::Field>,
+    next_id: &mut i32,
+) -> Result<()> {
+    let is_plain_list = |field: &pennon_format::Field| {
+        field.is_list() && field.logical_type != "map" && field.children.len() == 1
+    };
+    for mut field in new {
+        let Some(mut old) = fields.iter_mut().find(|old| old.name == field.name) else {
+            if !field.nullable {
+                return Err(Error::invalid(format!(
+                    "the all-null column {:?} must be nullable",
+                    field.name
+                )));
+            }
+            *next_id = field.assign_ids(*next_id);
+            fields.push(field);
+            continue;
+        };
+        let name = field.name.clone();
+        while is_plain_list(old) && is_plain_list(&field) {
+            (old, field) = (&mut old.children[0], field.children.remove(0));
+        }
+        if !old.is_struct() || !field.is_struct() || old.is_single_column() {
+            return Err(already_there(&name));
+        }
+        graft(&mut old.children, field.children, next_id)?;
+    }
+    Ok(())
 }

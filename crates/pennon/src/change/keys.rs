@@ -1,4 +1,4 @@
-//! Finding the caller's rows by key. Keys are equal as in SQL, so a null matches nothing.
+//! Finding the caller's rows by key. Floats are equal as in SQL.
 
 use std::collections::HashMap;
 
@@ -44,13 +44,14 @@ impl<'a> Keys<'a> {
         Ok((self.converter.convert_columns(&columns)?, nulls))
     }
 
-    pub fn index(&self) -> KeyIndex<'_> {
+    /// Unless `nulls_match`, a key with a null in it is never found.
+    pub fn index(&self, nulls_match: bool) -> KeyIndex<'_> {
         let places: Vec<Place> = self.source.places().collect();
         let mut first = HashMap::with_capacity_and_hasher(places.len(), Default::default());
         let mut next = vec![None; places.len()];
         for (number, &(batch, row)) in places.iter().enumerate().rev() {
             let (rows, nulls) = &self.batches[batch];
-            if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
+            if nulls_match || nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
                 next[number] = first.insert(rows.row(row).data(), number);
             }
         }
@@ -113,8 +114,8 @@ impl KeyIndex<'_> {
         std::iter::successors(Some(first), |number| self.next[*number])
     }
 
-    /// A row whose key a later row has too.
-    pub fn repeated(&self) -> Option<Place> {
-        self.next.iter().position(Option::is_some).map(|number| self.places[number])
+    /// One of the first `rows` rows whose key another of them has too.
+    pub fn repeated(&self, rows: usize) -> Option<Place> {
+        self.next.iter().flatten().find(|number| **number < rows).map(|number| self.places[*number])
     }
 }

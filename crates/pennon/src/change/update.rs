@@ -20,7 +20,7 @@ use crate::{
 
 impl Dataset {
     /// Sets each column of `values` to its SQL expression, in the rows that pass `filter`.
-    /// Every expression sees the row as it was.
+    /// Every expression sees the row as it was. If no row passes, there is no new version.
     ///
     /// Updated rows move to the end of the table, unless there is no filter, or the table has a
     /// blob column that is not being set: then only the columns set are rewritten.
@@ -43,7 +43,10 @@ impl Dataset {
                 None => dataset.manifest.live_rows(),
                 Some(_) => count(&update.deleted) + count(&update.changed),
             };
-            let dataset = dataset.commit(Operation::Update(update), written)?;
+            let dataset = match updated {
+                0 => dataset.clone(),
+                _ => dataset.commit(Operation::Update(update), written)?,
+            };
             Ok(Changed { dataset, inserted: 0, updated, deleted: 0 })
         })
     }

@@ -1,6 +1,7 @@
 //! Tests of the library through its public calls.
 
 mod blobs;
+mod change;
 mod conflicts;
 mod damage;
 mod faults;

@@ -61,7 +61,7 @@ impl Merge<'_> {
             WhenNotInSource::DeleteIf(sql) => Some(Expr::filter(sql, &readable)?),
         };
         let keys = Keys::new(&self.source, &self.on)?;
-        let index = keys.index();
+        let index = keys.index(false);
         let matched = vec![false; index.places.len()];
         let mut join = Join {
             merge: self,
