@@ -296,7 +296,7 @@ def make(rng, field, rows):
 
 def random_table(rng, schema, rows):
     """A table in a few batches, each laid out differently, and its twin."""
-    cuts = sorted([0, rows, *rng.integers(0, rows + 1, rng.integers(0, 3))])
+    cuts = sorted([0, rows, *rng.integers(0, rows + 1, rng.integers(0, 3) + rows // 10_000 * 4)])
     twin_schema = pa.schema([f.with_type(returned(f.type)) for f in schema], schema.metadata)
     given, twins = [], []
     for count in np.diff(cuts):

@@ -26,10 +26,8 @@ release, folder, *variants = sys.argv[1:]
 assert lance.__version__ == release, lance.__version__
 table = pa.ipc.open_stream(f"{folder}/rows.arrows").read_all()
 for variant in variants:
-    uri, options = f"{folder}/{variant}", eval(variant)
-    lance.write_dataset(table.to_batches()[0], uri, **options)
-    rest = pa.Table.from_batches(table.to_batches()[1:])
-    lance.write_dataset(rest, uri, mode="append", **options).delete("id % 7 = 3")
+    ds = lance.write_dataset(table, f"{folder}/{variant}", max_rows_per_file=3072, **eval(variant))
+    ds.delete("id % 7 = 3")
 """
 NAMING = ["dict(enable_v2_manifest_paths=False)", "dict(enable_v2_manifest_paths=True)"]
 STABLE_IDS = "dict(enable_stable_row_ids=True)"
@@ -63,7 +61,7 @@ def test_tables_of_each_release(release, table, tmp_path):
         ds = pennon.dataset(tmp_path / variant)
         assert_same(ds.to_table(), kept, variant)
         assert_same(ds.take(picked), kept.take(picked), variant)
-        assert_same(ds.checkout_version(2).to_table(), table, variant)
+        assert_same(ds.checkout_version(1).to_table(), table, variant)
         version = ds.data_storage_version
         ds.insert(table[:100])
         theirs = lance.dataset(tmp_path / variant)

@@ -158,7 +158,7 @@ def write_with_pylance(twin, folder, options):
         twin = twin.select(
             [n for n in names if pylance_round_trips(twin.select([n]), "memory://", options)]
         )
-        shutil.rmtree(folder)
+        shutil.rmtree(folder, ignore_errors=True)
         assert twin.num_columns > 1 and pylance_round_trips(twin, folder, options)
     return twin
 

@@ -89,6 +89,16 @@ impl DataFile {
     pub(crate) fn version(&self) -> Result<FileVersion> {
         Ok(FileVersion::from_numbers(self.major_version, self.minor_version)?)
     }
+
+    /// Fails unless the entry says where its fields are. They would otherwise read as null.
+    pub(crate) fn check_readable(&self) -> Result<()> {
+        self.version()?;
+        if self.column_indices.len() < self.fields.len() {
+            let message = format!("the manifest gives no columns for the fields of {}", self.path);
+            return Err(crate::Error::corrupt(message));
+        }
+        Ok(())
+    }
 }
 
 impl DeletionFile {

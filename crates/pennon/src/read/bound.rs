@@ -165,6 +165,9 @@ impl Dataset {
             positions.iter().map(look_up).collect()
         };
         let missing = positions.iter().zip(&known).filter(|(_, known)| known.is_none());
+        for (&position, _) in missing.clone() {
+            fragments[position].files.iter().try_for_each(DataFile::check_readable)?;
+        }
         let needed =
             |file: &&DataFile| inputs.stored.iter().any(|stored| holds(file, &stored.field));
         let missing: Vec<(usize, Vec<_>)> = missing
