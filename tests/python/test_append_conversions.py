@@ -53,7 +53,11 @@ def append(path, data):
         ([NOON.date()], pa.date32(), pa.date64()),
         ([1.0, None, -0.0], pa.float64(), pa.int8()),
         ([Decimal("1.5")], pa.decimal128(2, 1), pa.decimal256(40, 3)),
-        ([[("k", 1)], None, []], pa.map_(pa.large_string(), pa.int64()), pa.map_(pa.string(), pa.int8())),
+        (
+            [[("k", 1)], None, []],
+            pa.map_(pa.large_string(), pa.int64()),
+            pa.map_(pa.string(), pa.int8()),
+        ),
     ],
     ids=str,
 )
@@ -83,7 +87,12 @@ def test_lossless_conversions(tmp_path, values, given, stored):
         ([1, 2], [1], pa.list_(pa.int64()), pa.list_(pa.int64(), 2)),
         ([[1]], [[], [2, 999]], pa.list_(pa.list_(pa.int64())), pa.list_(pa.list_(pa.int8()))),
         ([1], [None], pa.list_(pa.int64()), pa.list_(pa.field("item", pa.int64(), False))),
-        (None, {"x": None}, pa.struct([("x", pa.int8())]), pa.struct([pa.field("x", pa.int8(), False)])),
+        (
+            None,
+            {"x": None},
+            pa.struct([("x", pa.int8())]),
+            pa.struct([pa.field("x", pa.int8(), False)]),
+        ),
         (None, 7, pa.int32(), pa.string()),
         ("{}", "{oops}", pa.string(), pa.json_()),
         ("{}", '{"a": 1, "a": 2}', pa.string(), pa.json_()),
@@ -129,7 +138,10 @@ def test_columns_may_be_omitted_or_reordered_at_any_depth(tmp_path, version):
 def test_dictionary_keys_count_only_the_values_in_use(tmp_path):
     empty_table(tmp_path, ("c", pa.dictionary(pa.int8(), pa.string())))
     many = pa.array(map(str, range(300))).dictionary_encode()
-    assert append(tmp_path, pa.table({"c": many[298:]})).to_table()["c"].to_pylist() == ["298", "299"]
+    assert append(tmp_path, pa.table({"c": many[298:]})).to_table()["c"].to_pylist() == [
+        "298",
+        "299",
+    ]
     with pytest.raises((OSError, ValueError), match=r"'c', row 128\b"):
         append(tmp_path, pa.table({"c": many}))
 
@@ -156,7 +168,7 @@ def test_frames_append_to_a_table_made_by_pyarrow(tmp_path, library):
     frame = {
         "pandas": lambda: pd.DataFrame(table.to_pydict()).astype({"label": "category"}),
         "polars": lambda: pl.from_arrow(table),
-        "duckdb": lambda: duckdb.from_arrow(table).project("* REPLACE (NULL AS \"nothing\")"),
+        "duckdb": lambda: duckdb.from_arrow(table).project('* REPLACE (NULL AS "nothing")'),
     }[library]()
     appended = append(tmp_path, frame).to_table()
     assert (appended.schema, appended.to_pylist()) == (table.schema, table.to_pylist() * 2)

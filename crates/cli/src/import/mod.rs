@@ -2,6 +2,7 @@
 
 mod columnar;
 mod folder;
+mod names;
 mod source;
 mod stream;
 mod text;
@@ -140,13 +141,13 @@ impl Import {
         }
         let passes = if is_text { 2 } else { 1 };
         progress.0.set_length(passes * sources.iter().map(Source::size).sum::<u64>());
-        let stream = match format {
+        let stream = names::without_dots(match format {
             Format::Csv => text::csv::read(sources, &self.text, table)?,
             Format::Jsonl => text::json::read(sources, &self.text, table)?,
             Format::Parquet => columnar::read(sources, columnar::parquet)?,
             Format::Arrow => columnar::read(sources, columnar::arrow)?,
             Format::Files => folder::read(sources),
-        };
+        });
         let implied = vectors::of_table(table, &stream).filter(|_| is_text);
         let wanted: Vec<_> = self.vectors.iter().cloned().chain(implied).collect();
         wanted.iter().try_fold(stream, vectors::apply)

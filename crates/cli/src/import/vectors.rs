@@ -23,7 +23,7 @@ pub(super) fn parse(text: &str) -> std::result::Result<Vector, String> {
     let (column, item) = text.rsplit_once('=').unwrap_or((text, "float32"));
     let item = type_name::parse(item).ok().filter(|item| item.is_floating() || item.is_integer());
     let item = item.ok_or("the type must be a float or an integer, such as float16 or uint8")?;
-    Ok(Vector { column: column.into(), item, width: None })
+    Ok(Vector { column: super::names::stored(column), item, width: None })
 }
 
 /// The vectors of a table that the stream has as text, which is how CSV holds them.

@@ -77,7 +77,7 @@ fn a_doubtful_header_is_settled_by_a_flag() {
     let numbers = "1,2.5\n3,4.5\n";
     refused(numbers, "", &["line 1", "--no-header", "--header-line 1"]);
     assert_eq!(import(numbers, "--no-header").column("column_2"), json!([2.5, 4.5]));
-    assert_eq!(import(numbers, "--header-line 1").column("2.5"), json!([4.5]));
+    assert_eq!(import(numbers, "--header-line 1").column("2_5"), json!([4.5]));
     let names = "place\nParis, France\nRome, Italy\n";
     refused(names, "", &["line 1", "--header-line", "--delimiter"]);
     assert_eq!(
@@ -124,6 +124,16 @@ fn missing_and_repeated_names_are_made_distinct() {
         import(",a,a,a_2\nx,1,2,3\n", "").columns,
         ["column_1 string", "a int64", "a_2_ int64", "a_2 int64"]
     );
+}
+
+#[test]
+fn dots_in_names_become_underscores_in_appends_too() {
+    let sandbox = crate::sandbox::Sandbox::new();
+    sandbox.write("1.csv", "Sepal.Kind\nwide\n");
+    sandbox.write("2.csv", "Sepal.Kind\n7\n");
+    assert_says(&sandbox.ok("import 1.csv t").stderr, &["'Sepal.Kind' is now 'Sepal_Kind'"]);
+    sandbox.ok("import 2.csv t --mode append");
+    assert_eq!(sandbox.table("t").column("Sepal_Kind"), json!(["wide", "7"]));
 }
 
 #[test]

@@ -94,6 +94,8 @@ fn doubtful_dates_and_numbers_stay_as_written_and_name_a_flag() {
     assert_says(&table.notes, &["line 2", "--decimal-mark"]);
     check(&["1,250"], "--decimal-mark point", "int64", json!([1250]));
     check(&["1,250"], "--decimal-mark comma", "float64", json!([1.25]));
+    assert_says(&column_of(&["2.5 kg"], "").notes, &["line 2", "unit"]);
+    assert_says(&import("{\"a\": \"1\"}", "").notes, &["line 1", "in quotes", "--type"]);
     assert_says(&import("a;b\nx;1.250\n", "").notes, &["line 2", "--decimal-mark comma"]);
 }
 

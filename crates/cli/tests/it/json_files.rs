@@ -28,7 +28,7 @@ fn every_way_of_saving_the_sample_gives_the_same_table() {
 #[test]
 fn late_keys_and_values_widen_the_table() {
     let text = "{\"a\": 1, \"b\": 1, \"c\": [], \"d\": {\"x\": 1}, \"e\": [1]}\n".repeat(5000)
-        + r#"{"a": 0.5, "b": "007", "c": [{"k": null}], "d": {"y": true}, "e": "one", "f": {}}"#;
+        + r#"{"a": 0.5, "b": "many", "c": [{"k": null}], "d": {"y": true}, "e": "one", "f": {}}"#;
     let table = import(text, "");
     let types = "a float64, b string, c list<struct<k: string>>, d struct<x: int64, y: bool>, e string, f string";
     assert_eq!(table.columns.join(", "), types);

@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_cast::display::array_value_to_string;
-use pennon_format::{Field, Schema};
+use pennon_format::Schema;
 
 use crate::{Error, ErrorKind, Result};
 
@@ -58,11 +58,6 @@ impl Conformer {
         RecordBatch::try_new_with_options(schema, columns, &options)
             .map_err(|error| mismatch(error.to_string()))
     }
-}
-
-/// Fits one whole column.
-pub(crate) fn fit_column(field: &Field, array: &ArrayRef) -> Result<ArrayRef> {
-    fit_or_explain(&Target::of_column(field)?, array, 0)
 }
 
 fn fit_or_explain(target: &Target, array: &ArrayRef, first_row: u64) -> Result<ArrayRef> {

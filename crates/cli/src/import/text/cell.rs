@@ -115,6 +115,16 @@ pub(super) fn is_typed(text: &str) -> bool {
     readings.iter().any(|reading| reading.read(Cell::Text(text)).is_some())
 }
 
+/// Whether the text is like `2.5 kg`, `40%` or `$12`.
+pub(super) fn has_unit(text: &str) -> bool {
+    let is_unit = |unit: &str| unit.len() <= 4 && !unit.contains(|c: char| c.is_ascii_digit());
+    let number = text.split_once(' ').filter(|(_, unit)| is_unit(unit)).map(|(number, _)| number);
+    let number = number.or(text.strip_suffix('%')).or(text.strip_prefix(['$', '€', '£', '¥']));
+    number.is_some_and(|number| {
+        Reading::Number(Some(DecimalMark::Point)).read(Cell::Text(number)).is_some()
+    })
+}
+
 /// Whether digits would be spoilt as a number: a postcode, a telephone number, a long serial.
 pub(super) fn is_identifier(text: &str) -> bool {
     let digits = text.strip_prefix(['-', '+']).unwrap_or(text).as_bytes();

@@ -110,9 +110,15 @@ impl Columns {
 
     /// The mark that some column needs and none contradicts.
     fn decimal_mark(&self, delimiter: u8) -> Option<DecimalMark> {
-        let proving = |mark| self.surveys.iter().filter(move |(_, survey)| survey.proves(mark));
-        match (proving(DecimalMark::Point).next(), proving(DecimalMark::Comma).next()) {
-            (Some(_), None) if proving(DecimalMark::Point).any(|(_, s)| s.needs_mark()) => {
+        let proof = |mark| self.surveys.iter().find(|(_, survey)| survey.proves(mark));
+        match (proof(DecimalMark::Point), proof(DecimalMark::Comma)) {
+            (Some(_), None) => {
+                let (name, _) =
+                    self.surveys.iter().find(|(_, survey)| survey.groups_thousands())?;
+                note(format_args!(
+                    "read numbers with their thousands grouped, as in column '{name}'; \
+                     --type {name}=string keeps them as written"
+                ));
                 Some(DecimalMark::Point)
             }
             // Between commas, "1,2" is as likely to be a list.

@@ -95,7 +95,8 @@ impl TextArgs {
     /// The type asked for a column, or else the one it has in the table being appended to.
     fn wanted<'a>(&'a self, name: &str, table: &'a Fields) -> Option<&'a DataType> {
         let asked = self.types.iter().find(|(column, _)| column == name).map(|(_, wanted)| wanted);
-        asked.or_else(|| table.find(name).map(|(_, field)| field.data_type()))
+        asked
+            .or_else(|| table.find(&super::names::stored(name)).map(|(_, field)| field.data_type()))
     }
 
     fn check_typed_columns(&self, fields: &Fields) -> Result<()> {

@@ -78,6 +78,7 @@ impl Seen {
 struct Example {
     place: String,
     shown: String,
+    is_first: bool,
 }
 
 /// The readings that every value so far has suited.
@@ -88,6 +89,7 @@ pub(super) struct Survey {
     /// Among the values looked at, those that are plainly not text.
     typed: u64,
     untyped: u64,
+    with_units: u64,
     has_identifiers: bool,
     /// The last value to rule out a reading.
     decisive: Example,
@@ -122,6 +124,7 @@ impl Survey {
             values: 0,
             typed: 0,
             untyped: 0,
+            with_units: 0,
             has_identifiers: false,
             decisive: Example::default(),
             first_untyped: None,
@@ -134,8 +137,12 @@ impl Survey {
             return;
         }
         self.values += 1;
-        let example =
-            || Example { place: place(), shown: excerpt(&cell.text().unwrap_or_default()) };
+        let is_first = self.values == 1;
+        let example = || Example {
+            is_first,
+            place: place(),
+            shown: excerpt(&cell.text().unwrap_or_default()),
+        };
         let before = self.readings.len();
         self.readings.retain_mut(|(reading, seen)| reading.read(cell).is_some_and(|v| seen.add(v)));
         if self.readings.len() < before {
@@ -148,6 +155,7 @@ impl Survey {
                 Cell::Text(text) if cell::is_identifier(text.trim()) => self.has_identifiers = true,
                 Cell::Text(text) if !cell::is_typed(text) => {
                     self.untyped += 1;
+                    self.with_units += u64::from(cell::has_unit(text.trim()));
                     self.first_untyped.get_or_insert_with(example);
                 }
                 _ => self.typed += 1,
@@ -165,9 +173,10 @@ impl Survey {
         marked.map(|(reading, _)| reading).eq([&Reading::Number(Some(mark))])
     }
 
-    /// Whether the values are numbers only if some mark is allowed to group or to be a comma.
-    pub fn needs_mark(&self) -> bool {
+    /// Whether the values are numbers with a decimal point, but only if thousands may be grouped.
+    pub fn groups_thousands(&self) -> bool {
         self.suits(&Reading::Number(None)).is_none()
+            && self.suits(&Reading::Number(Some(DecimalMark::Point))).is_some()
     }
 
     /// Says so if the numbers would be others with a decimal comma, as 1.250 would.
@@ -225,13 +234,19 @@ impl Survey {
             (&self.decisive, "could have the day or the month first; choose with --date-format")
         } else if !self.readings.is_empty() {
             (&self.decisive, "may be a number; if so, pass --decimal-mark point or comma")
-        } else if self.typed > self.untyped && !self.has_identifiers {
+        } else if self.has_identifiers {
+            return;
+        } else if self.with_units > 0 && self.with_units == self.untyped {
+            (self.first_untyped.as_ref().unwrap_or(&self.decisive), "has a unit beside its number")
+        } else if self.untyped == 0 && self.decisive.is_first {
+            (&self.decisive, "is in quotes; --type can make it a number")
+        } else if self.typed > self.untyped {
             let example = self.first_untyped.as_ref().unwrap_or(&self.decisive);
             (example, "is not like its other values; see --null, --skip-lines and --type")
         } else {
             return;
         };
-        let Example { place, shown } = example;
+        let Example { place, shown, .. } = example;
         note(format_args!("{place}: column '{name}' stays text, because {shown} {why}"));
     }
 }
