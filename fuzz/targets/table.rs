@@ -33,7 +33,9 @@ fn read_table(uri: &str) -> Result<()> {
     if table.count_rows()? < 100_000 {
         check(scan.filter("id > 3").collect());
     }
-    for keys in [RowKeys::Indices(&[2, 0, 2]), RowKeys::Ids(&[1, 9]), RowKeys::Addresses(&[1 << 32])] {
+    for keys in
+        [RowKeys::Indices(&[2, 0, 2]), RowKeys::Ids(&[1, 9]), RowKeys::Addresses(&[1 << 32])]
+    {
         check(table.take_batches(keys, &all));
     }
     Ok(())

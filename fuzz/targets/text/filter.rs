@@ -1,5 +1,4 @@
 //! SQL text, as a filter, an expression and a column name. Pruning must not change a count.
-#![no_main]
 
 use std::sync::LazyLock;
 
@@ -10,7 +9,7 @@ static TABLE: LazyLock<Dataset> = LazyLock::new(|| {
     Dataset::open(path).expect("seeds.py makes this table")
 });
 
-libfuzzer_sys::fuzz_target!(|sql: &str| {
+pub fn run(sql: &str) {
     let filtered = TABLE.scan().filter(sql);
     if let (Ok(pruned), Ok(whole)) = (filtered.count(), filtered.pruning(false).count()) {
         assert_eq!(pruned, whole);
@@ -20,4 +19,4 @@ libfuzzer_sys::fuzz_target!(|sql: &str| {
             batch.column(0).to_data().validate_full().unwrap();
         }
     }
-});
+}

@@ -1,6 +1,5 @@
 //! The replies of a REST namespace, from a server on loopback. The first byte chooses the status
 //! and the call. Locations in a reply are never opened.
-#![no_main]
 
 use std::{
     io::{BufRead, BufReader, Read, Result, Write},
@@ -24,7 +23,8 @@ static CLIENT: LazyLock<Arc<dyn Namespace>> = LazyLock::new(|| {
         }
     });
     let properties = [("uri", uri.as_str()), ("max_retries", "0"), ("auth_token", "secret")];
-    pennon_namespace::connect("rest", &properties.map(|(k, v)| (k.into(), v.into())).into()).unwrap()
+    pennon_namespace::connect("rest", &properties.map(|(k, v)| (k.into(), v.into())).into())
+        .unwrap()
 });
 
 fn serve(connection: TcpStream) -> Result<()> {
@@ -45,7 +45,7 @@ fn serve(connection: TcpStream) -> Result<()> {
     Ok(())
 }
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+pub fn run(bytes: &[u8]) {
     let Some((&choice, body)) = bytes.split_first() else { return };
     *REPLY.lock().unwrap() = Some((STATUSES[usize::from(choice % 4)], body.into()));
     let (client, id, options) = (&**CLIENT, ["name".to_string()], Default::default());
@@ -56,4 +56,4 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         3 => drop(client.list_namespaces(&id)),
         _ => drop(client.describe_namespace(&id)),
     }
-});
+}

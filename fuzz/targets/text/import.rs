@@ -1,5 +1,4 @@
 //! CSV and JSON Lines, through `pennon import`. The first byte chooses the flags.
-#![no_main]
 
 use std::sync::LazyLock;
 
@@ -12,13 +11,14 @@ const FLAGS: [&[&str]; 6] = [
     &["--format=jsonl", "--vector=size_cm", "--null=NA"],
 ];
 
-static FILE: LazyLock<tempfile::NamedTempFile> = LazyLock::new(|| tempfile::NamedTempFile::new().unwrap());
+static FILE: LazyLock<tempfile::NamedTempFile> =
+    LazyLock::new(|| tempfile::NamedTempFile::new().unwrap());
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+pub fn run(bytes: &[u8]) {
     let Some((&choice, content)) = bytes.split_first() else { return };
     std::fs::write(FILE.path(), content).unwrap();
     let command = ["pennon", "import", FILE.path().to_str().unwrap(), "memory://"];
     let code = pennon_cli::run(command.iter().chain(FLAGS[usize::from(choice) % FLAGS.len()]));
     // Done, bad input, or nested too deeply for Lance.
     assert!(matches!(code, 0 | 4 | 7), "exit code {code}");
-});
+}
