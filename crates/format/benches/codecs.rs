@@ -15,12 +15,16 @@ const ROWS: usize = 1 << 20;
 const BATCH: u64 = 1 << 15;
 
 fn columns(rng: &mut Rng) -> Vec<(&'static str, bool, ArrayRef)> {
-    let words: Vec<String> = (0..2000).map(|_| (0..rng.usize(2..9)).map(|_| rng.char('a'..='m')).collect()).collect();
+    let words: Vec<String> =
+        (0..2000).map(|_| (0..rng.usize(2..9)).map(|_| rng.char('a'..='m')).collect()).collect();
     let mut text = |rows: usize, count: usize, vocabulary: usize| -> ArrayRef {
         let mut word = || &*words[(rng.f64().powi(4) * vocabulary as f64) as usize];
-        Arc::new(StringArray::from_iter_values((0..rows).map(|_| (0..count).map(|_| word()).collect::<Vec<_>>().join(" "))))
+        Arc::new(StringArray::from_iter_values(
+            (0..rows).map(|_| (0..count).map(|_| word()).collect::<Vec<_>>().join(" ")),
+        ))
     };
-    let (labels, short, long) = (text(ROWS, 1, 20), text(ROWS, 4, 2000), text(ROWS / 32, 128, 2000));
+    let (labels, short, long) =
+        (text(ROWS, 1, 20), text(ROWS, 4, 2000), text(ROWS / 32, 128, 2000));
     let mut integers = |value: fn(i64, &mut Rng) -> Option<i64>| -> ArrayRef {
         Arc::new((0..ROWS as i64).map(|i| value(i, rng)).collect::<Int64Array>())
     };
@@ -37,8 +41,13 @@ fn columns(rng: &mut Rng) -> Vec<(&'static str, bool, ArrayRef)> {
         ("long text", false, long),
     ];
     let prices = Decimal128Array::from_iter_values((0..ROWS).map(|_| rng.i128(0..10_000_000)));
-    let tokens = (0..ROWS / 32).map(|_| Some((0..rng.usize(..256)).map(|_| Some(rng.i32(0..30_000))).collect::<Vec<_>>()));
-    columns.push(("tokens", false, Arc::new(ListArray::from_iter_primitive::<Int32Type, _, _>(tokens))));
+    let tokens = (0..ROWS / 32)
+        .map(|_| Some((0..rng.usize(..256)).map(|_| Some(rng.i32(0..30_000))).collect::<Vec<_>>()));
+    columns.push((
+        "tokens",
+        false,
+        Arc::new(ListArray::from_iter_primitive::<Int32Type, _, _>(tokens)),
+    ));
     columns.push(("decimals", false, Arc::new(prices)));
     columns
 }
@@ -55,10 +64,14 @@ fn best<R>(mut work: impl FnMut() -> R) -> f64 {
 
 fn main() {
     let mut rng = Rng::with_seed(0);
-    println!("{:14}{:>10}{:>15}{:>14}{:>12}  encoding", "column", "bytes/row", "write ns/row", "scan ns/row", "take ns/row");
+    println!(
+        "{:14}{:>10}{:>15}{:>14}{:>12}  encoding",
+        "column", "bytes/row", "write ns/row", "scan ns/row", "take ns/row"
+    );
     for (name, favour_size, array) in columns(&mut rng) {
         let (rows, arrays) = (array.len() as u64, [array.clone()]);
-        let write = || files::File::write(&arrays, WriterOptions { favour_size, ..Default::default() });
+        let write =
+            || files::File::write(&arrays, WriterOptions { favour_size, ..Default::default() });
         let file = write();
         assert!(file.read(&Rows::Range(0..rows)).unwrap() == array.clone());
         let column = file.column().unwrap();
@@ -68,10 +81,19 @@ fn main() {
             black_box(decoder.finish().unwrap());
         };
         let step = BATCH * rows / ROWS as u64;
-        let scan = best(|| (0..rows).step_by(step as usize).for_each(|start| read(&mut [Rows::Range(start..start + step)].into_iter(), step as usize)));
+        let scan = best(|| {
+            (0..rows).step_by(step as usize).for_each(|start| {
+                read(&mut [Rows::Range(start..start + step)].into_iter(), step as usize)
+            })
+        });
         let picks: Vec<u32> = (0..1000).map(|_| rng.u32(..rows as u32)).collect();
         let take = best(|| read(&mut picks.chunks(1).map(Rows::Picked), picks.len()));
-        let [size, write, scan] = [file.bytes.len() as f64, best(write), scan].map(|total| total / rows as f64);
-        println!("{name:14}{size:10.2}{write:15.2}{scan:14.2}{:12.0}  {}", take / picks.len() as f64, column.encodings().join(", "));
+        let [size, write, scan] =
+            [file.bytes.len() as f64, best(write), scan].map(|total| total / rows as f64);
+        println!(
+            "{name:14}{size:10.2}{write:15.2}{scan:14.2}{:12.0}  {}",
+            take / picks.len() as f64,
+            column.encodings().join(", ")
+        );
     }
 }

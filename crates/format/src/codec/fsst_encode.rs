@@ -68,20 +68,30 @@ impl Encoder {
     /// An encoder for `values`, which total `bytes`, if it would save a twentieth of them.
     pub fn train(values: &[&[u8]], bytes: usize) -> Option<Self> {
         let step = (bytes / (64 << 10)).clamp(1, values.len());
-        let sample: Vec<&[u8]> = values.iter().step_by(step).map(|value| &value[..value.len().min(16 << 10)]).collect();
+        let sample: Vec<&[u8]> =
+            values.iter().step_by(step).map(|value| &value[..value.len().min(16 << 10)]).collect();
         let trained = Compressor::train(&sample);
         let symbols = trained.symbol_table().iter().map(|symbol| symbol.to_u64());
-        let encoder = Self::new(Symbols::new(symbols, &trained.symbol_lengths()[..trained.n_symbols()]));
+        let encoder =
+            Self::new(Symbols::new(symbols, &trained.symbol_lengths()[..trained.n_symbols()]));
         let plain: usize = sample.iter().map(|value| value.len()).sum();
         let ratio = encoder.encode(&sample).0.len() as f64 / plain as f64;
         (ratio * bytes as f64 + 2312.0 < 0.95 * bytes as f64).then_some(encoder)
     }
 
     fn new(symbols: Symbols) -> Self {
-        let mut long: Box<[Long; LONG_SLOTS]> = filled(Long { bytes: 0, ignored: 0, len: u8::MAX, step: ESCAPE });
-        let steps = || symbols.iter().zip(0..).map(|((bytes, len), code)| (bytes, len, u16::from(len) << 8 | code));
+        let mut long: Box<[Long; LONG_SLOTS]> =
+            filled(Long { bytes: 0, ignored: 0, len: u8::MAX, step: ESCAPE });
+        let steps = || {
+            symbols
+                .iter()
+                .zip(0..)
+                .map(|((bytes, len), code)| (bytes, len, u16::from(len) << 8 | code))
+        };
         let mut single = [ESCAPE; 256];
-        steps().filter(|&(_, len, _)| len == 1).for_each(|(bytes, _, step)| single[usize::from(bytes as u8)] = step);
+        steps()
+            .filter(|&(_, len, _)| len == 1)
+            .for_each(|(bytes, _, step)| single[usize::from(bytes as u8)] = step);
         let mut short = filled(ESCAPE);
         short.as_chunks_mut().0.fill(single);
         for (bytes, len, step) in steps() {
@@ -97,9 +107,17 @@ impl Encoder {
     /// The codes of all values, and where each value's end, after a leading 0.
     pub fn encode(&self, values: &[&[u8]]) -> (Vec<u8>, Vec<usize>) {
         let bytes: usize = values.iter().map(|value| value.len()).sum();
-        let (mut codes, mut ends) = (Vec::with_capacity(bytes / 2 + bytes / 8), Vec::with_capacity(values.len() + 1));
+        let (mut codes, mut ends) =
+            (Vec::with_capacity(bytes / 2 + bytes / 8), Vec::with_capacity(values.len() + 1));
         ends.push(0);
-        let mut block = Block { text: filled(0), limits: filled(0), codes: filled(0), places: filled(0), len: FRONT, value_ends: Vec::new() };
+        let mut block = Block {
+            text: filled(0),
+            limits: filled(0),
+            codes: filled(0),
+            places: filled(0),
+            len: FRONT,
+            value_ends: Vec::new(),
+        };
         for &(mut value) in values {
             while let Some(part) = value.split_off(..BLOCK - block.len) {
                 block.text[block.len..BLOCK].copy_from_slice(part);
@@ -116,15 +134,22 @@ impl Encoder {
 
     fn flush(&self, block: &mut Block, codes: &mut Vec<u8>, ends: &mut Vec<usize>) {
         const COUNTDOWN: [u8; 8] = [8, 7, 6, 5, 4, 3, 2, 1];
-        let cuts: [usize; LANES + 1] = std::array::from_fn(|lane| FRONT + (block.len - FRONT) * lane / LANES);
+        let cuts: [usize; LANES + 1] =
+            std::array::from_fn(|lane| FRONT + (block.len - FRONT) * lane / LANES);
         block.limits[..block.len].fill(8);
         for &end in block.value_ends.iter().rev() {
             block.limits[end - 8..end].copy_from_slice(&COUNTDOWN);
         }
         for cut in cuts {
-            block.limits[cut - 8..cut].iter_mut().zip(COUNTDOWN).for_each(|(limit, left)| *limit = left.min(*limit));
+            block.limits[cut - 8..cut]
+                .iter_mut()
+                .zip(COUNTDOWN)
+                .for_each(|(limit, left)| *limit = left.min(*limit));
         }
-        let written = crate::simd::vectorised(#[inline(always)] || self.code_lanes(block, cuts));
+        let written = crate::simd::vectorised(
+            #[inline(always)]
+            || self.code_lanes(block, cuts),
+        );
         let mut value_ends = block.value_ends.drain(..).peekable();
         for lane in 0..LANES {
             while let Some(end) = value_ends.next_if(|&end| end < cuts[lane + 1]) {
@@ -139,22 +164,31 @@ impl Encoder {
     /// Returns where each lane's codes end.
     #[inline(always)]
     fn code_lanes(&self, block: &mut Block, cuts: [usize; LANES + 1]) -> [usize; LANES] {
-        let (text, limits, codes, places) = (&*block.text, &*block.limits, &mut *block.codes, &mut *block.places);
+        let (text, limits, codes, places) =
+            (&*block.text, &*block.limits, &mut *block.codes, &mut *block.places);
         let (long, short) = (&*self.long, &*self.short);
         // A lane's place in the text, and above it its place in the codes: one register a lane.
         let mut advance = |lane: &mut u32| {
             let (read, written) = (usize::from(*lane as u16), usize::from((*lane >> 16) as u16));
-            let (word, limit): (u64, u8) = (bytemuck::pod_read_unaligned(&text[read..read + 8]), limits[read]);
+            let (word, limit): (u64, u8) =
+                (bytemuck::pod_read_unaligned(&text[read..read + 8]), limits[read]);
             let candidate = &long[long_slot(word)];
-            let fits = ((word ^ candidate.bytes) << (candidate.ignored & 63) == 0) & (candidate.len <= limit);
-            let pair = select_unpredictable(limit > 1, usize::from(word as u16), (1 << 16) + usize::from(word as u8));
+            let fits = ((word ^ candidate.bytes) << (candidate.ignored & 63) == 0)
+                & (candidate.len <= limit);
+            let pair = select_unpredictable(
+                limit > 1,
+                usize::from(word as u16),
+                (1 << 16) + usize::from(word as u8),
+            );
             let step = u32::from(select_unpredictable(fits, candidate.step, short[pair]));
             places[read] = written as u16;
             (codes[written], codes[written + 1]) = (step as u8, word as u8);
             *lane += (step >> 8 & 15) + (1 << 16) + (step >> 15 << 16);
         };
-        let mut lanes: [u32; LANES] = std::array::from_fn(|lane| ((2 * cuts[lane]) << 16 | cuts[lane]) as u32);
-        let left = |lanes: &[u32; LANES], lane: usize| cuts[lane + 1] - usize::from(lanes[lane] as u16);
+        let mut lanes: [u32; LANES] =
+            std::array::from_fn(|lane| ((2 * cuts[lane]) << 16 | cuts[lane]) as u32);
+        let left =
+            |lanes: &[u32; LANES], lane: usize| cuts[lane + 1] - usize::from(lanes[lane] as u16);
         while let Some(steps @ 1..) = (0..LANES).map(|lane| left(&lanes, lane) / 8).min() {
             let [mut a, mut b, mut c, mut d] = lanes;
             for _ in 0..steps {

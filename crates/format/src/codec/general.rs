@@ -73,7 +73,9 @@ pub(crate) fn decompress(scheme: Scheme, bytes: &[u8], out: &mut ByteBuf) -> Res
     out.repeat(0u8, size)?;
     let plain = &mut out.as_mut_slice()[start..];
     let written = match scheme {
-        Scheme::Lz4 => lz4_flex::block::decompress_into(bytes.0, plain).map_err(damaged)?,
+        Scheme::Lz4 => {
+            lz4::block::decompress_to_buffer(bytes.0, Some(size as i32), plain).map_err(damaged)?
+        }
         Scheme::Zstd => DECOMPRESSOR
             .with_borrow_mut(|zstd| zstd.decompress_to_buffer(bytes.0, plain))
             .map_err(damaged)?,
@@ -96,16 +98,15 @@ fn decompress_bare_frame(frame: &[u8], out: &mut ByteBuf) -> Result<()> {
 pub(crate) fn compress(scheme: Scheme, plain: &[u8], out: &mut Vec<u8>) -> Result<()> {
     let failed = |why: &dyn std::fmt::Display| Error::invalid(format!("compression failed: {why}"));
     let (prefix, bound) = match scheme {
-        Scheme::Lz4 => (4, lz4_flex::block::get_maximum_output_size(plain.len())),
+        Scheme::Lz4 => (4, lz4::block::compress_bound(plain.len()).map_err(|why| failed(&why))?),
         Scheme::Zstd => (8, zstd::compress_bound(plain.len())),
     };
     put_number(out, plain.len(), prefix);
     let start = out.len();
     out.resize(start + bound, 0);
     let written = match scheme {
-        Scheme::Lz4 => {
-            lz4_flex::block::compress_into(plain, &mut out[start..]).map_err(|why| failed(&why))?
-        }
+        Scheme::Lz4 => lz4::block::compress_to_buffer(plain, None, false, &mut out[start..])
+            .map_err(|why| failed(&why))?,
         Scheme::Zstd => COMPRESSOR
             .with_borrow_mut(|slot| {
                 let zstd = match slot {

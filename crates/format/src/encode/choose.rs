@@ -153,7 +153,7 @@ fn fixed(values: Values, width: usize, count: usize, effort: Effort) -> Result<C
     let splits = matches!(width, 4 | 8);
     if count * width >= CHUNK {
         candidates.push(match splits {
-            true => (general(Scheme::Lz4, Codec::Split(width)), fit(4 * CHUNK), LZ4_SURCHARGE),
+            true => (general(Scheme::Lz4, Codec::Split(width)), fit(2 * CHUNK), LZ4_SURCHARGE),
             false => (general(Scheme::Lz4, Codec::Flat(width)), fit(CHUNK), LZ4_SURCHARGE),
         });
     }
