@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from pennon import blob
+from pennon import _blob_input
 from pennon.errors import SchemaMismatchError
 
 Stream = tuple[pa.Schema, Iterator[pa.RecordBatch]]
@@ -15,6 +15,7 @@ Stream = tuple[pa.Schema, Iterator[pa.RecordBatch]]
 
 def stream(data: Any, schema: pa.Schema | None = None) -> Stream:
     """The rows of `data`, converted to `schema` if there is one. A stream is not read ahead."""
+    schema = None if schema is None else _blob_input.for_values(schema)
     found, batches = _open(data, schema)
     if schema is None:
         return found, batches
@@ -36,10 +37,10 @@ def _is(data: Any, module: str, name: str) -> bool:
 def _open(data: Any, schema: pa.Schema | None) -> Stream:
     if isinstance(data, pa.RecordBatch):
         return data.schema, iter([data])
-    if _is(data, "pandas", "DataFrame"):
+    if _is(data, "pandas", "DataFrame") and not _blob_input.has_blobs(schema):
         data = pa.Table.from_pandas(data, schema)
-    elif isinstance(data, Mapping):
-        data = pa.Table.from_pydict(dict(data), schema)
+    elif _is(data, "pandas", "DataFrame") or isinstance(data, Mapping):
+        data = pa.Table.from_pydict(_blob_input.columns(dict(data), schema), schema)
     elif isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
         data = _from_rows(data, schema)
     elif _is(data, "polars", "LazyFrame"):
@@ -70,7 +71,8 @@ def _open(data: Any, schema: pa.Schema | None) -> Stream:
 
 def _from_rows(rows: Any, schema: pa.Schema | None) -> pa.Table:
     if schema is not None:
-        return pa.Table.from_pylist(list(rows), schema)
+        columns = {name: [row.get(name) for row in rows] for name in schema.names}
+        return pa.Table.from_pydict(_blob_input.columns(columns, schema), schema)
     # pyarrow would look at the first row alone, and drop the keys that only later ones have.
     names = dict.fromkeys(name for row in rows for name in row)
     return pa.table({name: [row.get(name) for row in rows] for name in names})
@@ -103,7 +105,7 @@ def _converted(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     for field in schema:
         column = batch.column(field.name)
         try:
-            column = blob._of_binary(column, field)
+            column = _blob_input.converted(column, field)
             columns.append(column if column.type == field.type else column.cast(field.type))
         except pa.ArrowException as error:
             raise SchemaMismatchError(

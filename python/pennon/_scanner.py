@@ -152,7 +152,9 @@ class LanceScanner:
             yield from self._table.take(addresses, "addresses", self._projection).to_batches()
 
 
-def split_filter(filter: Filter | None, table: _pennon.Table) -> tuple[str | None, pc.Expression | None]:
+def split_filter(
+    filter: Filter | None, table: _pennon.Table
+) -> tuple[str | None, pc.Expression | None]:
     """A filter as SQL, and the expression to apply afterwards if the SQL keeps too many rows."""
     if filter is None or isinstance(filter, str):
         return filter, None

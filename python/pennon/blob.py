@@ -111,16 +111,6 @@ def blob_array(values: Iterable[Any]) -> BlobArray:
     return array
 
 
-def _of_binary(column: pa.Array, field: pa.Field) -> pa.Array:
-    """`column` in the type of `field` if that is a blob's and it is not; else unchanged."""
-    if column.type == field.type or not _is_blob_type(field.type):
-        return column
-    given = column.storage if _is_blob_type(column.type) else column
-    if not pa.types.is_struct(given.type):
-        given = pa.StructArray.from_arrays([given], ["data"], mask=given.is_null())
-    return field.type.wrap_array(given.cast(field.type.storage_type))
-
-
 def _native(value: Any) -> object:
     if value is None or isinstance(value, bytes):
         return value
@@ -128,6 +118,8 @@ def _native(value: Any) -> object:
         return bytes(value)
     if isinstance(value, str):
         value = Blob(uri=value)
+    elif isinstance(value, dict):
+        value = Blob(**value)
     if isinstance(value, BlobFile):
         return value._open()
     if hasattr(value, "read") and not isinstance(value, io.TextIOBase):

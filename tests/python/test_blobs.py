@@ -12,6 +12,7 @@ from datetime import timedelta
 
 import duckdb
 import lance
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
@@ -127,10 +128,40 @@ def test_either_marker_makes_a_blob_column_and_binary_appends_to_it(path):
     assert contents(ds) == contents(lance.dataset(path)) == values * 3 + [None]
 
 
-def test_binary_is_written_under_a_schema_with_a_blob_field(path):
-    schema = pa.schema([pennon.blob_field("b")])
-    ds = pennon.write_dataset(pa.table({"b": [b"x", None]}), path, schema)
-    assert contents(ds) == [b"x", None]
+@pytest.mark.parametrize("version", ["2.1", "2.2"])
+def test_bytes_are_written_under_a_blob_field_or_the_datasets_own_schema(tmp_path, path, version):
+    columns = {"id": [0, 1], "b": [b"x", None]}
+    ds = pennon.write_dataset(marked([], V1), path, data_storage_version=version)
+    frames = [columns, pa.table(columns), pd.DataFrame(columns), pa.table(columns).to_pylist()]
+    for number, data in enumerate([*frames, table_of(columns["b"]).drop_columns("label")]):
+        ds = pennon.write_dataset(data, path, ds.schema, mode="append")
+        schema = pa.schema([("id", pa.int64()), pennon.blob_field("b")])
+        assert contents(pennon.write_dataset(data, tmp_path / str(number), schema)) == [b"x", None]
+    assert contents(pennon.write_dataset(ds, tmp_path / "copy", ds.schema)) == [b"x", None] * 5
+    with pytest.raises(ValueError, match="descriptors"):
+        pennon.write_dataset(ds.to_table(), path, ds.schema, mode="append")
+
+
+@writers
+@pytest.mark.parametrize("version", ["2.0", "2.1", "2.2"])
+@pytest.mark.parametrize("value", [None, b""])
+def test_a_column_of_only_null_or_only_empty_blobs(path, writer, version, value):
+    writer.write_dataset(marked([value] * 3, V1), path, data_storage_version=version)
+    both_read(path, dict.fromkeys(range(3), value))
+
+
+def test_blobs_sit_in_every_form_of_list_but_not_in_maps(tmp_path):
+    blobs = pennon.blob_array([b"a", None, b"c", b"d"])
+    fixed = pa.FixedSizeListArray.from_arrays(blobs, 2)
+    views = pa.ListViewArray.from_arrays([2, 0], [2, 3], blobs)
+    pennon.write_dataset(pa.table({"fixed": fixed, "views": views}), tmp_path / "lists")
+    for library in pennon, lance:
+        read = library.dataset(tmp_path / "lists").to_table(blob_handling="all_binary")
+        assert read["fixed"].to_pylist() == [[b"a", None], [b"c", b"d"]]
+        assert read["views"].to_pylist() == [[b"c", b"d"], [b"a", None, b"c"]]
+    maps = pa.MapArray.from_arrays([0, 4], pa.array(list("abcd")), blobs)
+    with pytest.raises(ValueError, match="a map cannot hold blobs"):
+        pennon.write_dataset(pa.table({"m": maps}), tmp_path / "maps")
 
 
 @writers
@@ -500,3 +531,10 @@ def test_a_flipped_bit_is_an_error_on_every_read_of_it(path, size):
     assert ds.read_blobs("b", indices=[0]) == [(0, b"intact")]
     if size > 3000:
         assert blob.read_range(0, 100) == value[:100]
+
+
+def test_a_marker_that_pylance_ignored_leaves_a_plain_column(path):
+    table = marked([b"plain", None], {"lance-encoding:blob-v2": "true"})
+    lance.write_dataset(table, path)
+    ds = pennon.write_dataset(table, path, mode="append")
+    assert ds.to_table()["b"].to_pylist() == [b"plain", None] * 2

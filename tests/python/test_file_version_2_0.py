@@ -109,7 +109,9 @@ def test_a_null_struct_is_refused_by_name_unless_the_column_is_left_out(tmp_path
 def test_damage_to_a_file_without_checksums_is_an_error_or_a_valid_array(tmp_path, name):
     array, metadata = COLUMNS[name]
     schema = pa.schema([pa.field("c", array.type, metadata=metadata)])
-    lance.write_dataset(pa.table([array[:120]], schema=schema), tmp_path, data_storage_version="2.0")
+    lance.write_dataset(
+        pa.table([array[:120]], schema=schema), tmp_path, data_storage_version="2.0"
+    )
     (file,) = tmp_path.rglob("*.lance")
     intact, chance, refused = file.read_bytes(), random.Random(name), 0
     for _ in range(150):

@@ -50,7 +50,7 @@ pub(super) fn encode(page: LeafPage, options: WriterOptions) -> Result<NewColumn
     };
     let (kind, buffers) = match &stored {
         DataType::Struct(fields) if fields.is_empty() => hollow(&page.levels)?,
-        _ if null_count(page.valid) == count => {
+        _ if null_count(page.valid) == count && !page.field.is_blob_v1() => {
             describe(&Values::Nothing, None);
             valueless(&page.levels, effort)?
         }

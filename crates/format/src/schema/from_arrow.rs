@@ -144,6 +144,9 @@ impl<'a> Conversion<'a> {
         if !entries.is_struct() || entries.children.len() != 2 {
             return Err(Error::invalid("a map's entries must be a struct of key and value"));
         }
+        if entries.walk().any(Field::is_blob_v2) {
+            return Err(Error::unsupported("a map cannot hold blobs; use a list of structs"));
+        }
         entries.nullable = false;
         entries.children[0].nullable = false;
         field.logical_type = "map".into();

@@ -22,6 +22,9 @@ pub struct FieldMessage {
     /// A hint that follows from the type.
     #[prost(int32, tag = "7")]
     pub encoding: i32,
+    /// Where version 0.1 kept a dictionary's values. Old readers want it present, if empty.
+    #[prost(message, optional, tag = "8")]
+    pub dictionary: Option<()>,
     /// A copy of the name in the metadata.
     #[prost(string, tag = "9")]
     pub extension_name: String,
@@ -123,6 +126,7 @@ fn flatten(field: &Field, parent_id: i32, messages: &mut Vec<FieldMessage>) {
             name if name.starts_with("dict:") => 3,
             _ => 1,
         },
+        dictionary: logical_type.starts_with("dict:").then_some(()),
         extension_name: field.setting(EXTENSION_NAME).unwrap_or_default().into(),
         metadata: field.metadata.clone(),
         primary_key: field.primary_key.is_some(),

@@ -7,7 +7,11 @@ use std::{
 
 use pennon_store::Store;
 
-use super::{BlobFile, fetch::Extent, file::Whereabouts};
+use super::{
+    BlobFile,
+    fetch::{Extent, TRUSTED_SIZE},
+    file::Whereabouts,
+};
 use crate::{Error, Result, read::SharedFile};
 
 /// The URLs under which external blobs may be read; `None` allows any.
@@ -61,7 +65,8 @@ impl External {
             return Err(not_a_file());
         }
         let (folder, name) = place.parent().ok_or_else(not_a_file)?;
-        let known = self.range.as_ref().filter(|_| folder.is_remote()).map(|range| range.end);
+        let known = self.range.as_ref().map(|range| range.end);
+        let known = known.filter(|&end| folder.is_remote() && end <= TRUSTED_SIZE);
         let size = known.map_or_else(|| folder.head(&name).map(|entry| entry.size), Ok)?;
         let bytes = self.range.clone().unwrap_or(0..size);
         if bytes.end > size {

@@ -18,6 +18,9 @@ const ROUND: u64 = 32 << 20;
 /// Ranges closer than this share a read.
 const NEAR: u64 = 16 << 10;
 
+/// A blob that claims more is checked against its file before memory is set aside for it.
+pub(super) const TRUSTED_SIZE: u64 = 1 << 30;
+
 /// Where a blob's bytes are.
 #[derive(Debug, Clone)]
 pub(super) struct Extent {

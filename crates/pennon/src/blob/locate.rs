@@ -13,7 +13,7 @@ use super::{
     checksums::{DIRECTORY, find_entry},
     descriptor::{Descriptor, Kind},
     external::{External, Prefixes, real_place},
-    fetch::{Extent, Guard},
+    fetch::{Extent, Guard, TRUSTED_SIZE},
     file::Whereabouts,
     loan::Loan,
     sidecar,
@@ -102,6 +102,9 @@ impl Locator {
                 }
             }
         };
+        if blob.size > TRUSTED_SIZE {
+            extent.file.get()?.read(extent.bytes.end - 1..extent.bytes.end)?;
+        }
         Ok(BlobFile::new(Whereabouts::Stored(extent)))
     }
 

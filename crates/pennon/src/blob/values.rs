@@ -38,13 +38,11 @@ pub fn blob_field(name: &str) -> ArrowField {
     ArrowField::new(name, DataType::Struct(parts()), true).with_metadata(metadata)
 }
 
-/// Whether `field` is a blob of either version, as a table declares it or as its descriptor.
+/// Whether a field of a dataset or of a scan is a blob of either version, or its descriptor.
 pub fn is_blob_field(field: &ArrowField) -> bool {
-    let marked =
-        |key| field.metadata().get(key).is_some_and(|value| value.eq_ignore_ascii_case("true"));
+    let can_hold = matches!(field.data_type(), DataType::Struct(_) | DataType::LargeBinary);
     field.extension_type_name() == Some(EXTENSION)
-        || marked("lance-encoding:blob")
-        || marked("lance-encoding:blob-v2")
+        || can_hold && field.metadata().contains_key("lance-encoding:blob")
 }
 
 /// The blob `field` with the type that [`BlobBuilder`] builds, and its own markers and settings.

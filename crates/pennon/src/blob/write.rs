@@ -225,7 +225,7 @@ impl BlobWriter {
         match self.base_of(uri)? {
             Some((id, relative)) => record(id, relative),
             None if !anywhere => Err(Error::invalid(format!(
-                "the URI {uri:?} is outside the table's bases; \
+                "the URI {uri:?} is outside the table's bases; in a write or an insert, \
                  allow_external_blob_outside_bases=True stores it all the same, and {INGEST}"
             ))),
             None if uri.contains("://") => record(0, uri.into()),
