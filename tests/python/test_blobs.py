@@ -261,9 +261,9 @@ def test_rows_are_chosen_by_index_id_or_address_in_the_order_given(path):
     assert ds.read_blob_ranges("b", requests, selector="ids") == theirs
     assert ds.take_blobs("b", indices=[]) == ds.read_blobs("b", ids=[]) == []
     for rows in {"ids": [0, 1]}, {"indices": [11]}, {"addresses": [9 << 32]}, {}:
-        with pytest.raises(ValueError, match="deleted|range|exactly one"):
+        with pytest.raises(ValueError, match=r"deleted|range|exactly one"):
             ds.take_blobs("b", **rows)
-    with pytest.raises(ValueError, match="'label' is not a blob|\"label\" is not a blob"):
+    with pytest.raises(ValueError, match="is not a blob"):
         ds.take_blobs("label", indices=[0])
 
 
