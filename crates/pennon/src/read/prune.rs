@@ -172,7 +172,7 @@ fn narrow(
     let runs: Vec<_> = possible
         .set_slices()
         .map(|(first, after)| start(first)..start(after))
-        .chain([covered..u64::MAX])
+        .chain(std::iter::once(covered..u64::MAX))
         .collect();
     let mut kept = Vec::new();
     for range in ranges {
