@@ -5,11 +5,12 @@ use std::collections::HashSet;
 use arrow_array::RecordBatchReader;
 use prost::Message;
 
-use super::{WriteOptions, table::Target};
+use super::{WriteMode, WriteOptions, table::Target};
 use crate::{
     Dataset, Error, ErrorKind, FileVersion, Result,
     dataset::root_of,
-    manifest::{DATA, Fragment},
+    manifest::{DATA, Fragment, Manifest, Root},
+    pool::Pool,
 };
 
 /// A fragment whose files are written, but which is in no version yet.
@@ -123,18 +124,9 @@ impl Dataset {
             .iter()
             .try_for_each(|fragment| fragment.check(&shapes, &required, target.version))?;
         let fragments: Vec<_> = fragments.into_iter().map(|new| new.0.fragment).collect();
-        let kept = base
-            .iter()
-            .filter(|_| options.mode == super::WriteMode::Append)
-            .flat_map(|base| base.data_files());
-        let mut paths: HashSet<_> = kept.map(|file| &file.path).collect();
-        if let Some(twice) = fragments
-            .iter()
-            .flat_map(|fragment| &fragment.files)
-            .find(|file| !paths.insert(&file.path))
-        {
-            return Err(Error::invalid(format!("{} would be in the table twice", twice.path)));
-        }
+        let latest = read_version.map(|_| root.latest()).transpose()?;
+        let kept = latest.as_ref().or(base.as_ref()).filter(|_| options.mode == WriteMode::Append);
+        check_files(&root, kept.unwrap_or(&Manifest::default()), &fragments)?;
         let manifest = target.commit(fragments)?;
         Self::new(root, manifest)
     }
@@ -161,4 +153,21 @@ impl Dataset {
         }
         Ok(())
     }
+}
+
+/// Each new file must be there whole, and be named once: not again after an earlier commit.
+fn check_files(root: &Root, kept: &Manifest, fragments: &[Fragment]) -> Result<()> {
+    let files = || fragments.iter().flat_map(|fragment| &fragment.files);
+    let mut paths: HashSet<_> = kept.data_files().map(|file| &file.path).collect();
+    if let Some(twice) = files().find(|file| !paths.insert(&file.path)) {
+        return Err(Error::invalid(format!("{} would be in the table twice", twice.path)));
+    }
+    let check = |file| {
+        let (store, path) = root.data_file(kept, file)?;
+        match store.head(&path)?.size {
+            size if size == file.size => Ok(()),
+            _ => Err(Error::corrupt("it is not of the size written").within(store.locate(&path))),
+        }
+    };
+    Pool::Waiting.map(files(), check).map(drop)
 }

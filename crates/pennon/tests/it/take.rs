@@ -67,6 +67,22 @@ fn rows_are_found_by_id_and_address_unless_deleted() {
 }
 
 #[test]
+fn a_stable_id_follows_its_row_through_updates_and_compaction() {
+    let mut options = options(WriteMode::Create, 30);
+    options.stable_row_ids = true;
+    let dataset = Dataset::write("memory://", stream(&rows(0..100)), &options).unwrap();
+    let negate = |dataset: &Dataset, filter| {
+        dataset.update(&[("id", "-id")], Some(filter), Default::default()).unwrap().dataset
+    };
+    let updated = negate(&negate(&dataset, "id IN (5, 40, 95)"), "id IN (-40, 41)");
+    let compacted = updated.compact_files(&Default::default()).unwrap().dataset;
+    for dataset in [updated, compacted] {
+        let found = taken(&dataset, RowKeys::Ids(&[95, 6, 40, 1000, 41, 5]));
+        assert_eq!(ids(&found), [-95, 6, 40, -41, -5]);
+    }
+}
+
+#[test]
 fn rows_outside_the_table_are_named() {
     let (_folder, dataset) = table(&rows(0..10), 5);
     for (rows, culprit) in [

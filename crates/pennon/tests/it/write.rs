@@ -144,5 +144,8 @@ fn workers_fragments_are_committed_together_or_discarded() {
     Dataset::discard_fragments(&uri, &[first, other_schema].concat(), &options).unwrap();
     assert_eq!((dataset.version(), data_files(&uri)), (1, 5));
     assert_same(&whole(&dataset.scan()), &rows(0..150), "committed");
+    let gone = work(&rows(0..5));
+    Dataset::discard_fragments(&uri, &gone, &options).unwrap();
+    assert_eq!(commit(gone).unwrap_err().kind(), ErrorKind::NotFound);
     assert!(NewFragment::from_bytes(b"").is_err());
 }
