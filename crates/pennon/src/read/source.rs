@@ -14,12 +14,16 @@ use pennon_store::{Bytes, File, read_ranges};
 
 use crate::Result;
 
+/// A disk is simply made to wait for a read this long. Asking ahead fills the page cache in
+/// small pages, which measured half as fast.
+const LONG_READ: u64 = 256 << 10;
+
 /// The bytes of one file, for the length of one read.
 pub(crate) struct FileSource<'a> {
     file: Arc<File>,
     /// Ascending in both starts and ends. A disk's ranges wait in the page cache, without bytes.
     held: Vec<(Range<u64>, Bytes)>,
-    /// If given, a read that would wait for a disk fails instead, and sets this.
+    /// If given, a short read that would wait for a disk fails instead, and sets this.
     cold: Option<&'a AtomicBool>,
 }
 
@@ -78,8 +82,8 @@ unsafe impl Source for FileSource<'_> {
     fn read_into(&self, position: u64, into: &mut [MaybeUninit<u8>]) -> pennon_format::Result<()> {
         let read = match self.cold {
             _ if self.file.is_remote() && self.copy_held(position, into) => Ok(true),
-            Some(_) => self.file.try_read_into(position, into),
-            None => self.file.read_into(position, into).map(|()| true),
+            Some(_) if (into.len() as u64) < LONG_READ => self.file.try_read_into(position, into),
+            _ => self.file.read_into(position, into).map(|()| true),
         };
         match read {
             Ok(true) => Ok(()),
@@ -115,7 +119,10 @@ pub(super) fn fetch(sources: &mut [FileSource], wanted: &mut [Vec<Range<u64>>]) 
         });
         match source.file.is_remote() {
             true => requests.extend(ranges.iter().map(|range| (&*source.file, range.clone()))),
-            false => ranges.iter().for_each(|range| source.file.prefetch(range.clone())),
+            false => {
+                let short = ranges.iter().filter(|range| range.end - range.start < LONG_READ);
+                short.for_each(|range| source.file.prefetch(range.clone()));
+            }
         }
     }
     let mut fetched = read_ranges(&requests)?.into_iter();
