@@ -39,6 +39,16 @@ def test_struct_children_added_by_pylance(tmp_path):
         assert ours.to_table(**request) == theirs.to_table(**request)
 
 
+def test_a_child_that_a_fragment_lacks_keeps_its_parents(tmp_path):
+    both = {"s": [{"a": 1, "b": 2}], "l": [[{"x": 1, "y": 2}]]}
+    fewer = {"s": [{"a": 3}, None], "l": [[{"x": 3}, None], []]}
+    lance.write_dataset(pa.table(both), tmp_path).insert(pa.table(fewer))
+    assert pennon.dataset(tmp_path).take([1, 0, 2], ["s.b", "l.y"]).to_pydict() == {
+        "s": [{"b": None}, {"b": 2}, None],
+        "l": [[{"y": None}, None], [{"y": 2}], []],
+    }
+
+
 def test_a_child_of_a_packed_struct(tmp_path):
     point = pa.struct([("x", pa.int32()), ("y", pa.int32())])
     schema = pa.schema([pa.field("p", point, metadata={"packed": "true"})])

@@ -2,7 +2,6 @@
 //!
 //! A [`Dataset`] is one version of a table. Every call is synchronous, and data goes in and
 //! comes out as Arrow record batches.
-#![allow(dead_code, unused_variables)]
 
 mod blob;
 mod change;

@@ -10,7 +10,10 @@ use super::{
     inputs::{Inputs, Stored},
     nested,
 };
-use crate::{Dataset, Error, Result, manifest::DataFile};
+use crate::{
+    Dataset, Error, Result,
+    manifest::{DataFile, Manifest},
+};
 
 /// The part of a column that one file holds.
 #[derive(Debug)]
@@ -77,6 +80,16 @@ fn holds(file: &DataFile, field: &Field) -> bool {
         true => column_of(file, field.id).is_some(),
         false => field.children.iter().any(|child| holds(file, child)),
     }
+}
+
+/// Whether every fragment holds all that is below `field`.
+pub(super) fn is_everywhere(manifest: &Manifest, field: &Field) -> bool {
+    let stored =
+        |leaf| manifest.fragments.iter().all(|f| f.files.iter().any(|file| holds(file, leaf)));
+    field.children.iter().all(|child| match child.is_single_column() {
+        true => stored(child),
+        false => is_everywhere(manifest, child),
+    })
 }
 
 impl Bound {

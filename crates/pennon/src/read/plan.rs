@@ -11,6 +11,7 @@ use pennon_expr::{ColumnPath, Expr, quote_name};
 
 use super::{
     Projection, ROW_ADDRESS, ROW_ID,
+    bound::is_everywhere,
     inputs::{Inputs, Needs, row_key_field},
     nested,
     projection::Selection,
@@ -170,8 +171,13 @@ impl<'a> Planner<'a> {
     fn add_fields(&mut self, paths: &[String]) -> Result<()> {
         let is_key = |path: &&String| [ROW_ID, ROW_ADDRESS].contains(&path.as_str());
         let (keys, stored): (Vec<_>, Vec<_>) = paths.iter().partition(is_key);
-        for field in self.dataset.manifest.schema.in_file().project(&stored)?.fields {
-            self.needs.add_field(&field);
+        let manifest = &self.dataset.manifest;
+        for field in manifest.schema.in_file().project(&stored)?.fields {
+            // Where a fragment has none of the chosen children, only the others know which
+            // parents are null and how long the lists are.
+            let whole =
+                manifest.schema.field(&field.name).filter(|_| !is_everywhere(manifest, &field));
+            self.needs.add_field(whole.unwrap_or(&field));
             self.fields.push(field.to_arrow()?.into());
             self.outputs.push(Output::Column(field.name));
         }
