@@ -20,7 +20,7 @@ PAIRS = [[1, 2], None, [3, None]]
 
 
 def empty_table(path, *fields):
-    pennon.write_dataset(pa.schema(fields).empty_table(), path)
+    pennon.write_dataset(pa.Table.from_batches([], pa.schema(fields)), path)
 
 
 def append(path, data):
@@ -37,6 +37,7 @@ def append(path, data):
         (TEXT, pa.dictionary(pa.uint32(), pa.string()), pa.dictionary(pa.int8(), pa.string())),
         (TEXT, pa.run_end_encoded(pa.int32(), pa.string()), pa.string()),
         ([1, None, 1], pa.int64(), pa.dictionary(pa.int16(), pa.int32())),
+        ([True, None], pa.bool_(), pa.dictionary(pa.int8(), pa.bool_())),
         ([b"ab", None], pa.binary_view(), pa.binary(2)),
         ([b"ab", None], pa.binary(2), pa.binary()),
         (PAIRS, pa.large_list(pa.int64()), pa.list_(pa.float32(), 2)),
@@ -94,6 +95,7 @@ def test_lossless_conversions(tmp_path, values, given, stored):
             pa.struct([pa.field("x", pa.int8(), False)]),
         ),
         (None, 7, pa.int32(), pa.string()),
+        ("0" * 32, "not a UUID", pa.string(), pa.uuid()),
         ("{}", "{oops}", pa.string(), pa.json_()),
         ("{}", '{"a": 1, "a": 2}', pa.string(), pa.json_()),
     ],
@@ -162,6 +164,7 @@ def test_frames_append_to_a_table_made_by_pyarrow(tmp_path, library):
         "nothing": pa.nulls(2, pa.string()),
     }
     if library != "pandas":
+        columns["key"] = pa.array([bytes(range(16)), None], pa.uuid())
         columns["pairs"] = pa.array([[("k", 1)], []], pa.map_(pa.string(), pa.int64()))
     table = pa.table(columns)
     pennon.write_dataset(table, tmp_path)

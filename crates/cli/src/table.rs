@@ -78,6 +78,7 @@ impl Storage {
 #[derive(clap::Args)]
 pub(crate) struct Table {
     /// The table's path or URI, or its name in --namespace
+    #[arg(help_heading = None)]
     pub table: String,
     #[command(flatten)]
     storage: Storage,
@@ -100,7 +101,6 @@ impl Table {
 
 #[derive(clap::Args)]
 #[group(multiple = false)]
-#[command(next_help_heading = "Version")]
 pub(crate) struct Version {
     /// Use this version of the table [default: the latest]
     #[arg(long, value_name = "NUMBER")]

@@ -32,7 +32,6 @@ enum Format {
     Parquet,
     #[value(alias = "arrow-stream", alias = "arrows", alias = "ipc", alias = "feather")]
     Arrow,
-    /// One row for each file: path, size and content
     Files,
 }
 
@@ -53,7 +52,7 @@ pub(crate) struct Import {
     /// What to do if the table exists: fail, add the rows, or replace them in a new version
     #[arg(long, default_value = "create")]
     mode: Mode,
-    /// The sources' format [default: from their content]
+    /// The sources' format; "files" stores each as a blob [default: from their content]
     #[arg(long)]
     format: Option<Format>,
     /// Store a column of equal-length number lists as vectors, of float32 unless told

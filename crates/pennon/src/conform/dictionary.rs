@@ -1,7 +1,9 @@
 //! Conversions to and from dictionaries, and between their key widths.
 
 use crate::Result;
-use arrow_array::{Array, ArrayRef, cast::AsArray, make_array};
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, BooleanArray, cast::AsArray, make_array};
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::DataType;
 
@@ -47,6 +49,11 @@ fn encode_plain(target: &Target, key: &DataType, array: &ArrayRef) -> Result<Fit
     let Fitted { array: plain, faults } = target.children[0].convert(array)?;
     let value_type = target.children[0].data_type();
     let plain = target.cast(&plain, value_type)?;
+    if value_type == &DataType::Boolean {
+        // Arrow cannot pack these, and they are their own keys.
+        let both: ArrayRef = Arc::new(BooleanArray::from(vec![false, true]));
+        return Ok(Fitted { array: assemble(target, key, &plain, &both)?.0, faults });
+    }
     let wide = DataType::Dictionary(Box::new(DataType::Int64), Box::new(value_type.clone()));
     let wide = target.cast(&plain, &wide)?;
     let wide = wide.as_any_dictionary();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::Result;
 use arrow_array::{
-    Array, ArrayRef, Int64Array,
+    Array, ArrayRef, FixedSizeBinaryArray, Int64Array,
     cast::AsArray,
     types::{Float64Type, Int64Type},
 };
@@ -26,6 +26,9 @@ pub(super) fn convert(target: &Target, array: &ArrayRef) -> Result<Option<Fitted
         (_, DataType::FixedSizeBinary(_)) if is_bytes(from) => {
             target.cast(&target.cast(array, &DataType::LargeBinary)?, to)?
         }
+        _ if from.is_string() && target.field.extension_type_name() == Some("arrow.uuid") => {
+            uuids(target, array)?
+        }
         _ if from.is_numeric() && to.is_numeric() => number(target, array)?,
         _ => match (clock(from), clock(to)) {
             (Some((a, from)), Some((b, to))) if a == b => time(target, array, from, to)?,
@@ -42,6 +45,14 @@ pub(super) fn convert(target: &Target, array: &ArrayRef) -> Result<Option<Fitted
 
 pub(super) fn is_bytes(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Binary | DataType::LargeBinary | DataType::BinaryView)
+}
+
+/// DuckDB hands UUIDs over as text. Other text becomes null.
+fn uuids(target: &Target, array: &ArrayRef) -> Result<ArrayRef> {
+    let texts = target.cast(array, &DataType::Utf8View)?;
+    let parsed = texts.as_string_view().iter().map(|text| uuid::Uuid::try_parse(text?).ok());
+    let bytes = FixedSizeBinaryArray::try_from_sparse_iter_with_size(parsed, 16);
+    Ok(Arc::new(bytes.map_err(|error| target.failed(error))?))
 }
 
 /// Casts, with a null for each number that does not come back the same.
