@@ -1,10 +1,13 @@
 //! From a table's name to the place where it is read or written.
 
-use std::fmt;
+use std::{fmt, thread, time::Duration};
 
 use pennon::{Dataset, ErrorKind, OpenOptions, WriteMode};
 
 use crate::{Client, Code, Error, Properties, Result, names};
+
+/// How long to wait for a rival's declaration, which can hold a name before it can be described.
+const RIVAL_PAUSES_MS: [u64; 3] = [20, 100, 500];
 
 /// Where a table is, and how to reach it. `Debug` shows no option's value.
 #[derive(Clone, Default)]
@@ -92,28 +95,32 @@ pub fn locate_or_declare(
 }
 
 fn create(client: &dyn Client, id: &[String], options: &Properties) -> Result<Location> {
-    let (location, taken) = declare(client, id, options)?;
-    let Some(taken) = taken else { return Ok(location) };
+    let (location, is_new) = declare(client, id, options)?;
+    if is_new {
+        return Ok(location);
+    }
     match location.open() {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(location),
-        _ => Err(taken),
+        _ => Err(names::error(Code::TableAlreadyExists, id)),
     }
 }
 
-/// Declares a table or, if its name is taken, describes it and also returns the refusal.
-fn declare(
-    client: &dyn Client,
-    id: &[String],
-    options: &Properties,
-) -> Result<(Location, Option<Error>)> {
+/// Declares a table or, if its name is taken, describes it. Says whether it was declared here.
+fn declare(client: &dyn Client, id: &[String], options: &Properties) -> Result<(Location, bool)> {
     names::split(id)?;
-    let taken = match client.declare_table(id) {
-        Ok(location) => return Ok((location.accept(id, options)?, None)),
-        Err(e) if matches!(e.code(), Code::TableAlreadyExists | Code::ConcurrentModification) => e,
-        Err(error) => return Err(error),
-    };
-    match locate(client, id, options) {
-        Err(error) if error.code() == Code::TableNotFound => Err(taken),
-        located => Ok((located?, Some(taken))),
+    let mut pauses = RIVAL_PAUSES_MS.into_iter();
+    loop {
+        let refusal = match client.declare_table(id) {
+            Ok(location) => return Ok((location.accept(id, options)?, true)),
+            Err(error) => error,
+        };
+        if !matches!(refusal.code(), Code::TableAlreadyExists | Code::ConcurrentModification) {
+            return Err(refusal);
+        }
+        match locate(client, id, options) {
+            Err(error) if error.code() == Code::TableNotFound => {}
+            located => return Ok((located?, false)),
+        }
+        thread::sleep(Duration::from_millis(pauses.next().ok_or(refusal)?));
     }
 }

@@ -26,7 +26,7 @@ pub async fn put_if_absent(link: Link, path: Path, bytes: Bytes) -> Result<()> {
         match is_ours(&link, &path, &mark, &bytes).await {
             Ok(true) => return Ok(()),
             Ok(false) => return Err(Error::already_exists()),
-            Err(check) if refused && attempt == 1 && check.kind() != ErrorKind::Io => {
+            Err(check) if refused && attempt == 1 && check.is_not_found() => {
                 return Err(error);
             }
             // Our request, or a rival's, may still be on its way: only another try can tell.

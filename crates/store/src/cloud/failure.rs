@@ -22,6 +22,7 @@ pub fn convert(error: object_store::Error, settings: &Settings) -> Error {
         _ if message.contains("403 Forbidden") => ErrorKind::PermissionDenied,
         _ if message.contains("416 Range Not Satisfiable") => ErrorKind::Truncated,
         _ if message.contains("501 Not Implemented") => ErrorKind::Unsupported,
+        _ if message.contains("non-partial response") => ErrorKind::Unsupported,
         _ => ErrorKind::Io,
     };
     Error::new(kind, message)

@@ -8,7 +8,7 @@ mod runtime;
 pub(crate) mod settings;
 mod upload;
 
-use std::sync::Arc;
+use std::{future::ready, sync::Arc};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -29,6 +29,7 @@ use crate::{
 
 /// The most keys that a service returns in one page.
 const PAGE: usize = 1000;
+const BROKEN_REPLIES: usize = 3;
 
 pub(crate) trait Service: ObjectStore + PaginatedListStore {}
 
@@ -64,38 +65,56 @@ impl Bucket {
         Ok(link.runtime.spawn(work(link)))
     }
 
-    /// The files and the directories directly in `dir`, until there are `limit` files.
-    fn children(&self, dir: &str, limit: usize) -> Result<(Vec<Entry>, Vec<String>)> {
-        let (dir, link) = (path(dir)?, self.link()?);
+    /// The files and directories in `dir`, or `recursive`ly below it, until there are `limit` files.
+    fn listing(
+        &self,
+        dir: &str,
+        recursive: bool,
+        limit: usize,
+    ) -> Result<(Vec<Entry>, Vec<String>)> {
+        let dir = path(dir)?;
         let limit = if self.0.lists_in_order() { limit } else { usize::MAX };
         let prefix = (!dir.as_ref().is_empty()).then(|| format!("{dir}/"));
-        let list = async move {
-            let (mut files, mut directories, mut page_token) = (Vec::new(), Vec::new(), None);
+        let mut options = PaginatedListOptions {
+            delimiter: (!recursive).then(|| "/".into()),
+            max_keys: Some(limit.clamp(1, PAGE)),
+            ..PaginatedListOptions::default()
+        };
+        let list = |link: Link| async move {
+            let (mut files, mut directories) = (Vec::new(), Vec::new());
             loop {
-                let options = PaginatedListOptions {
-                    delimiter: Some("/".into()),
-                    max_keys: Some(if page_token.is_some() { PAGE } else { limit.clamp(1, PAGE) }),
-                    page_token,
-                    ..PaginatedListOptions::default()
-                };
-                let page =
-                    link.ours(link.service.list_paginated(prefix.as_deref(), options).await)?;
+                let request = || link.service.list_paginated(prefix.as_deref(), options.clone());
+                let page = link.until_whole(request).await?;
                 files.extend(page.result.objects.iter().filter_map(|found| entry(&dir, found)));
                 directories
                     .extend(page.result.common_prefixes.iter().filter_map(|p| below(&dir, p)));
-                page_token = page.page_token;
-                if page_token.is_none() || files.len() >= limit {
+                if page.page_token.is_none() || files.len() >= limit {
                     return Ok((files, directories));
                 }
+                (options.page_token, options.max_keys) = (page.page_token, Some(PAGE));
             }
         };
-        Runtime::get()?.spawn(list).wait()?
+        self.start(list)?.wait()?
     }
 }
 
 impl Link {
     fn ours<T>(&self, result: object_store::Result<T>) -> Result<T> {
         result.map_err(|error| failure::convert(error, &self.settings))
+    }
+
+    /// Repeats a request whose reply broke off, which the client does only for objects' contents.
+    async fn until_whole<T, F>(&self, request: impl Fn() -> F) -> Result<T>
+    where
+        F: Future<Output = object_store::Result<T>>,
+    {
+        for _ in 0..BROKEN_REPLIES {
+            match self.ours(request().await) {
+                Err(error) if error.to_string().contains("response body") => {}
+                result => return result,
+            }
+        }
+        self.ours(request().await)
     }
 
     /// The bytes asked for, and the size of the whole object.
@@ -170,21 +189,16 @@ impl Backend for Bucket {
     }
 
     fn list(&self, dir: &str) -> Result<Vec<Entry>> {
-        let dir = path(dir)?;
-        let list = |link: Link| async move {
-            let found: Vec<_> = link.ours(link.service.list(Some(&dir)).try_collect().await)?;
-            Ok(found.iter().filter_map(|found| entry(&dir, found)).collect())
-        };
-        self.start(list)?.wait()?
+        Ok(self.listing(dir, true, usize::MAX)?.0)
     }
 
     fn names(&self, dir: &str, directories: bool) -> Result<Vec<String>> {
-        let (files, dirs) = self.children(dir, usize::MAX)?;
+        let (files, dirs) = self.listing(dir, false, usize::MAX)?;
         Ok(if directories { dirs } else { files.into_iter().map(|file| file.path).collect() })
     }
 
     fn first(&self, dir: &str, limit: usize) -> Result<Vec<Entry>> {
-        let (mut files, _) = self.children(dir, limit)?;
+        let (mut files, _) = self.listing(dir, false, limit)?;
         files.sort_unstable_by(|a, b| a.path.cmp(&b.path));
         files.truncate(limit);
         Ok(files)
@@ -193,13 +207,13 @@ impl Backend for Bucket {
     fn delete(&self, keys: &[String]) -> Result<()> {
         let paths = keys.iter().map(|key| path(key)).collect::<Result<Vec<_>>>()?;
         let delete = |link: Link| async move {
-            let mut results = link.service.delete_stream(stream::iter(paths).map(Ok).boxed());
-            while let Some(result) = results.next().await {
-                if !matches!(result, Err(object_store::Error::NotFound { .. })) {
-                    link.ours(result)?;
-                }
-            }
-            Ok(())
+            let request = || {
+                let results =
+                    link.service.delete_stream(stream::iter(paths.clone()).map(Ok).boxed());
+                let gone = |result: &_| matches!(result, Err(object_store::Error::NotFound { .. }));
+                results.filter(move |result| ready(!gone(result))).try_for_each(|_| ready(Ok(())))
+            };
+            link.until_whole(request).await
         };
         self.start(delete)?.wait()?
     }

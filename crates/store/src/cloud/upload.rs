@@ -52,7 +52,8 @@ impl Upload {
             Some(multipart) => multipart,
             None => {
                 let (link, path) = (self.link.clone(), self.path.clone());
-                let begin = async move { link.ours(link.service.put_multipart(&path).await) };
+                let begin =
+                    async move { link.until_whole(|| link.service.put_multipart(&path)).await };
                 runtime.spawn(begin).wait()??
             }
         };

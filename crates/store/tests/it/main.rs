@@ -1,0 +1,5 @@
+mod contract;
+mod faults;
+mod locations;
+#[cfg(feature = "cloud")]
+mod s3;

@@ -1,0 +1,171 @@
+"""Servers on loopback for tests and benchmarks: moto's S3, and a proxy that misbehaves on command.
+
+Run as a program, this serves S3 with a bucket called "tables", prints its port, and stops when its
+standard input closes.
+"""
+
+import contextlib
+import http.client
+import http.server
+import socket
+import subprocess
+import sys
+import threading
+import time
+from dataclasses import dataclass
+
+BUCKET = "tables"
+SECRET = "test-secret-0123456789"
+
+
+def s3_options(port, **more):
+    return {
+        "aws_endpoint": f"http://127.0.0.1:{port}",
+        "aws_region": "us-east-1",
+        "aws_access_key_id": "test-key",
+        "aws_secret_access_key": SECRET,
+        "allow_http": "true",
+    } | more
+
+
+@contextlib.contextmanager
+def s3_server():
+    """The port of a new S3 server, in a process of its own."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, __file__], **pipes) as server:
+        yield int(server.stdout.readline())
+
+
+@dataclass
+class Request:
+    method: str
+    path: str
+    headers: http.client.HTTPMessage
+    body: bytes
+    arrived: float
+    answered: float = float("inf")
+
+    @property
+    def is_commit(self):
+        return self.method == "PUT" and self.path.endswith(".manifest")
+
+
+class Proxy(http.server.ThreadingHTTPServer):
+    """Passes requests to a port, keeps them in `requests`, and holds each back by `delay` seconds.
+
+    `fault(request)` may return a reply as (status, body), or one of:
+    "drop" (hang up unheard), "lose" (pass it on, then hang up), "mask" (pass it on, then say 503)
+    and "cut" (send half of the reply's body).
+    """
+
+    request_queue_size = 512
+
+    def __init__(self, upstream):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.upstream, self.port = upstream, self.server_address[1]
+        self.requests, self.delay, self.fault = [], 0, lambda request: None
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def __exit__(self, *raised):
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request, address):
+        if not isinstance(sys.exc_info()[1], ConnectionError):
+            super().handle_error(request, address)
+
+    def fail(self, fault, when, times=1):
+        """Gives `fault` to the next `times` requests that `when` accepts; returns those hit."""
+        hit, lock = [], threading.Lock()
+
+        def choose(request):
+            with lock:
+                if len(hit) < times and when(request):
+                    hit.append(request)
+                    return fault
+            return None
+
+        self.fault = choose
+        return hit
+
+    def forward(self, request):
+        """The status, headers and body of the real reply."""
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.upstream)) as server:
+            server.request(request.method, request.path, request.body, dict(request.headers))
+            reply = server.getresponse()
+            return reply.status, reply.getheaders(), reply.read()
+
+    def rounds(self):
+        """The longest chain of requests of which each arrived after the one before was answered."""
+        count, free = 0, 0.0
+        for request in sorted(self.requests, key=lambda request: request.answered):
+            if request.arrived >= free:
+                count, free = count + 1, request.answered
+        return count
+
+
+class _Handler(http.server.BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def serve(self):
+        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        request = Request(self.command, self.path, self.headers, body, time.monotonic())
+        self.server.requests.append(request)
+        fault = self.server.fault(request)
+        time.sleep(self.server.delay)
+        if isinstance(fault, tuple):
+            status, headers, body = fault[0], [], fault[1]
+        elif fault != "drop":
+            status, headers, body = self.server.forward(request)
+        if fault == "mask":
+            status, headers, body = 503, [], b""
+        request.answered = time.monotonic()
+        if fault not in ("drop", "lose"):
+            self.reply(status, headers, body, len(body) // 2 if fault == "cut" else len(body))
+        if fault in ("drop", "lose", "cut"):
+            self.close_connection = True
+            self.connection.shutdown(socket.SHUT_RDWR)
+
+    def reply(self, status, headers, body, sent):
+        headers = {name.lower(): value for name, value in headers}
+        if self.command != "HEAD" or "content-length" not in headers:
+            headers["content-length"] = str(len(body))
+        self.send_response_only(status)
+        for name in headers.keys() - {"connection", "transfer-encoding"}:
+            self.send_header(name, headers[name])
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body[:sent])
+
+    do_GET = do_PUT = do_POST = do_HEAD = do_DELETE = serve
+
+    def log_message(self, *arguments):
+        pass
+
+
+def _serve_s3():
+    import logging
+
+    from moto.server import create_backend_app
+    from werkzeug.serving import make_server
+
+    application, one_at_a_time = create_backend_app("s3"), threading.Lock()
+
+    def atomic(environment, respond):
+        # moto checks a put's condition and stores the object in two steps; S3 takes one.
+        with one_at_a_time if "HTTP_IF_NONE_MATCH" in environment else contextlib.nullcontext():
+            return application(environment, respond)
+
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    server = make_server("127.0.0.1", 0, atomic, threaded=True)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    client = http.client.HTTPConnection("127.0.0.1", server.port)
+    client.request("PUT", f"/{BUCKET}")
+    assert client.getresponse().status == 200
+    print(server.port, flush=True)
+    sys.stdin.read()
+
+
+if __name__ == "__main__":
+    _serve_s3()

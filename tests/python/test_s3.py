@@ -1,0 +1,293 @@
+"""Tables on S3: against moto on loopback, through a proxy that fails on command."""
+
+import multiprocessing
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import lance.namespace
+import numpy as np
+import pyarrow as pa
+import pytest
+from servers import BUCKET, SECRET, Proxy, s3_options, s3_server
+
+import pennon
+from pennon.errors import NotFoundError, PennonError, UnconfirmedCommitError, UnsupportedError
+
+
+@pytest.fixture(scope="module")
+def port():
+    with s3_server() as port:
+        yield port
+
+
+@pytest.fixture
+def proxy(port):
+    with Proxy(port) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def options(proxy):
+    return s3_options(proxy.port)
+
+
+@pytest.fixture
+def uri():
+    return f"s3://{BUCKET}/{uuid.uuid4().hex}.lance"
+
+
+def rows(start, stop):
+    return pa.table({"id": range(start, stop), "text": [f"row {n}" for n in range(start, stop)]})
+
+
+def ids(uri, options, library=pennon):
+    return sorted(library.dataset(uri, storage_options=options).to_table()["id"].to_pylist())
+
+
+@pytest.mark.parametrize(("writer", "reader"), [(pennon, lance), (lance, pennon)])
+def test_each_library_reads_what_the_other_wrote_and_changed(writer, reader, uri, options):
+    uri = uri.replace(".lance", " é+%25.lance")
+    writer.write_dataset(rows(0, 100), uri, storage_options=options, max_rows_per_file=40)
+    table = writer.write_dataset(rows(100, 120), uri, mode="append", storage_options=options)
+    table.delete("id < 10")
+    table.tags.create("first", 1)
+    read = reader.dataset(uri, storage_options=options)
+    assert read.to_table() == rows(10, 120)
+    assert read.take([105, 0])["id"].to_pylist() == [115, 10]
+    assert read.checkout_version("first").count_rows() == 100
+
+
+def test_compaction_and_cleanup_keep_the_rows(uri, options):
+    table = pennon.write_dataset(rows(0, 30), uri, storage_options=options, max_rows_per_file=10)
+    table.update({"text": "'new'"}, "id = 3")
+    table.optimize.compact_files()
+    assert table.cleanup_old_versions(retain_versions=1).old_versions >= 2
+    table.validate()
+    assert len(table.versions()) == 1
+    assert ids(uri, options, lance) == list(range(30))
+
+
+def test_blobs_of_every_kind(uri, options):
+    payloads = [b"hi", os.urandom(200 << 10), os.urandom(5 << 20), None]
+    schema = pa.schema([pennon.blob_field("payload")])
+    data = pa.table([pennon.blob_array(payloads)], schema)
+    pennon.write_dataset(data, uri, storage_options=options)
+    for library in pennon, lance:
+        table = library.dataset(uri, storage_options=options)
+        assert [d and d["kind"] for d in table.to_table()["payload"].to_pylist()] == [0, 1, 2, None]
+        assert [blob.read() for blob in table.take_blobs("payload", indices=[2, 0, 1])] == [
+            payloads[n] for n in (2, 0, 1)
+        ]
+
+
+def test_racing_writers_of_both_libraries_all_land(uri, options):
+    pennon.write_dataset(rows(0, 1), uri, storage_options=options)
+
+    def append(n):
+        library = lance if n % 4 == 0 else pennon
+        library.write_dataset(rows(n, n + 1), uri, mode="append", storage_options=options)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(append, range(1, 13)))
+    assert ids(uri, options) == ids(uri, options, lance) == list(range(13))
+
+
+@pytest.mark.parametrize("fault", [(503, b""), "drop", "lose", "mask", "cut"], ids=str)
+def test_every_request_may_fail_once(fault, uri, options, proxy):
+    seen = set()
+
+    def first_time(request):
+        key = (request.method, request.path, request.headers.get("range", "").split("-")[-1])
+        return key not in seen and not seen.add(key)
+
+    pennon.write_dataset(rows(0, 5), uri, storage_options=options)
+    hit = proxy.fail(fault, first_time, times=1000)
+    pennon.write_dataset(rows(5, 9), uri, mode="append", storage_options=options)
+    pennon.dataset(uri, storage_options=options).cleanup_old_versions(retain_versions=1)
+    seen.clear()
+    assert ids(uri, options) == list(range(9))
+    assert any(request.is_commit for request in hit)
+
+
+@pytest.mark.parametrize("fault", ["lose", "mask"])
+def test_a_lost_commit_answer_appends_once_even_if_a_rival_follows(
+    fault, uri, options, proxy, port
+):
+    pennon.write_dataset(rows(0, 1), uri, storage_options=options)
+    lost = []
+
+    def choose(request):
+        if request.is_commit and not lost:
+            lost.append(request)
+            return fault
+        if len(lost) == 1 and request.path == lost[0].path:
+            lost.append(request)
+            lance.write_dataset(rows(2, 3), uri, mode="append", storage_options=s3_options(port))
+        return None
+
+    proxy.fault = choose
+    assert (
+        pennon.write_dataset(rows(1, 2), uri, mode="append", storage_options=options).version == 2
+    )
+    assert lost[0].headers["if-none-match"] == "*"
+    assert ids(uri, options) == [0, 1, 2]
+
+
+def test_a_commit_that_cannot_be_checked_says_so_and_keeps_its_files(uri, proxy, port):
+    options = s3_options(proxy.port, client_max_retries="0")
+    pennon.write_dataset(rows(0, 1), uri, storage_options=options)
+
+    def outage_from_the_commit_on(request):
+        if request.is_commit:
+            proxy.fault = lambda request: (503, b"") if request.method == "GET" else None
+            return "lose"
+        return None
+
+    proxy.fault = outage_from_the_commit_on
+    with pytest.raises(UnconfirmedCommitError):
+        pennon.write_dataset(rows(1, 2), uri, mode="append", storage_options=options)
+    assert ids(uri, s3_options(port)) == [0, 1]
+
+
+def noise(megabytes):
+    values = np.random.default_rng(0).integers(0, 2**64, megabytes << 17, dtype=np.uint64)
+    return pa.table({"id": values})
+
+
+def test_a_large_file_goes_up_in_parts_and_survives_a_lost_completion(uri, options, proxy):
+    hit = proxy.fail(
+        "lose", lambda request: request.method == "POST" and "uploadId" in request.path
+    )
+    data = noise(18)
+    table = pennon.write_dataset(data, uri, storage_options=options, max_rows_per_file=len(data))
+    assert table.to_table() == data
+    parts = [len(request.body) for request in proxy.requests if "partNumber" in request.path]
+    assert hit and len(parts) == 3 and max(parts) == 8 << 20
+
+
+def test_a_failed_upload_is_aborted(uri, options, proxy):
+    proxy.fail((400, b""), lambda request: "partNumber=2" in request.path)
+    with pytest.raises(PennonError, match="400"):
+        pennon.write_dataset(noise(10), uri, storage_options=options)
+    assert any(r.method == "DELETE" and "uploadId" in r.path for r in proxy.requests)
+    with pytest.raises(NotFoundError):
+        pennon.dataset(uri, storage_options=options)
+
+
+@pytest.mark.parametrize("writer", [pennon, lance])
+def test_a_cold_take_needs_no_more_round_trips_than_pylance(writer, uri, options, proxy, port):
+    numbers = np.random.default_rng(0).integers(0, 2**60, 100_000)
+    data = pa.table({"n": numbers, "text": numbers.astype(str), "x": numbers / 3})
+    writer.write_dataset(data, uri, storage_options=s3_options(port))
+    rounds, proxy.delay = {}, 0.2
+    for library in pennon, lance:
+        proxy.requests.clear()
+        assert library.dataset(uri, storage_options=options).take([77_777]) == data.take([77_777])
+        rounds[library] = proxy.rounds()
+    assert rounds[pennon] <= min(rounds[lance], 5), rounds
+
+
+def test_secrets_are_never_shown(uri, proxy):
+    options = s3_options(proxy.port, aws_session_token="test-token-9876")
+    table = pennon.write_dataset(rows(0, 1), uri, storage_options=options)
+    echo = f"<Error><Code>AccessDenied</Code><Message>{SECRET}</Message><Request>test-token-9876"
+    proxy.fault = lambda request: (403, echo.encode())
+    with pytest.raises(PennonError, match="AccessDenied") as raised:
+        pennon.dataset(uri, storage_options=options)
+    shown = f"{raised.value!r} {table!r} {table.scanner()!r}"
+    assert SECRET not in shown and "test-token-9876" not in shown
+
+
+def test_a_missing_table_and_a_missing_bucket_are_named(uri, options):
+    with pytest.raises(NotFoundError, match=uri):
+        pennon.dataset(uri, storage_options=options)
+    with pytest.raises(NotFoundError, match="NoSuchBucket"):
+        pennon.write_dataset(rows(0, 1), "s3://no-such-bucket/t", storage_options=options)
+
+
+@pytest.fixture
+def environment(monkeypatch, tmp_path, proxy):
+    """No AWS settings but a loopback endpoint, a region, and a default profile of test keys."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    keys = "[{0}]\naws_access_key_id = {0}-key\naws_secret_access_key = test\n"
+    (tmp_path / "credentials").write_text(keys.format("default") + keys.format("other"))
+    (tmp_path / "config").write_text("[profile indirect]\nsso_session = work\n")
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "credentials"))
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{proxy.port}")
+    monkeypatch.setenv("AWS_METADATA_ENDPOINT", f"http://127.0.0.1:{proxy.port}")
+    monkeypatch.setenv("AWS_REGION", "us-east-1")
+    return monkeypatch
+
+
+def test_options_outrank_the_environment_which_outranks_the_profile(environment, uri, proxy):
+    def signer(options=None):
+        pennon.write_dataset(rows(0, 1), uri, mode="append", storage_options=options)
+        headers = proxy.requests[-1].headers
+        return headers["authorization"].split("=")[1].split("/")[0], headers["x-amz-security-token"]
+
+    assert signer() == ("default-key", None)
+    environment.setenv("AWS_PROFILE", "other")
+    assert signer() == ("other-key", None)
+    environment.setenv("AWS_PROFILE", "indirect")
+    with pytest.raises(UnsupportedError, match="sso_session"):
+        signer()
+    for name in "ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SESSION_TOKEN":
+        environment.setenv(f"AWS_{name}", "from-environment")
+    assert signer() == ("from-environment", "from-environment")
+    assert signer({"access_key_id": "given", "secret_access_key": "test"}) == ("given", None)
+
+
+def test_the_command_takes_s3_uris(environment, uri, tmp_path):
+    (tmp_path / "rows.csv").write_text("id\n41\n42\n")
+    command = [sys.executable, "-m", "pennon"]
+    subprocess.run([*command, "import", tmp_path / "rows.csv", uri], check=True)
+    assert b"42" in subprocess.check_output([*command, "take", uri, "1"])
+    assert uri.split("/")[-1].removesuffix(".lance").encode() in subprocess.check_output(
+        [*command, "ls", f"s3://{BUCKET}"]
+    )
+
+
+def test_a_table_survives_fork_and_pickle(uri, port):
+    table = pennon.write_dataset(rows(0, 9), uri, storage_options=s3_options(port))
+    assert pickle.loads(pickle.dumps(table)).to_table() == table.to_table()
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: os._exit(table.take([7])["id"][0].as_py())
+    )
+    child.start()
+    child.join(60)
+    assert child.exitcode == 7
+    assert table.take([8])["id"].to_pylist() == [8]
+
+
+def test_ctrl_c_ends_a_wait_for_the_network(uri, options, proxy):
+    def interrupt(request):
+        if len(proxy.requests) == 1:
+            os.kill(os.getpid(), signal.SIGINT)
+        return 503, b""
+
+    proxy.fault = interrupt
+    with pytest.raises(KeyboardInterrupt):
+        pennon.dataset(uri, storage_options=options)
+    assert len(proxy.requests) < 10  # It did not sit through its retries.
+
+
+def test_a_directory_namespace_on_s3_is_shared_with_pylance(uri, options):
+    properties = {"root": uri} | {f"storage.{key}": value for key, value in options.items()}
+    ours = pennon.namespace.connect("dir", properties)
+    ours.create_namespace(["a"])
+    pennon.write_dataset(rows(0, 3), namespace_client=ours, table_id=["a", "t"])
+    theirs = lance.namespace.DirectoryNamespace(**properties)
+    named = {"namespace_client": theirs, "storage_options": options}
+    assert lance.dataset(table_id=["a", "t"], **named).to_table() == rows(0, 3)
+    lance.write_dataset(rows(3, 4), table_id=["u"], **named)
+    assert pennon.dataset(namespace_client=ours, table_id=["u"]).to_table() == rows(3, 4)
+    ours.drop_table(["u"])
+    assert ours.list_tables().tables == []
+    assert SECRET not in f"{ours!r} {ours.describe_table(['a', 't'])!r}"
