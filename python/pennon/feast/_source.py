@@ -1,0 +1,158 @@
+"""`LanceSource`: a Lance table as a Feast data source."""
+
+from __future__ import annotations
+
+import base64
+import json
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import pyarrow as pa
+from feast.data_source import DataSource
+from feast.protos.feast.core.DataSource_pb2 import DataSource as DataSourceProto
+from feast.repo_config import RepoConfig
+from feast.type_map import pa_to_feast_value_type
+from feast.value_type import ValueType
+
+import pennon
+from pennon.errors import NotFoundError
+from pennon.feast._address import Address, Place, find, locate
+from pennon.feast._columns import is_list
+
+_FEAST_FIELDS = ("name", "timestamp_field", "created_timestamp_column", "description", "owner")
+
+
+class LanceSource(Address, DataSource):
+    """A Lance table, given by `uri`, or by `namespace_impl`, `namespace_properties` and `table_id`.
+
+    `version` or `tag` pins it, which makes it read-only. `schema` describes a table that does not
+    exist yet, and is the schema it will be created with. `storage_options` reach an object store.
+    """
+
+    __module__ = "pennon.feast"  # The registry keeps this path for good.
+
+    def __init__(
+        self,
+        *,
+        name: str | None = None,
+        schema: pa.Schema | None = None,
+        timestamp_field: str | None = None,
+        created_timestamp_column: str | None = None,
+        field_mapping: Mapping[str, str] | None = None,
+        description: str = "",
+        tags: Mapping[str, str] | None = None,
+        owner: str = "",
+        **address: Any,
+    ) -> None:
+        Address.__init__(self, **address)
+        self.schema = None if schema is None else pa.schema(schema)
+        DataSource.__init__(
+            self,
+            name=name or self._label,
+            timestamp_field=timestamp_field,
+            created_timestamp_column=created_timestamp_column,
+            field_mapping=dict(field_mapping or {}),
+            description=description,
+            tags=dict(tags or {}),
+            owner=owner,
+        )
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, LanceSource):
+            return False
+        same_table = (self.arguments(), self.schema) == (other.arguments(), other.schema)
+        return same_table and bool(DataSource.__eq__(self, other))
+
+    __hash__ = DataSource.__hash__
+
+    def source_type(self) -> DataSourceProto.SourceType.ValueType:
+        return DataSourceProto.CUSTOM_SOURCE
+
+    def _to_proto_impl(self) -> DataSourceProto:
+        options = self.arguments()
+        if self.schema is not None:
+            options["schema"] = base64.b64encode(self.schema.serialize()).decode()
+        configuration = json.dumps(options, sort_keys=True).encode()
+        return DataSourceProto(
+            type=self.source_type(),
+            data_source_class_type="pennon.feast.LanceSource",
+            custom_options=DataSourceProto.CustomSourceOptions(configuration=configuration),
+            field_mapping=self.field_mapping,
+            tags=self.tags,
+            **{name: getattr(self, name) for name in _FEAST_FIELDS},
+        )
+
+    @staticmethod
+    def from_proto(data_source: DataSourceProto) -> LanceSource:
+        options = json.loads(data_source.custom_options.configuration)
+        if "schema" in options:
+            options["schema"] = pa.ipc.read_schema(
+                pa.py_buffer(base64.b64decode(options["schema"]))
+            )
+        options |= {name: getattr(data_source, name) for name in _FEAST_FIELDS}
+        return LanceSource(
+            field_mapping=data_source.field_mapping, tags=data_source.tags, **options
+        )
+
+    def validate(self, config: RepoConfig) -> None:
+        schema_of(self, config)
+
+    @staticmethod
+    def source_datatype_to_feast_value_type() -> Callable[[str], ValueType]:
+        return pa_to_feast_value_type
+
+    def get_table_column_names_and_types(self, config: RepoConfig) -> Iterable[tuple[str, str]]:
+        return [(field.name, str(_plain(field.type))) for field in schema_of(self, config)]
+
+    def get_table_query_string(self) -> str:
+        return self._label
+
+
+def open_source(
+    source: LanceSource, config: RepoConfig
+) -> tuple[Place, pennon.LanceDataset] | None:
+    """The version that `source` means; `None` if it declares a schema and has no table yet."""
+    if source.schema is not None and source._pin is None:
+        place = find(source, config)
+        table = place.latest() if place else None
+        return None if place is None or table is None else (place, table)
+    try:
+        place = locate(source, config)
+        return place, place.open(source._pin)
+    except NotFoundError as error:
+        if source._pin is not None:
+            raise
+        advice = "for a table that the first write will create, give the source a schema="
+        raise NotFoundError(f"source {source.name!r}: {error}; {advice}") from error
+
+
+def schema_of(source: LanceSource, config: RepoConfig) -> pa.Schema:
+    opened = open_source(source, config)
+    return opened[1].schema if opened else source.schema
+
+
+def stored_name(source: DataSource, name: str) -> str:
+    """What the table calls the column that Feast calls `name`."""
+    return next((stored for stored, own in source.field_mapping.items() if own == name), name)
+
+
+def _plain(kind: pa.DataType) -> pa.DataType:
+    """The nearest type whose name Feast understands; it would take `large_string` for JSON."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return _plain(kind.storage_type)
+    if pa.types.is_dictionary(kind):
+        return _plain(kind.value_type)
+    if is_list(kind):
+        return pa.list_(_plain(kind.value_type))
+    if pa.types.is_fixed_size_binary(kind):
+        return pa.binary()
+    if pa.types.is_date(kind):
+        return pa.timestamp("us")
+    nearest = {
+        pa.large_string(): pa.string(),
+        pa.string_view(): pa.string(),
+        pa.large_binary(): pa.binary(),
+        pa.binary_view(): pa.binary(),
+        pa.float16(): pa.float32(),
+    }
+    return nearest.get(kind, kind)
