@@ -356,3 +356,20 @@ def test_racing_increments_all_count(ds):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(increment, [pennon, pennon, pennon, lance]))
     assert [row["n"] for row in rows(ds) if row["id"] == 0] == [20]
+
+
+@pytest.mark.parametrize(
+    "key",
+    [pa.int16(), pa.int32(), pa.timestamp("s"), pa.float64(), pa.large_string(), pa.decimal128(22)],
+)
+def test_merge_finds_keys_of_any_type_among_many_rows(tmp_path, key):
+    def table(numbers, value):
+        keys = pa.array([None if n % 50 == 0 else n for n in numbers]).cast(key)
+        return pa.table(
+            {"k": keys, "part": [str(n % 3) for n in numbers], "v": [value] * len(keys)}
+        )
+
+    ds = pennon.write_dataset(table(range(5000), 0), tmp_path, max_rows_per_file=3000)
+    counts = upsert(ds, ["part", "k"]).execute(table(range(0, 6000, 10), 1).slice(1))
+    assert counts == {"num_inserted_rows": 199, "num_updated_rows": 400, "num_deleted_rows": 0}
+    assert ds.count_rows("v = 0") == 4600

@@ -131,9 +131,11 @@ impl Dataset {
             .project(Projection::columns(key))
             .batch_size(rows_per_batch(source.bytes_per_row()));
         let batches = scan.batches()?.map(|batch| {
-            let found = index.find(&batch?)?.into_iter();
-            let places: Vec<_> =
-                found.map(|number| index.places[number.unwrap_or(nulls)]).collect();
+            let batch = batch?;
+            let mut places = vec![index.places[nulls]; batch.num_rows()];
+            for (row, number) in index.find(&batch)? {
+                places[row] = index.places[number];
+            }
             let names = added.fields().iter().map(|field| field.name().as_str());
             Ok(RecordBatch::try_from_iter(source.gather(names, &places)?)?)
         });
@@ -178,9 +180,10 @@ impl Dataset {
     pub(super) fn commit_columns(
         &self,
         schema: pennon_format::Schema,
-        ColumnFiles { files, written }: ColumnFiles,
+        files: ColumnFiles,
         preserves_nullability: bool,
     ) -> Result<Self> {
+        let (files, written) = files.finish()?;
         let files = files.into_iter().map(|(fragment, file)| (fragment, vec![file])).collect();
         self.commit(Operation::Merge { schema, files, preserves_nullability }, written)
     }

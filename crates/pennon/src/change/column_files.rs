@@ -7,23 +7,51 @@ use arrow_select::take::take;
 use pennon_format::Schema;
 use roaring::RoaringBitmap;
 
+use super::source::bytes_per_row;
 use crate::{
     Dataset, Error, Result,
     manifest::{DataFile, Fragment},
+    pool::{Ordered, Pool},
     write::{DataFileWriter, Uncommitted},
 };
 
 /// The most deleted rows that one batch is padded with.
 const MAX_PADDING: usize = 1024;
 
-/// The files written, by fragment id.
-#[derive(Default)]
+/// How many files, and how many bytes of their rows, may be waiting to be completed and synced.
+const CLOSING: (usize, usize) = (16, 128 << 20);
+
+/// Files being written for fragments. Dropping it removes them.
 pub(super) struct ColumnFiles {
-    pub files: BTreeMap<u64, DataFile>,
-    pub written: Uncommitted,
+    closing: Ordered<(u64, (DataFile, Uncommitted))>,
+    files: BTreeMap<u64, DataFile>,
+    written: Uncommitted,
+}
+
+impl Default for ColumnFiles {
+    fn default() -> Self {
+        Self {
+            closing: Ordered::new(Pool::Waiting),
+            files: BTreeMap::new(),
+            written: Uncommitted::default(),
+        }
+    }
 }
 
 impl ColumnFiles {
+    /// The synced files, by fragment id.
+    pub fn finish(mut self) -> Result<(BTreeMap<u64, DataFile>, Uncommitted)> {
+        while self.collect_oldest()? {}
+        Ok((self.files, self.written))
+    }
+
+    fn collect_oldest(&mut self) -> Result<bool> {
+        let Some((fragment, (file, written))) = self.closing.pop()? else { return Ok(false) };
+        self.written.merge(written);
+        self.files.insert(fragment, file);
+        Ok(true)
+    }
+
     /// Writes the columns `schema` for `fragments`. `batches` has a row for each of their live
     /// rows, in order.
     pub fn write(
@@ -45,7 +73,7 @@ impl ColumnFiles {
             let mut padding = Padding { schema, deleted: &deleted, next: 0 };
             let mut writer =
                 DataFileWriter::new(&dataset.root.store, schema, dataset.file_settings()?)?;
-            let mut left = fragment.live_rows() as usize;
+            let (id, mut left, mut bytes) = (fragment.id, fragment.live_rows() as usize, 0);
             while left > 0 {
                 let batch = rest
                     .take()
@@ -56,11 +84,13 @@ impl ColumnFiles {
                 rest =
                     (rows < batch.num_rows()).then(|| batch.slice(rows, batch.num_rows() - rows));
                 left -= rows;
+                bytes += rows * bytes_per_row(&batch);
                 padding.spread(&batch.slice(0, rows), |batch| writer.write(batch))?;
             }
-            let (file, written) = writer.finish()?;
-            self.written.merge(written);
-            self.files.insert(fragment.id, file);
+            self.closing.push(bytes, move || Ok((id, writer.finish()?)));
+            while self.closing.len() > CLOSING.0 || self.closing.weight() > CLOSING.1 {
+                self.collect_oldest()?;
+            }
         }
         match rest.map(Ok).or_else(|| batches.next()).transpose()? {
             Some(_) => Err(miscounted("more")),

@@ -6,9 +6,13 @@ use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_buffer::NullBuffer;
 use arrow_cast::display::array_value_to_string;
 use arrow_row::{RowConverter, Rows, SortField};
+use arrow_select::take::take;
 use pennon_expr::{canonical_floats, quote_name, quote_string};
 
-use super::source::{Place, Source};
+use super::{
+    sieve::Sieve,
+    source::{Place, Source},
+};
 use crate::{Error, Result};
 
 /// Up to this many keys are named in a filter, so that zones without any are skipped.
@@ -55,7 +59,13 @@ impl<'a> Keys<'a> {
                 next[number] = first.insert(rows.row(row).data(), number);
             }
         }
-        KeyIndex { keys: self, first, next, places }
+        KeyIndex {
+            keys: self,
+            sieve: Sieve::new(self.names, &self.source.batches),
+            first,
+            next,
+            places,
+        }
     }
 
     /// The key of a source row, for an error.
@@ -96,6 +106,7 @@ impl<'a> Keys<'a> {
 /// Source rows, numbered in order, by key.
 pub(super) struct KeyIndex<'a> {
     keys: &'a Keys<'a>,
+    sieve: Sieve<'a>,
     first: HashMap<&'a [u8], usize, foldhash::fast::RandomState>,
     /// For each row, the next with its key.
     next: Vec<Option<usize>>,
@@ -103,10 +114,20 @@ pub(super) struct KeyIndex<'a> {
 }
 
 impl KeyIndex<'_> {
-    /// For each row of a batch that has the key's columns, the first source row with its key.
-    pub fn find(&self, batch: &RecordBatch) -> Result<Vec<Option<usize>>> {
-        let (rows, _) = self.keys.encode(batch)?;
-        Ok(rows.iter().map(|row| self.first.get(row.data()).copied()).collect())
+    /// The rows of `batch` whose key the source has, each with the first source row that has it.
+    pub fn find(&self, batch: &RecordBatch) -> Result<Vec<(usize, usize)>> {
+        let candidates = self.sieve.candidates(batch);
+        let columns = self
+            .keys
+            .names
+            .iter()
+            .map(|name| Ok((name, take(&batch[name.as_str()], &candidates, None)?)));
+        let (keys, _) =
+            self.keys.encode(&RecordBatch::try_from_iter(columns.collect::<Result<Vec<_>>>()?)?)?;
+        let rows = candidates.values().iter().zip(&keys);
+        Ok(rows
+            .filter_map(|(row, key)| Some((*row as usize, *self.first.get(key.data())?)))
+            .collect())
     }
 
     /// The source row `first`, and the later ones with its key.

@@ -15,6 +15,7 @@ mod merge;
 mod metadata;
 mod patch;
 mod retry;
+mod sieve;
 mod source;
 mod update;
 

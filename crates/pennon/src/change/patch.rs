@@ -1,6 +1,6 @@
 //! Changing rows where they are, by rewriting only the changed columns of their fragments.
 
-use std::iter::Peekable;
+use std::{collections::HashSet, iter::Peekable};
 
 use arrow_array::{Array, RecordBatch};
 use arrow_select::interleave::interleave;
@@ -27,9 +27,10 @@ pub(super) fn apply(
 ) -> Result<(Update, Uncommitted)> {
     let mut pending = Pending { patches: patches.peekable(), used: 0, changed: Offsets::new() };
     let mut files = ColumnFiles::default();
+    let mut done = HashSet::new();
     while let Some(address) = pending.next_address()? {
         let fragment = dataset.manifest.fragment(fragment_of(address));
-        let fragment = fragment.filter(|fragment| !files.files.contains_key(&fragment.id));
+        let fragment = fragment.filter(|fragment| done.insert(fragment.id));
         let fragment = fragment
             .ok_or_else(|| Error::corrupt(format!("row {address} cannot be found again")))?;
         let scan = dataset.scan().project(rewritable(&schema.fields).with_row_address());
@@ -37,10 +38,8 @@ pub(super) fn apply(
             scan.fragments([fragment.id as u32]).batches()?.map(|old| pending.apply_to(&old?));
         files.write(dataset, schema, std::slice::from_ref(fragment), batches)?;
     }
-    Ok((
-        Update { columns: files.files, changed: pending.changed, ..Update::default() },
-        files.written,
-    ))
+    let (columns, written) = files.finish()?;
+    Ok((Update { columns, changed: pending.changed, ..Update::default() }, written))
 }
 
 struct Pending<I: Iterator> {

@@ -122,7 +122,7 @@ impl Source {
     }
 }
 
-fn bytes_per_row(batch: &RecordBatch) -> usize {
+pub(super) fn bytes_per_row(batch: &RecordBatch) -> usize {
     let size = |array: &ArrayRef| array.to_data().get_slice_memory_size().unwrap_or(0);
     batch.columns().iter().map(size).sum::<usize>() / batch.num_rows().max(1)
 }

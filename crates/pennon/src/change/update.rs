@@ -119,7 +119,8 @@ impl<'a> Plan<'a> {
         let batches = self.scan(&[])?.map(|rows| self.evaluate(&rows?, &[]));
         let mut files = ColumnFiles::default();
         files.write(self.dataset, &self.set, &self.dataset.manifest.fragments, batches)?;
-        Ok((Update { columns: files.files, ..Update::default() }, files.written))
+        let (columns, written) = files.finish()?;
+        Ok((Update { columns, ..Update::default() }, written))
     }
 
     fn patch_rows(&self) -> Result<(Update, Uncommitted)> {

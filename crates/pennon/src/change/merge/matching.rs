@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, StructArray, UInt32Array};
+use arrow_buffer::BooleanBufferBuilder;
 use arrow_schema::{Field, Schema};
 use arrow_select::take::take;
 use pennon_expr::{ColumnPath, Expr};
@@ -117,9 +118,7 @@ impl Join<'_> {
     fn probe(&mut self, batch: &RecordBatch) -> Result<()> {
         let (found, addresses) = (self.index.find(batch)?, addresses(batch));
         let (mut pairs, mut doomed) = (Vec::new(), Vec::new());
-        for (row, first) in
-            found.iter().enumerate().filter_map(|(row, first)| Some((row, (*first)?)))
-        {
+        for &(row, first) in &found {
             if !self.matched[first] {
                 self.index.with_key_of(first).for_each(|number| self.matched[number] = true);
             }
@@ -145,13 +144,11 @@ impl Join<'_> {
             }
         }
         if let Some(condition) = &self.delete_if {
-            let unmatched = found.iter().map(Option::is_none).collect();
-            doomed.extend(
-                condition
-                    .matches_among(batch, Some(&unmatched))?
-                    .set_indices()
-                    .map(|row| addresses[row]),
-            );
+            let mut unmatched = BooleanBufferBuilder::new(addresses.len());
+            unmatched.append_n(addresses.len(), true);
+            found.iter().for_each(|(row, _)| unmatched.set_bit(*row, false));
+            let rows = condition.matches_among(batch, Some(&unmatched.finish()))?;
+            doomed.extend(rows.set_indices().map(|row| addresses[row]));
         }
         mark(&mut self.outcome.deletes, &doomed);
         self.update(batch, &pairs)
