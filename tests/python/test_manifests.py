@@ -178,3 +178,15 @@ def test_deletions_kept_in_the_manifest_are_honoured(tmp_path):
     ds.cleanup_old_versions(timedelta(0))
     kept = rows([id for id in range(12) if id not in (1, 2, 7)])
     assert ds.to_table() == lance.dataset(tmp_path).to_table() == kept
+
+
+def test_zone_seeds_do_not_mislead_pylance_after_a_change(tmp_path):
+    table = rows(range(10_000)).select(["id"])
+    theirs = lance.write_dataset(table, tmp_path)
+    theirs.update_config({"lance.zone_write_seeds.version": "1"})
+    theirs.create_scalar_index("id", "ZONEMAP", use_seeds=True)
+    theirs.insert(table)
+    pennon.dataset(tmp_path).update({"id": "id + 50000"}, "id < 9000")
+    lance.dataset(tmp_path).optimize.optimize_indices()
+    for engine in (pennon, lance):
+        assert engine.dataset(tmp_path).count_rows("id >= 50000") == 18_000

@@ -26,7 +26,7 @@ use crate::manifest::{DATA, Manifest, Root, VERSIONS};
 use crate::{Error, ErrorKind, Result, interrupt};
 
 const ATTEMPTS: u32 = 200;
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// Commits `operation`, which was worked out from `base`; without one it creates the table.
 ///
