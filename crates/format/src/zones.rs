@@ -181,7 +181,7 @@ fn numbers(bytes: &[u8], order: Order) -> Bounds {
 
 fn strings<'a>(values: impl Iterator<Item = &'a [u8]>, order: Order) -> Bounds {
     // The first eight bytes, as a number, settle most comparisons.
-    let keyed = values.map(|value| match value.first_chunk() {
+    let mut keyed = values.map(|value| match value.first_chunk() {
         Some(&head) => (u64::from_be_bytes(head), value),
         None => (
             value
@@ -191,10 +191,14 @@ fn strings<'a>(values: impl Iterator<Item = &'a [u8]>, order: Order) -> Bounds {
             value,
         ),
     });
-    let bounds = keyed
-        .map(|value| (value, value))
-        .reduce(|(min, max), (value, _)| (min.min(value), max.max(value)));
-    let Some(((_, min), (_, max))) = bounds else { return Bounds::default() };
+    let Some(first) = keyed.next() else { return Bounds::default() };
+    let (mut min, mut max) = (first, first);
+    for value in keyed {
+        if value.0 <= min.0 || value.0 >= max.0 {
+            (min, max) = (min.min(value), max.max(value));
+        }
+    }
+    let (min, max) = (min.1, max.1);
     let cut = |value: &[u8]| {
         let starts_char = |at: &usize| {
             order == Order::Bytes || value.get(*at).is_none_or(|&byte| byte as i8 >= -0x40)

@@ -1,27 +1,36 @@
-//! Compressing with FSST. The `fsst-rs` crate trains the table.
+//! Compressing with an FSST table.
 //!
-//! Its compressor spends most of its time on mispredicted branches, and was the larger part of
-//! writing text. Here values are copied into a block, and four parts of the block are coded in
-//! step without a branch: a byte beside each position says how long a symbol may be there, which
+//! This is the largest part of writing text, and a plain loop mispredicts a branch at most
+//! symbols. Here values are copied into a block, and several parts of the block are coded in
+//! turn without a branch: a byte beside each position says how long a symbol may be there, which
 //! keeps symbols from crossing the end of a value.
 
-use std::hint::select_unpredictable;
-
-use fsst::Compressor;
+use std::hint::black_box;
 
 use super::fsst::Symbols;
 
-const BLOCK: usize = 16 << 10;
-const LANES: usize = 4;
+const LANES: usize = 8;
+/// Not a power of two, so that the lanes do not compete for the same lines of the cache.
+const BLOCK: usize = LANES * 1600;
 /// Room before a block's first byte, for the limits of a value that ends there.
 const FRONT: usize = 8;
 /// Arrays of this size need no bounds check for a u16 index.
 const SPAN: usize = (1 << 16) + 8;
-const LONG_SLOTS: usize = 2048;
+pub(super) const LONG_SLOTS: usize = 4096;
 
 /// A code in the low byte; above it the bytes consumed; and in bit 15, whether it is the escape.
 type Step = u16;
 const ESCAPE: Step = 0x8000 | 1 << 8 | 255;
+
+/// What a step's high byte adds to a lane: the bytes read and, shifted by 16, the bytes written.
+static STRIDES: [u32; 256] = {
+    let (mut strides, mut high) = ([0; 256], 0);
+    while high < 256 {
+        strides[high as usize] = high & 15 | (1 + (high >> 7)) << 16;
+        high += 1;
+    }
+    strides
+};
 
 /// A symbol of three bytes or more.
 #[derive(Clone, Copy)]
@@ -57,29 +66,14 @@ fn filled<T: Clone, const N: usize>(value: T) -> Box<[T; N]> {
     vec![value; N].into_boxed_slice().try_into().unwrap_or_else(|_| unreachable!("the length is N"))
 }
 
-/// FSST's own hash of three bytes, under which a trained table has no two symbols in one slot.
+/// Where a symbol of three bytes or more is looked for. A table has one in each slot at most.
 #[inline(always)]
-fn long_slot(word: u64) -> usize {
-    let prefix = word & 0xFF_FFFF;
-    (prefix.wrapping_mul(2_971_215_073) ^ prefix >> 15) as usize % LONG_SLOTS
+pub(super) fn long_slot(word: u64) -> usize {
+    ((word as u32).wrapping_mul(0x3779_B100) >> (32 - LONG_SLOTS.ilog2())) as usize
 }
 
 impl Encoder {
-    /// An encoder for `values`, which total `bytes`, if it would save a twentieth of them.
-    pub fn train(values: &[&[u8]], bytes: usize) -> Option<Self> {
-        let step = (bytes / (64 << 10)).clamp(1, values.len());
-        let sample: Vec<&[u8]> =
-            values.iter().step_by(step).map(|value| &value[..value.len().min(16 << 10)]).collect();
-        let trained = Compressor::train(&sample);
-        let symbols = trained.symbol_table().iter().map(|symbol| symbol.to_u64());
-        let encoder =
-            Self::new(Symbols::new(symbols, &trained.symbol_lengths()[..trained.n_symbols()]));
-        let plain: usize = sample.iter().map(|value| value.len()).sum();
-        let ratio = encoder.encode(&sample).0.len() as f64 / plain as f64;
-        (ratio * bytes as f64 + 2312.0 < 0.95 * bytes as f64).then_some(encoder)
-    }
-
-    fn new(symbols: Symbols) -> Self {
+    pub fn new(symbols: Symbols) -> Self {
         let mut long: Box<[Long; LONG_SLOTS]> =
             filled(Long { bytes: 0, ignored: 0, len: u8::MAX, step: ESCAPE });
         let steps = || {
@@ -167,37 +161,31 @@ impl Encoder {
         let (text, limits, codes, places) =
             (&*block.text, &*block.limits, &mut *block.codes, &mut *block.places);
         let (long, short) = (&*self.long, &*self.short);
-        // A lane's place in the text, and above it its place in the codes: one register a lane.
+        // A lane is its place in the text and, above that, its place in the codes.
         let mut advance = |lane: &mut u32| {
             let (read, written) = (usize::from(*lane as u16), usize::from((*lane >> 16) as u16));
             let (word, limit): (u64, u8) =
                 (bytemuck::pod_read_unaligned(&text[read..read + 8]), limits[read]);
-            let candidate = &long[long_slot(word)];
-            let fits = ((word ^ candidate.bytes) << (candidate.ignored & 63) == 0)
-                & (candidate.len <= limit);
-            let pair = select_unpredictable(
-                limit > 1,
-                usize::from(word as u16),
-                (1 << 16) + usize::from(word as u8),
-            );
-            let step = u32::from(select_unpredictable(fits, candidate.step, short[pair]));
+            let Long { bytes, ignored, len, step } = long[long_slot(word)];
+            let fits = ((word ^ bytes) << (ignored & 63) == 0) & (len <= limit);
+            let other = short[if limit > 1 {
+                usize::from(word as u16)
+            } else {
+                (1 << 16) + usize::from(word as u8)
+            }];
+            let step = other ^ (other ^ step) & u16::from(fits).wrapping_neg();
             places[read] = written as u16;
-            (codes[written], codes[written + 1]) = (step as u8, word as u8);
-            *lane += (step >> 8 & 15) + (1 << 16) + (step >> 15 << 16);
+            codes[written..written + 2].copy_from_slice(&[step as u8, word as u8]);
+            *lane += STRIDES[usize::from(step >> 8)];
         };
         let mut lanes: [u32; LANES] =
             std::array::from_fn(|lane| ((2 * cuts[lane]) << 16 | cuts[lane]) as u32);
         let left =
             |lanes: &[u32; LANES], lane: usize| cuts[lane + 1] - usize::from(lanes[lane] as u16);
         while let Some(steps @ 1..) = (0..LANES).map(|lane| left(&lanes, lane) / 8).min() {
-            let [mut a, mut b, mut c, mut d] = lanes;
-            for _ in 0..steps {
-                advance(&mut a);
-                advance(&mut b);
-                advance(&mut c);
-                advance(&mut d);
-            }
-            lanes = [a, b, c, d];
+            // With their number hidden, the compiler does not tie the lanes into one vector.
+            let lanes = black_box(&mut lanes[..]);
+            (0..steps).for_each(|_| lanes.iter_mut().for_each(&mut advance));
         }
         for lane in 0..LANES {
             while left(&lanes, lane) > 0 {

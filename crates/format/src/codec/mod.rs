@@ -8,6 +8,7 @@ mod encode;
 mod flat;
 pub(crate) mod fsst;
 pub(crate) mod fsst_encode;
+mod fsst_train;
 pub(crate) mod general;
 mod message;
 mod nested;

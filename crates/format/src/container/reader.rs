@@ -41,8 +41,6 @@ pub struct FileReader {
 /// The pages of one column, in row order.
 #[derive(Debug)]
 pub(crate) struct ColumnPages {
-    /// The column's own encoding message.
-    pub encoding: Bytes,
     pub pages: Vec<Page>,
     pub(super) zones: Option<PageBuffer>,
 }
@@ -240,8 +238,7 @@ impl FileReader {
         let held: usize = buffers.map(|buffer| size_of_val(buffer) + buffer.memory()).sum();
         self.note_memory(held + size_of_val(&pages[..]));
         let zones = column.zones.map(|place| self.buffer_at(&place));
-        let encoding = Encoding::unwrap(column.encoding)?;
-        Ok(ColumnPages { encoding, pages, zones: zones.transpose()? })
+        Ok(ColumnPages { pages, zones: zones.transpose()? })
     }
 
     fn buffer_at(&self, place: &Place) -> Result<PageBuffer> {

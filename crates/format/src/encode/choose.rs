@@ -208,10 +208,14 @@ fn promising<'a>(
     item_bytes: f64,
     rival: f64,
 ) -> Option<Dictionary<'a>> {
-    let most = MOST_ITEMS.min(count / 2);
-    let items = Dictionary::guess_count(values, count);
-    let cost = count as f64 * items.log2().ceil() / 8.0 + items * item_bytes;
-    (count >= 32 && items <= 1.5 * most as f64 && cost < rival)
+    // The most items that would still cost less. The guess is low for skewed values, so the
+    // search for items also stops there.
+    let affordable = |bits: u32| {
+        ((rival - count as f64 * f64::from(bits) / 8.0) / item_bytes).min(f64::from(1 << bits))
+            as usize
+    };
+    let most = (0..=MOST_ITEMS.ilog2()).map(affordable).max()?.min(count / 2);
+    (count >= 32 && most > 0 && Dictionary::guess_count(values, count) <= 1.2 * most as f64)
         .then(|| Dictionary::of(values, count, most))?
 }
 
@@ -276,12 +280,11 @@ fn strings<'a>(
         ));
     }
     let (mean, offsets) = (bytes as f64 / count as f64, (count * width) as f64);
-    // FSST seldom does better than a third, so a dictionary that beats that need not wait for it.
+    // FSST seldom does better than half, so a dictionary that beats that need not wait for it.
     if !effort.zipped
         && longest < 32 << 10
         && let Some(dictionary) =
             promising(&values, count, mean + width as f64, offsets + bytes as f64 / 2.0)
-        && dictionary.count as f64 * (mean + width as f64) < offsets + bytes as f64 / 2.0
     {
         describe(&dictionary.items, Some(&dictionary.indices));
         return indexed(dictionary, None, effort);

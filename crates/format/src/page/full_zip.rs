@@ -10,7 +10,7 @@
 
 use std::ops::Range;
 
-use super::{Layers, Planning, Reading, expect_buffers, message::FullZipLayout};
+use super::{Few, Layers, Planning, Reading, expect_buffers, message::FullZipLayout};
 use crate::{
     Error, Result,
     bytes::{Cursor, number},
@@ -84,9 +84,9 @@ impl FullZip {
     }
 
     /// The bytes of `runs` in spans, and the number of rows in each span.
-    fn spans(&self, from: Reading, runs: &[Range<u64>]) -> Result<(Vec<Range<u64>>, Vec<usize>)> {
+    fn spans(&self, from: Reading, runs: &[Range<u64>]) -> Result<(Few<Range<u64>>, Few<usize>)> {
         let (mut spans, mut counts) =
-            (Vec::with_capacity(runs.len()), Vec::with_capacity(runs.len()));
+            (Few::with_capacity(runs.len()), Few::with_capacity(runs.len()));
         match self.rows {
             RowPlaces::Every(stride) => {
                 let step = (SPAN / stride).max(1);
@@ -196,6 +196,6 @@ impl FullZip {
 }
 
 /// Runs of things of `width` bytes as byte ranges, each `extra` things longer.
-fn scaled(runs: &[Range<u64>], width: u64, extra: u64) -> Vec<Range<u64>> {
+fn scaled(runs: &[Range<u64>], width: u64, extra: u64) -> Few<Range<u64>> {
     runs.iter().map(|run| run.start * width..(run.end + extra) * width).collect()
 }

@@ -15,7 +15,7 @@ use std::{
 };
 
 use super::{
-    Layers, Planning, Reading, expect_buffers, message::MiniBlockLayout, mini_chunk::Wanted,
+    Few, Layers, Planning, Reading, expect_buffers, message::MiniBlockLayout, mini_chunk::Wanted,
 };
 use crate::{
     Error, Result,
@@ -187,7 +187,7 @@ impl MiniBlock {
     ) -> Result<()> {
         leaf.check(&self.layers)?;
         let (index, items) = (self.index(from)?, self.items(from, leaf.sink)?);
-        let mut rows = Vec::new();
+        let mut rows = Few::new();
         index.fetch(from, runs, |number, bytes| {
             let held = index.rows_of(number);
             runs = &runs[runs.iter().take_while(|run| run.end <= held.start).count()..];
@@ -282,8 +282,8 @@ impl Index {
     }
 
     /// The chunks that hold `runs`, and their bytes.
-    fn touched(&self, runs: &[Range<u64>]) -> (Vec<usize>, Vec<Range<u64>>) {
-        let (mut numbers, mut spans, mut next) = (Vec::new(), Vec::new(), 0);
+    fn touched(&self, runs: &[Range<u64>]) -> (Few<usize>, Few<Range<u64>>) {
+        let (mut numbers, mut spans, mut next) = (Few::new(), Few::new(), 0);
         for run in runs {
             if u64::from(self.chunks[next].row) < run.start {
                 next = next.max(self.find(run.start));

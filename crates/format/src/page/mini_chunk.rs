@@ -8,7 +8,7 @@
 
 use std::{ops::Range, sync::Arc};
 
-use super::mini_block::MiniBlock;
+use super::{Few, mini_block::MiniBlock};
 use crate::{
     Error, Result,
     bytes::{ByteBuf, Cursor},
@@ -96,7 +96,7 @@ impl MiniBlock {
         wanted: &Wanted,
         [rep, def]: [&mut ByteBuf; 2],
         leaf: &mut Leaf,
-    ) -> Result<Vec<Range<usize>>> {
+    ) -> Result<Few<Range<usize>>> {
         // Some old files let the count wrap around, but run lengths still tell it.
         let told =
             rep_codec.block_count(parts.rep).or_else(|| self.def.as_ref()?.block_count(parts.def));
@@ -125,7 +125,7 @@ impl MiniBlock {
                 return Err(miscounted());
             }
             let def_of = |levels: Range<usize>| def.get(levels).unwrap_or_default();
-            let (mut level, mut value, mut values) = (0, 0, Vec::with_capacity(wanted.runs.len()));
+            let (mut level, mut value, mut values) = (0, 0, Few::with_capacity(wanted.runs.len()));
             for run in wanted.runs {
                 let (start, end) = (starts[run.start] as usize, starts[run.end] as usize);
                 leaf.unravel(layers, &rep[start..end], def_of(start..end), end - start)?;

@@ -31,6 +31,9 @@ pub(crate) enum Layout {
     Blob(blob::Blob),
 }
 
+/// Takes read a row at a time, and then these lists have an entry or two.
+type Few<T> = smallvec::SmallVec<[T; 2]>;
+
 /// What a layout reads from.
 #[derive(Clone, Copy)]
 pub(crate) struct Reading<'a> {
