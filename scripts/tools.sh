@@ -61,7 +61,7 @@ need_environment() {
   need_python
   [ -x .venv/bin/uv ] || { python3 -m venv .venv && .venv/bin/pip install -q uv; }
   export VIRTUAL_ENV=$root/.venv PATH=$root/.venv/bin:$PATH PYO3_PYTHON=$root/.venv/bin/python
-  uv pip install -q --group dev
+  uv pip install -q --compile-bytecode --group dev
   # With micromamba, the tests fetch a CPU-only PyTorch, which is a tenth of the size.
   have micromamba || uv pip install -q torch
   echo "$root/python" >"$(python -c 'import site; print(site.getsitepackages()[0])')/pennon.pth"
