@@ -235,7 +235,8 @@ def _read(
     handles: Sequence[_pennon.BlobHandle | None], parts: Iterable[tuple[int, int]] | None = None
 ) -> list[bytes | None]:
     """The bytes of each blob, or a part of each; `None` for a null."""
-    requests = zip(handles, parts or [None] * len(handles), strict=True)
+    whole: Iterable[tuple[int, int] | None] = [None] * len(handles)
+    requests = zip(handles, whole if parts is None else parts, strict=True)
     read = iter(_pennon.read_blobs([(blob, part) for blob, part in requests if blob is not None]))
     return [None if handle is None else next(read) for handle in handles]
 

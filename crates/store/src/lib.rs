@@ -27,6 +27,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use faults::{Fault, FaultyStore};
 pub use file::{File, read_ranges};
 pub use interrupt::set_interrupt_check;
+pub use local::sys::prefault;
 pub use options::StorageOptions;
 pub use stats::{IoStats, process_stats};
 pub use store::{Entry, Store};

@@ -2,7 +2,7 @@
 
 use std::{mem::MaybeUninit, ops::Range, sync::Arc};
 
-use pennon_store::{Bytes, read_ranges};
+use pennon_store::{Bytes, prefault, read_ranges};
 
 use super::checksums::{self, BLOCK};
 use crate::{
@@ -94,6 +94,7 @@ impl<'a> Piece<'a> {
             checksums::verify(&read[part(&self.blocks.1)], sums, self.blocks.1.start)
                 .map_err(|error| error.within(self.blocks.0.location()))?;
         }
+        prefault(self.into);
         self.into.write_copy_of_slice(
             &read[part(&(self.position..self.position + self.into.len() as u64))],
         );
