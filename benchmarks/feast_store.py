@@ -114,7 +114,7 @@ def retrieve(
             ).to_arrow()
             samples.append(time.perf_counter() - start)
             results.append(found.sort_by("event_timestamp").select(names))
-        assert all(result == results[0] for result in results)
+        assert all(result.to_pydict() == results[0].to_pydict() for result in results)
     return [statistics.median(samples) for samples in times]
 
 

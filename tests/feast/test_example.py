@@ -53,7 +53,6 @@ def test_the_example_runs_and_agrees_with_the_duckdb_store(tmp_path):
         .sort_by(order)
         for store in (ours, theirs)
     )
-    assert found.schema == expected.schema
-    assert found.to_pylist() == expected.to_pylist()
+    assert found == expected
     assert tables["training"].sort_by(order).to_pylist() == expected.to_pylist()
     assert expected["price"].to_pylist() == [10.0, 21.0, 32.0, None, None]

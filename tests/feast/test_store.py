@@ -175,6 +175,16 @@ def test_retrieval_equals_the_same_data_in_parquet(time, repo):
         assert found[f"items__{feature}"].to_pylist() == found[f"twin__{feature}"].to_pylist()
 
 
+@pytest.mark.parametrize("keys", [[2, 1, 2], [2.0, 1.0, None], [2, 1, 2**40]], ids=str)
+def test_keys_of_any_width_find_their_rows(keys, repo):
+    repo.write(arrow(frame(1, 2, 3), id=pa.int32()))
+    repo.view()
+    found = repo.retrieve(events(*keys)).to_arrow()
+    assert found["price"].to_pylist() == [
+        n if n in (1, 2) else None for n in found["id"].to_pylist()
+    ]
+
+
 def test_a_push_follows_the_field_mapping_and_never_changes_a_number(repo):
     schema = pa.schema({"cost" if f.name == "price" else f.name: f.type for f in SCHEMA})
     repo.view(

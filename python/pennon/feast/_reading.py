@@ -1,11 +1,15 @@
-"""Handing DuckDB only the columns and the span of time that a retrieval needs."""
+"""Handing DuckDB only the columns, the span of time and the entities that a retrieval needs.
+
+They are read into memory, where the join would hold them anyway. Given a stream, DuckDB would take
+it for one row, and build its hash table on the wrong side.
+"""
 
 from __future__ import annotations
 
 import uuid
 import weakref
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
@@ -17,13 +21,14 @@ from feast.feature_view import FeatureView
 from feast.infra.offline_stores.offline_utils import infer_event_timestamp_from_entity_df
 from feast.repo_config import RepoConfig
 
-import pennon
 from pennon.errors import InvalidInputError
 from pennon.feast._source import LanceSource, open_source, stored_name
 
 # Beyond these a bound excludes nothing, and may not fit a column of nanoseconds.
 _EARLIEST = datetime(1700, 1, 1, tzinfo=timezone.utc)
 _LATEST = datetime(2200, 1, 1, tzinfo=timezone.utc)
+# Each batch pays for hashing the entities' keys again.
+_BATCH_ROWS = 1 << 18
 
 # Views whose retrievals are gone. A finalizer may run in the middle of a query, so it only notes
 # the view, and the next read drops it.
@@ -38,6 +43,7 @@ class Need:
     timestamp: str
     start: datetime | None
     end: datetime | None
+    keys: dict[str, pd.Series] = field(default_factory=dict)
 
 
 def needs_of(
@@ -60,43 +66,73 @@ def needs_of(
         names += [source.timestamp_field, source.created_timestamp_column]
         start = first - min(view.ttl, first - _EARLIEST) if first and view.ttl else None
         timestamp = stored_name(source, source.timestamp_field)
-        need = needs.setdefault(id(source), Need(set(), timestamp, start, last))
-        need.columns |= {stored_name(source, name) for name in names if name}
-        need.start = min(start, need.start) if start and need.start else None
+        need = Need({stored_name(source, name) for name in names if name}, timestamp, start, last)
+        if other := needs.get(id(source)):
+            need.columns |= other.columns
+            need.start = min(start, other.start) if start and other.start else None
+        else:
+            joined = view.projection.join_key_map or {c.name: c.name for c in view.entity_columns}
+            need.keys = {
+                stored_name(source, own): entities[theirs]
+                for own, theirs in joined.items()
+                if theirs in entities
+            }
+        needs[id(source)] = need
     return needs
 
 
 def read(source: LanceSource, config: RepoConfig, need: Need) -> Any:
-    """An ibis table that streams from the source's current version whenever it is run."""
-    opened = open_source(source, config)
-    schema = opened[1].schema if opened else source.schema
-    if missing := sorted(need.columns - set(schema.names)):
-        raise InvalidInputError(f"source {source.name!r} has no column {missing[0]!r}")
-    columns = [name for name in schema.names if name in need.columns]
-    rows = (
-        _Stream(opened[1], columns, _during(schema, need))
-        if opened
-        else schema.empty_table().select(columns)
-    )
+    """An ibis table of at least the rows needed."""
     while _unused:
         connection, view = _unused.pop()
         connection.unregister(view)
     backend, view = ibis.get_backend(), f"pennon_{uuid.uuid4().hex}"
-    backend.con.register(view, rows)
+    backend.con.register(view, _rows(source, config, need))
     table = backend.table(view)
     weakref.finalize(table.op(), _unused.append, (backend.con, view))
     return table
 
 
-@dataclass
-class _Stream:
-    table: pennon.LanceDataset
-    columns: list[str]
-    filter: pc.Expression | None
+def _rows(source: LanceSource, config: RepoConfig, need: Need) -> pa.Table:
+    opened = open_source(source, config)
+    stored = opened[1].schema if opened else pa.schema(source.schema)
+    if missing := sorted(need.columns - set(stored.names)):
+        raise InvalidInputError(f"source {source.name!r} has no column {missing[0]!r}")
+    columns = [name for name in stored.names if name in need.columns]
+    rows = stored.empty_table().select(columns)
+    if opened:
+        scanner = opened[1].scanner(columns, _during(stored, need), batch_size=_BATCH_ROWS)
+        wanted = {
+            name: _values(need.keys[name], stored.field(name).type)
+            for name in need.keys.keys() & columns
+        }
+        rows = pa.Table.from_batches(
+            (_with_keys(batch, wanted) for batch in scanner.to_batches()), scanner.projected_schema
+        )
+    # Feast's other stores return vectors as plain lists.
+    vectors = [
+        f.with_type(pa.list_(f.type.value_type)) if pa.types.is_fixed_size_list(f.type) else f
+        for f in rows.schema
+    ]
+    return rows.cast(pa.schema(vectors))
 
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        scanner = self.table.scanner(columns=self.columns, filter=self.filter)
-        return scanner.to_reader().__arrow_c_stream__(requested_schema)
+
+def _values(keys: pd.Series, kind: pa.DataType) -> pa.Array | None:
+    """The distinct `keys` as a column of `kind` has them; `None` if DuckDB must compare them."""
+    try:
+        values = pa.array(keys.drop_duplicates())
+        integers = pa.types.is_integer(kind) and pa.types.is_integer(values.type)
+        texts = {kind, values.type} <= {pa.string(), pa.large_string()}
+        return values.cast(kind) if integers or texts else None
+    except (pa.ArrowException, OverflowError):
+        return None
+
+
+def _with_keys(batch: pa.RecordBatch, wanted: dict[str, pa.Array | None]) -> pa.RecordBatch:
+    for name, values in wanted.items():
+        if values is not None:
+            batch = batch.filter(pc.is_in(batch[name], values))
+    return batch
 
 
 def _during(schema: pa.Schema, need: Need) -> pc.Expression | None:
