@@ -46,7 +46,7 @@ class LanceDataset(Changing, History, BlobReading):
 
     @classmethod
     def _of(cls, table: _pennon.Table, storage_options: dict[str, str]) -> LanceDataset:
-        dataset = cls.__new__(cls)
+        dataset: LanceDataset = cls.__new__(cls)
         dataset._table, dataset._storage_options = table, storage_options
         dataset._scan_defaults = {}
         return dataset

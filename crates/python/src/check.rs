@@ -66,6 +66,11 @@ fn checked_views(data: &ArrayData) -> Result<Buffer> {
     let (views, is_text) =
         (&data.buffer::<u128>(0)[..data.len()], *data.data_type() == DataType::Utf8View);
     let buffers: Vec<_> = data.buffers()[1..].iter().map(Buffer::as_slice).collect();
+    // One sweep of the buffers beats one of each value, unless the views use little of them.
+    let used: usize = views.iter().map(|&view| view as u32 as usize).sum();
+    let all_ascii = is_text
+        && buffers.iter().map(|buffer| buffer.len()).sum::<usize>() <= 4 * used
+        && buffers.iter().all(|buffer| buffer.is_ascii());
     let mut copy = None;
     for (row, &view) in views.iter().enumerate() {
         let ByteView { length, buffer_index, offset, .. } = view.into();
@@ -82,7 +87,7 @@ fn checked_views(data: &ArrayData) -> Result<Buffer> {
             let range = offset as usize..offset as usize + length as usize;
             let value = buffers.get(buffer_index as usize).and_then(|buffer| buffer.get(range));
             let value = value.ok_or("a view is out of range")?;
-            !is_text || is_utf8(value)
+            !is_text || all_ascii || is_utf8(value)
         };
         if !is_sound {
             return Err(not_utf8());
