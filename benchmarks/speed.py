@@ -150,7 +150,9 @@ def measure(name: str, engines: dict[str, Any], scale: float, rounds: int) -> Ce
             finally:
                 shutil.rmtree(folder)
     medians = {
-        operation: {key: statistics.median(times) for key, times in trial.samples[operation].items()}
+        operation: {
+            key: statistics.median(times) for key, times in trial.samples[operation].items()
+        }
         for operation in [*OPERATIONS, "size MB"]
     }
     print(f"\n{name}: {len(trial.data):,} rows, {trial.data.nbytes / 1e6:,.0f} MB")

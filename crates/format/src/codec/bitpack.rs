@@ -210,9 +210,14 @@ fn pack_block(values: &[u8], width: usize, bits: usize, out: &mut Vec<u8>) {
 
 /// The bits that the largest of `values` needs.
 pub(crate) fn bits_needed(values: &[u8], width: usize) -> usize {
-    let any: u64 = by_width!(width, T => {
-        vectorised(#[inline(always)] || words::<T>(values).fold(T::ZERO, |any, value| any | value)).into()
-    }, else u64::MAX);
+    fn any<T: Word>(values: &[u8]) -> u64 {
+        vectorised(
+            #[inline(always)]
+            || words::<T>(values).fold(T::ZERO, |any, value| any | value),
+        )
+        .into()
+    }
+    let any = by_width!(width, T => any::<T>(values), else u64::MAX);
     64 - any.leading_zeros() as usize
 }
 

@@ -209,27 +209,14 @@ impl Column {
         }
     }
 
-    /// Every page whose layout can be parsed. Reading reports the others.
-    fn layouts<'a>(
-        &'a self,
-        leaves: &'a [Option<LeafColumn>],
-    ) -> impl Iterator<Item = (&'a LeafColumn, &'a Page, &'a Layout)> {
-        let pages = leaves
-            .iter()
-            .flatten()
-            .flat_map(|leaf| leaf.pages.pages.iter().map(move |page| (leaf, page)));
-        pages.filter_map(|(leaf, page)| Some((leaf, page, Layout::of(page, &self.file).ok()?)))
-    }
-
     /// A rough size of the whole column once decoded, from metadata, for sizing batches.
     pub fn decoded_bytes(&self) -> u64 {
         let Leaves::Levelled(leaves) = &self.leaves else { return self.stored_bytes() };
-        let page_bytes = |(leaf, page, layout): (&LeafColumn, &Page, &Layout)| {
-            let values = layout.values().unwrap_or(page.rows.end - page.rows.start);
-            let strings = if leaf.width.is_none() { layout.string_bytes(page) } else { 0 };
-            values.saturating_mul(leaf.width.unwrap_or(4)).saturating_add(strings)
-        };
-        self.layouts(leaves).map(page_bytes).fold(0, u64::saturating_add)
+        leaves
+            .iter()
+            .flatten()
+            .map(|leaf| leaf.decoded_bytes(&self.file))
+            .fold(0, u64::saturating_add)
     }
 
     /// The distinct layouts and codecs of the pages, such as `mini-block dictionary bit-packed`.
@@ -237,8 +224,9 @@ impl Column {
         match &self.leaves {
             Leaves::V2_0(column) => column.encodings(),
             Leaves::Levelled(leaves) => {
-                let mut names: Vec<_> =
-                    self.layouts(leaves).map(|(_, _, layout)| layout.to_string()).collect();
+                let pages = leaves.iter().flatten().flat_map(|leaf| &leaf.pages.pages);
+                let layouts = pages.filter_map(|page| Layout::of(page, &self.file).ok());
+                let mut names: Vec<_> = layouts.map(Layout::to_string).collect();
                 names.sort();
                 names.dedup();
                 names
@@ -258,6 +246,25 @@ impl Column {
 }
 
 impl LeafColumn {
+    /// Writers cut pages at one decoded size, so three of them tell enough. A page that cannot be
+    /// parsed counts for nothing; reading it reports the error.
+    fn decoded_bytes(&self, file: &FileReader) -> u64 {
+        if let Some(width) = self.width.filter(|_| !self.nested) {
+            return self.pages.rows().saturating_mul(width);
+        }
+        let bytes = |page: &Page| {
+            Layout::of(page, file).map_or(0, |layout| {
+                let values = layout.values().unwrap_or(page.rows.end - page.rows.start);
+                let strings = if self.width.is_none() { layout.string_bytes(page) } else { 0 };
+                values.saturating_mul(self.width.unwrap_or(4)).saturating_add(strings)
+            })
+        };
+        let Some((last, others)) = self.pages.pages.split_last() else { return 0 };
+        let typical = others.iter().step_by(others.len() / 2 + 1).map(bytes).max().unwrap_or(0);
+        let sampled = typical.saturating_mul(others.len() as u64).saturating_add(bytes(last));
+        sampled.max(self.pages.stored_bytes())
+    }
+
     fn visit(
         &self,
         file: &FileReader,
