@@ -263,7 +263,7 @@ def test_blobs_after_a_null_struct_in_a_list(spark, table):
 
 def test_external_blobs_can_be_limited_or_guarded(spark, kinds, tmp_path):
     frame = spark.read.option("external_blob_prefixes", tmp_path.as_uri()).table(str(kinds))
-    with pytest.raises(Exception, match=r"PennonException.*file\.bin"):
+    with pytest.raises(Exception, match=r"file\.bin"):
         frame.selectExpr("lance_blob(payload)").collect()
     guarded = frame.selectExpr("IF(payload.kind = 0, lance_blob(payload), NULL)")
     assert rows(guarded) == [(b"hi",), (None,), (None,), (None,), (None,), (b"",)]

@@ -1,9 +1,12 @@
 """SQL statements on catalogs over directory and REST namespaces."""
 
+from pathlib import Path
+
 import lance
 import lance.namespace
 import pyarrow as pa
 import pytest
+from pyspark.errors import SparkRuntimeException
 from sessions import rows
 
 
@@ -105,17 +108,21 @@ def test_alter_and_describe(spark, table):
         "RENAME COLUMN id TO key",
         "RENAME COLUMN s.a TO c",
         "DROP COLUMNS (old, s.b)",
+        "ADD COLUMNS (s.d INT, s.e INT)",
         "ALTER COLUMN s COMMENT 'pair'",
     ]:
         spark.sql(f"ALTER TABLE {table} {change}")
-    spark.sql(f"INSERT INTO {table} VALUES (5, named_struct('c', 6), array(7, 8), 'x')")
+    spark.sql(f"INSERT INTO {table} VALUES (5, (6, 7, 8), array(7, 8), 'x')")
 
-    assert contents(table) == [(1, {"c": 2}, None, None), (5, {"c": 6}, [7, 8], "x")]
+    assert contents(table) == [
+        (1, {"c": 2, "d": None, "e": None}, None, None),
+        (5, {"c": 6, "d": 7, "e": 8}, [7, 8], "x"),
+    ]
     assert table.dataset().schema.field("v").type == pa.list_(pa.float32(), 2)
     assert table.dataset().data_storage_version == "2.1"
     assert rows(spark.sql(f"DESCRIBE {table}")) == [
         ("key", "int", "key"),
-        ("s", "struct<c:int>", "pair"),
+        ("s", "struct<c:int,d:int,e:int>", "pair"),
         ("v", "array<float>", None),
         ("note", "string", "free"),
     ]
@@ -140,3 +147,14 @@ def test_what_is_not_honoured_is_refused(spark, new_table, statement, message):
         spark.sql(statement.format(old=old, new=new))
     assert old.dataset().version == 1
     assert new.name not in [row[1] for row in rows(spark.sql("SHOW TABLES IN lance.default"))]
+
+
+def test_a_damaged_table_is_named_in_the_error_and_can_be_dropped(spark, table):
+    table.write(pa.table({"id": [1]}))
+    [manifest] = Path(table.path, "_versions").glob("*.manifest")
+    manifest.write_bytes(b"not a manifest" * 9)
+    with pytest.raises(SparkRuntimeException, match=manifest.name) as raised:
+        spark.table(str(table))
+    assert raised.value.getCondition() == "PENNON_CORRUPT"
+    spark.sql(f"DROP TABLE {table}")
+    assert not Path(table.path).exists()

@@ -1,13 +1,8 @@
 """The Spark examples in the README and the manual work as pasted."""
 
-import sys
-from pathlib import Path
-
+import manual
 import pytest
 import sessions
-
-sys.path.append(str(Path(__file__).parents[1] / "python"))
-import manual
 
 
 @pytest.mark.parametrize("page", manual.pages(needs="spark"), ids=lambda page: page.name)

@@ -275,6 +275,6 @@ def test_errors_carry_pennons_message_and_leave_spark_running(spark, tmp_path):
             read(spark, path, **options).collect()
     [file] = (path / "data").iterdir()
     file.write_bytes(bytes(file.stat().st_size))
-    with pytest.raises(Exception, match=f"PennonException.*{file.name}"):
+    with pytest.raises(Exception, match=file.name):
         read(spark, path).collect()
     assert spark.range(2).count() == 2

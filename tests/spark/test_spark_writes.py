@@ -130,5 +130,6 @@ def test_a_failed_job_commits_nothing(spark, new_table, tmp_path):
             write()
     assert (table.dataset().version, ids(table.dataset())) == (1, [-1])
     assert not spark.catalog.tableExists(str(absent))
+    assert rows(spark.sql(f"SHOW TABLES IN lance.default LIKE '{absent.name}'")) == []
     spark.range(1).writeTo(str(absent)).create()
     assert rows(spark.table(str(absent))) == [(0,)]

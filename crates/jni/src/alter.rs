@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use arrow_schema::{Field, Schema};
-use pennon::{Alteration, Dataset, MetadataChanges, Result};
+use arrow_schema::{DataType, Field, Schema};
+use pennon::{Alteration, Dataset, MetadataChanges, Result, is_blob_field};
 use pennon_format::schema::join_path;
 use serde::Deserialize;
 
@@ -53,20 +53,21 @@ pub fn apply(changes: Changes) -> Result<()> {
     }
     if !changes.comment.is_empty() {
         let comments = changes.comment.into_iter().map(|Commented { path, comment }| {
-            (stored_path(&dataset, &path), BTreeMap::from([(COMMENT.into(), Some(comment))]))
+            Ok((stored_path(&dataset, &path)?, BTreeMap::from([(COMMENT.into(), Some(comment))])))
         });
-        dataset = dataset.update_field_metadata(&comments.collect(), false)?;
+        dataset = dataset.update_field_metadata(&comments.collect::<Result<_>>()?, false)?;
     }
     if !changes.alter.is_empty() {
         let alterations = changes.alter.into_iter().map(|Altered { path, name, nullable }| {
-            let mut alteration = Alteration::of(stored_path(&dataset, &path));
+            let mut alteration = Alteration::of(stored_path(&dataset, &path)?);
             (alteration.name, alteration.nullable) = (name, nullable);
-            alteration
-        });
-        dataset = dataset.alter_columns(&alterations.collect::<Vec<_>>())?;
+ Ok(alteration)
+ });
+        dataset = dataset.alter_columns(&alterations.collect::<Result<Vec<_>>>()?)?;
     }
     if !changes.drop.is_empty() {
-        let paths: Vec<_> = changes.drop.iter().map(|path| stored_path(&dataset, path)).collect();
+        let paths = changes.drop.iter().map(|path| stored_path(&dataset, path));
+let paths = paths.collect::<Result<Vec<_>>>()?;
         dataset = dataset.drop_columns(&paths.iter().map(String::as_str).collect::<Vec<_>>())?;
     }
     if !changes.properties.is_empty() {
@@ -75,30 +76,48 @@ pub fn apply(changes: Changes) -> Result<()> {
     Ok(())
 }
 
-/// Spark calls the item of every list `element`.
-fn stored_path(dataset: &Dataset, path: &[String]) -> String {
-    let mut parent = Some(Field::new_struct("", dataset.schema().fields().clone(), false));
-    let names = path.iter().map(|name| {
-        parent = parent.take().and_then(|parent| match parent.data_type() {
-            arrow_schema::DataType::Struct(fields) => Some(Field::clone(fields.find(name)?.1)),
-            other => Some(Field::clone(spark_types::item(other)?)),
-        });
-        parent.as_ref().map_or(name, Field::name).clone()
-    });
-    join_path(&names.collect::<Vec<_>>())
+/// The fields along one of Spark's paths, in which the item of every list is called `element`.
+fn resolve(dataset: &Dataset, path: &[String]) -> Result<Vec<Field>> {
+    let mut parent = DataType::Struct(dataset.schema().fields().clone());
+    let mut fields = Vec::new();
+    for name in path {
+        let field = match &parent {
+            DataType::Struct(fields) => fields.find(name).map(|(_, field)| field),
+            other => spark_types::item(other),
+        };
+        let field = field.filter(|_| !fields.last().is_some_and(is_blob_field)).cloned();
+        let field = field.ok_or_else(|| unsupported(format!("{path:?} cannot be altered")))?;
+        parent = field.data_type().clone();
+        fields.push(Field::clone(&field));
+    }
+    Ok(fields)
+}
+
+fn stored_path(dataset: &Dataset, path: &[String]) -> Result<String> {
+    Ok(join_path(&resolve(dataset, path)?.iter().map(Field::name).collect::<Vec<_>>()))
 }
 
 /// A column is declared a vector or a blob by a property that was set before it is added.
 fn new_columns(dataset: &Dataset, added: &[Added]) -> Result<Schema> {
     let mut declarations = Declarations::among(dataset.schema().metadata());
-    let mut columns = Vec::new();
+    let mut columns = Vec::<Field>::new();
     for Added { parent, field } in added {
-        if !parent.is_empty() {
-            return Err(unsupported("a field cannot be added inside a column; add a new column"));
+        let path: String = parent.iter().map(|name| name.to_lowercase() + ".").collect();
+        let fields = declarations.apply(&spark_types::parse(field)?, &path, dataset.file_version()?)?;
+        let mut added = Field::clone(&fields[0]);
+        for outer in resolve(dataset, parent)?.into_iter().rev() {
+            let holder = match outer.data_type() {
+                DataType::Struct(_) => DataType::Struct(vec![added].into()),
+                DataType::List(_) => DataType::List(added.into()),
+                DataType::LargeList(_) => DataType::LargeList(added.into()),
+                other => return Err(unsupported(format!("a field cannot be added inside {other}"))),
+            };
+            added = outer.with_data_type(holder);
         }
-        let fields =
-            declarations.apply(&spark_types::parse(field)?, "", dataset.file_version()?)?;
-        columns.extend(fields.iter().cloned());
+        match columns.iter_mut().find(|column| column.name() == added.name()) {
+            Some(column) => column.try_merge(&added)?,
+            None => columns.push(added),
+        }
     }
     Ok(Schema::new(columns))
 }

@@ -60,7 +60,7 @@ fn convert(array: &ArrayRef, target: &Field, sources: &mut Sources) -> Result<Ar
     use DataType::*;
     Ok(match (array.data_type(), target.data_type()) {
         (Null, to) => new_null_array(to, array.len()),
-        _ if is_blob_field(target) => blobs(array, sources)?,
+        _ if is_blob_field(target) => blobs(array, target, sources)?,
         (given, _) if is_described_blob(given) => {
             return Err(invalid("it is not a blob column; write lance_blob() of the blob to it"));
         }
@@ -130,23 +130,30 @@ fn leaf(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     Ok(stored)
 }
 
-/// Takes bytes, URIs, structs of `data`, `uri`, `position` and `size`, and other tables' blobs.
-fn blobs(array: &ArrayRef, sources: &mut Sources) -> Result<ArrayRef> {
+/// The blobs that references name. A version 1 column holds no URIs, so it gets their bytes.
+fn copies(descriptors: &StructArray, target: &Field, sources: &mut Sources) -> Result<ArrayRef> {
+    let holds_uris = target.extension_type_name().is_some();
+    let references = descriptors.column(descriptors.num_columns() - 1).as_string::<i64>();
+    let present = (0..descriptors.len()).filter(|&row| descriptors.is_valid(row));
+    let references: Vec<_> = present.map(|row| references.value(row)).collect();
+    let mut files = sources.files(&references)?.into_iter();
     let mut builder = BlobBuilder::default();
-    if is_described_blob(array.data_type()) {
-        let descriptors = array.as_struct();
-        let references = descriptors.column(descriptors.num_columns() - 1).as_string::<i64>();
-        let present = (0..array.len()).filter(|&row| array.is_valid(row));
-        let references: Vec<_> = present.map(|row| references.value(row)).collect();
-        let mut files = sources.files(&references)?.into_iter();
-        for row in 0..array.len() {
-            match array.is_valid(row).then(|| files.next()).flatten() {
-                Some(file) => builder.push_file(file),
-                None => builder.push_null(),
-            }
+    for row in 0..descriptors.len() {
+        match descriptors.is_valid(row).then(|| files.next()).flatten() {
+            Some(file) if file.external().is_some() && !holds_uris => builder.push_reader(file),
+            Some(file) => builder.push_file(file),
+            None => builder.push_null(),
         }
-        return Ok(builder.finish());
     }
+    Ok(builder.finish())
+}
+
+/// Takes bytes, URIs, structs of `data`, `uri`, `position` and `size`, and other tables' blobs.
+fn blobs(array: &ArrayRef, target: &Field, sources: &mut Sources) -> Result<ArrayRef> {
+    if is_described_blob(array.data_type()) {
+        return copies(array.as_struct(), target, sources);
+    }
+    let mut builder = BlobBuilder::default();
     let values = blob_values(array, sources)?;
     let (data, uri) = (values.column(0).as_binary::<i64>(), values.column(1).as_string::<i64>());
     let [position, size] = [2, 3].map(|i| values.column(i).as_primitive::<UInt64Type>());

@@ -101,9 +101,17 @@ abstract class LanceCatalog implements StagingTableCatalog {
     return locate(table).flatMap(location -> Snapshot.describe(location, Snapshot.At.LATEST));
   }
 
+  /** A table that cannot be read still exists, so that it is listed and can be dropped. */
   @Override
   public boolean tableExists(Identifier table) {
-    return latest(table).isPresent();
+    try {
+      return latest(table).isPresent();
+    } catch (PennonException e) {
+      if (e.isUnreadable()) {
+        return true;
+      }
+      throw e;
+    }
   }
 
   @Override

@@ -139,11 +139,14 @@ public final class PennonCatalog extends LanceCatalog implements SupportsNamespa
     return new String[] {DEFAULT};
   }
 
+  /** Leaves out names that were declared by a create that failed, or is still running. */
   @Override
   public Identifier[] listTables(String[] namespace) throws NoSuchNamespaceException {
-    return list("list_tables", namespace)
-        .map(table -> Identifier.of(namespace, table))
-        .toArray(Identifier[]::new);
+    return declared(namespace).parallelStream().filter(this::tableExists).toArray(Identifier[]::new);
+  }
+
+  private List<Identifier> declared(String[] namespace) throws NoSuchNamespaceException {
+    return list("list_tables", namespace).map(table -> Identifier.of(namespace, table)).toList();
   }
 
   private Stream<String> list(String operation, String[] namespace)
@@ -226,12 +229,12 @@ public final class PennonCatalog extends LanceCatalog implements SupportsNamespa
     if (isRoot(namespace)) {
       throw PennonException.invalid("the root namespace cannot be dropped");
     }
-    Identifier[] tables = listTables(namespace);
+    List<Identifier> tables = declared(namespace);
     String[][] children = listNamespaces(namespace);
-    if (!cascade && tables.length + children.length > 0) {
+    if (!cascade && tables.size() + children.length > 0) {
       throw new NonEmptyNamespaceException(namespace);
     }
-    Arrays.stream(tables).forEach(this::dropTable);
+    tables.forEach(this::dropTable);
     for (String[] child : children) {
       dropNamespace(child, true);
     }

@@ -3,14 +3,17 @@ package pennon.spark;
 import org.apache.spark.SparkThrowable;
 
 /** An error of Pennon's. Its condition is {@code PENNON_} and a kind, such as {@code CONFLICT}. */
-public final class PennonException extends RuntimeException implements SparkThrowable {
+public final class PennonException extends SparkRuntimeException {
   private static final long serialVersionUID = 1L;
 
   private final String kind;
+  private final String message;
 
   /** Called from Rust. */
   PennonException(String kind, String message) {
-    super(message);
+    // Spark's constructors take only its own conditions, so this stands in for ours.
+    super("USER_RAISED_EXCEPTION", Scala.map(Map.of("errorMessage", message)), null, new QueryContext[0], "");
+    this.message = message;
     this.kind = kind;
   }
 
@@ -28,6 +31,15 @@ public final class PennonException extends RuntimeException implements SparkThro
 
   boolean isAlreadyExists() {
     return kind.equals("ALREADY_EXISTS");
+  }
+
+  boolean isUnreadable() {
+    return kind.equals("CORRUPT") || kind.equals("UNSUPPORTED");
+  }
+
+  @Override
+  public String getMessage() {
+    return message;
   }
 
   @Override
