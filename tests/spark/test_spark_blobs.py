@@ -142,7 +142,11 @@ def test_neighbours_are_fetched_together(spark, table):
         ("SELECT b.payload AS p FROM {t} a JOIN {t} b ON a.id * 2 = b.id", "ac"),
         ("SELECT b.payload AS p FROM {t} a LEFT JOIN {t} b ON a.id + 3 = b.id", "d"),
         ("SELECT IF(a.id = 0, a.payload, b.payload) p FROM {t} a JOIN {t} b ON a.id+2=b.id", "ad"),
-        ("SELECT payload p FROM {t} WHERE id = 3 UNION ALL FROM {t} VERSION AS OF 1 SELECT payload", "ad"),
+        (
+            "SELECT payload p FROM {t} WHERE id = 3 UNION ALL "
+            "SELECT payload FROM {t} VERSION AS OF 1",
+            "ad",
+        ),
         ("WITH c AS (FROM {t}) SELECT b.payload p FROM c a JOIN c b ON a.id + 2 = b.id", "cd"),
         ("SELECT DISTINCT payload AS p FROM {t}, range(2)", "abcd"),
         ("SELECT payload AS p FROM {t} GROUP BY id, payload", "abcd"),
@@ -211,7 +215,9 @@ def test_blobs_are_written_from_bytes_and_uris(spark, table, external, tmp_path)
     spark.sql(f"INSERT OVERWRITE {table} SELECT * FROM {table} WHERE id % 2 = 0")
     assert stored(table.dataset()) == {2: None, 4: VALUES[3][5:8]}
 
-    frame = spark.sql("SELECT id, binary(repeat('x', int(id))) payload FROM range(1, 5000000, 2400000)")
+    frame = spark.sql(
+        "SELECT id, binary(repeat('x', int(id))) payload FROM range(1, 5000000, 2400000)"
+    )
     frame.write.format("pennon").option("payload.lance.encoding", "blob").save(str(tmp_path / "t"))
     written = lance.dataset(tmp_path / "t")
     assert [blob["kind"] for blob in written.to_table()["payload"].to_pylist()] == [0, 1, 2]

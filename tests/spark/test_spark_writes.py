@@ -51,7 +51,7 @@ def test_many_batches_of_nested_values_are_one_commit(spark, tmp_path):
         "IF(id % 7 = 0, NULL, id % 3 = 0) AS flag",
         "IF(id = 5, NULL, CAST(id - 100 AS DECIMAL(12, 2))) AS price",
         "IF(id % 5 = 0, NULL, repeat('é', id % 4)) AS text",
-        "IF(id % 11 = 0, NULL, named_struct('a', id, 'b', array_repeat(string(id), int(id % 3)))) s",
+        "IF(id % 11 = 0, NULL, struct(id, array_repeat(string(id), int(id % 3)) AS b)) AS s",
         "IF(id % 13 = 0, NULL, map('k', array(id, NULL))) AS m",
     )
     dataset = save(frame, tmp_path / "t", "error", max_rows_per_file=15_000)

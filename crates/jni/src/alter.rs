@@ -61,13 +61,13 @@ pub fn apply(changes: Changes) -> Result<()> {
         let alterations = changes.alter.into_iter().map(|Altered { path, name, nullable }| {
             let mut alteration = Alteration::of(stored_path(&dataset, &path)?);
             (alteration.name, alteration.nullable) = (name, nullable);
- Ok(alteration)
- });
+            Ok(alteration)
+        });
         dataset = dataset.alter_columns(&alterations.collect::<Result<Vec<_>>>()?)?;
     }
     if !changes.drop.is_empty() {
         let paths = changes.drop.iter().map(|path| stored_path(&dataset, path));
-let paths = paths.collect::<Result<Vec<_>>>()?;
+        let paths = paths.collect::<Result<Vec<_>>>()?;
         dataset = dataset.drop_columns(&paths.iter().map(String::as_str).collect::<Vec<_>>())?;
     }
     if !changes.properties.is_empty() {
@@ -103,14 +103,17 @@ fn new_columns(dataset: &Dataset, added: &[Added]) -> Result<Schema> {
     let mut columns = Vec::<Field>::new();
     for Added { parent, field } in added {
         let path: String = parent.iter().map(|name| name.to_lowercase() + ".").collect();
-        let fields = declarations.apply(&spark_types::parse(field)?, &path, dataset.file_version()?)?;
+        let fields =
+            declarations.apply(&spark_types::parse(field)?, &path, dataset.file_version()?)?;
         let mut added = Field::clone(&fields[0]);
         for outer in resolve(dataset, parent)?.into_iter().rev() {
             let holder = match outer.data_type() {
                 DataType::Struct(_) => DataType::Struct(vec![added].into()),
                 DataType::List(_) => DataType::List(added.into()),
                 DataType::LargeList(_) => DataType::LargeList(added.into()),
-                other => return Err(unsupported(format!("a field cannot be added inside {other}"))),
+                other => {
+                    return Err(unsupported(format!("a field cannot be added inside {other}")));
+                }
             };
             added = outer.with_data_type(holder);
         }

@@ -166,7 +166,9 @@ fn blobs(array: &ArrayRef, target: &Field, sources: &mut Sources) -> Result<Arra
                 builder.push_uri(uri, Some(at..at.saturating_add(size)));
             }
             _ => {
-                return Err(invalid("a blob has data, or a uri with an optional position and size"));
+                return Err(invalid(
+                    "a blob has data, or a uri with an optional position and size",
+                ));
             }
         }
     }

@@ -35,7 +35,8 @@ final class BatchBlobFetches extends Rule<SparkPlan> {
     if (node instanceof FilterExec filter && BlobFetches.areIn(filter.condition())) {
       split = filter(filter, rows);
     } else if (node instanceof TakeOrderedAndProjectExec top
-        && Scala.list(top.projectList()).stream().anyMatch(e -> BlobFetches.areIn((Expression) e))) {
+        && Scala.list(top.projectList()).stream()
+            .anyMatch(e -> BlobFetches.areIn((Expression) e))) {
       Seq<NamedExpression> all = Scala.seq(Scala.list(top.child().output()));
       SparkPlan taken = top.copy(top.limit(), top.sortOrder(), all, top.child(), top.offset());
       split = fetchBelow(new ProjectExec(top.projectList(), taken), rows);
@@ -43,8 +44,6 @@ final class BatchBlobFetches extends Rule<SparkPlan> {
     split.copyTagsFrom(node);
     return split;
   }
-
-  
 
   private static SparkPlan fetchBelow(SparkPlan node, int rows) {
     BlobFetches fetches = new BlobFetches();
@@ -58,7 +57,8 @@ final class BatchBlobFetches extends Rule<SparkPlan> {
   private static SparkPlan filter(FilterExec filter, int rows) {
     List<Expression> conditions = conjuncts(filter.condition()).toList();
     SparkPlan plan = filter.child();
-    Optional<Expression> cheap = conditions.stream().filter(c -> !BlobFetches.areIn(c)).reduce(And::new);
+    Optional<Expression> cheap =
+        conditions.stream().filter(c -> !BlobFetches.areIn(c)).reduce(And::new);
     if (cheap.isPresent()) {
       plan = new FilterExec(cheap.get(), plan);
     }

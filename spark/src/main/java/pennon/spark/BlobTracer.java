@@ -79,7 +79,8 @@ final class BlobTracer {
    * as Spark does when it fits a query to a table; otherwise null.
    */
   private static Expression rebuiltUri(Expression expression) {
-    return expression instanceof CreateNamedStruct && BlobMode.DESCRIPTOR.isForm(expression.dataType())
+    return expression instanceof CreateNamedStruct
+            && BlobMode.DESCRIPTOR.isForm(expression.dataType())
         ? expression.children().last()
         : null;
   }
@@ -109,7 +110,8 @@ final class BlobTracer {
     if (uri != null) {
       return blobsIn(uri).flatMap(BlobTracer::origins);
     }
-    return expression instanceof Attribute column ? Stream.of(column)
+    return expression instanceof Attribute column
+        ? Stream.of(column)
         : Scala.list(expression.children()).stream().flatMap(BlobTracer::origins);
   }
 

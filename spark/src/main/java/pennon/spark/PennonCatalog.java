@@ -142,7 +142,9 @@ public final class PennonCatalog extends LanceCatalog implements SupportsNamespa
   /** Leaves out names that were declared by a create that failed, or is still running. */
   @Override
   public Identifier[] listTables(String[] namespace) throws NoSuchNamespaceException {
-    return declared(namespace).parallelStream().filter(this::tableExists).toArray(Identifier[]::new);
+    return declared(namespace).parallelStream()
+        .filter(this::tableExists)
+        .toArray(Identifier[]::new);
   }
 
   private List<Identifier> declared(String[] namespace) throws NoSuchNamespaceException {

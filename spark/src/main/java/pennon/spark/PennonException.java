@@ -1,6 +1,8 @@
 package pennon.spark;
 
-import org.apache.spark.SparkThrowable;
+import java.util.Map;
+import org.apache.spark.QueryContext;
+import org.apache.spark.SparkRuntimeException;
 
 /** An error of Pennon's. Its condition is {@code PENNON_} and a kind, such as {@code CONFLICT}. */
 public final class PennonException extends SparkRuntimeException {
@@ -12,7 +14,12 @@ public final class PennonException extends SparkRuntimeException {
   /** Called from Rust. */
   PennonException(String kind, String message) {
     // Spark's constructors take only its own conditions, so this stands in for ours.
-    super("USER_RAISED_EXCEPTION", Scala.map(Map.of("errorMessage", message)), null, new QueryContext[0], "");
+    super(
+        "USER_RAISED_EXCEPTION",
+        Scala.map(Map.of("errorMessage", message)),
+        null,
+        new QueryContext[0],
+        "");
     this.message = message;
     this.kind = kind;
   }
