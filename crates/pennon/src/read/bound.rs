@@ -54,9 +54,10 @@ pub(super) struct Bound {
     pub files: Vec<Arc<OpenFile>>,
     /// One for each stored column of the inputs.
     pub homes: Vec<Home>,
-    /// The decoded size of an average row, and of its widest column. Both are at least 1.
+    /// The decoded size of an average row, at least 1.
     pub row_bytes: u64,
-    pub widest_bytes: u64,
+    /// The stored size of an average value, in bits and at least 1.
+    pub value_bits: u64,
 }
 
 /// The column of `file` that belongs to a field.
@@ -104,11 +105,12 @@ impl Bound {
                 .fold(0, |sum: u64, part| sum.saturating_add(part.column.decoded_bytes() / rows)),
         };
         let widths = homes.iter().zip(&inputs.stored).map(width);
-        let (row_bytes, widest_bytes) = widths.fold((1, 1), |(sum, most): (u64, u64), bytes| {
-            (sum.saturating_add(bytes), most.max(bytes))
-        });
+        let row_bytes = widths.fold(1, u64::saturating_add);
+        let stored = homes.iter().flat_map(Home::parts).map(|part| part.column.stored_bytes());
+        let stored_bits = stored.fold(0, u64::saturating_add).saturating_mul(8);
+        let value_bits = (stored_bits / rows / homes.len().max(1) as u64).max(1);
         let files = files.iter().map(|(_, open)| open.clone()).collect();
-        Ok(Self { inputs: inputs.id, fragment, files, homes, row_bytes, widest_bytes })
+        Ok(Self { inputs: inputs.id, fragment, files, homes, row_bytes, value_bits })
     }
 
     pub(super) fn is_remote(&self) -> bool {

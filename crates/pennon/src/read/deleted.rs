@@ -19,7 +19,9 @@ impl Deleted {
             let message = format!("a fragment has more than {MOST_ROWS} deleted rows");
             return Err(Error::unsupported(message));
         }
-        Ok(Self(rows.iter().collect()))
+        let mut offsets = vec![0; rows.len() as usize];
+        _ = rows.iter().next_many(&mut offsets);
+        Ok(Self(offsets))
     }
 
     pub(super) fn memory(&self) -> usize {

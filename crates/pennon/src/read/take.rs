@@ -1,7 +1,7 @@
 //! Reading chosen rows.
 //!
 //! Scattered rows are decoded in the order asked for, straight into the result. Rows that lie
-//! close together share chunks, so they are decoded in table order and then rearranged.
+//! close together share reads, so they are decoded in table order and then rearranged.
 
 use std::sync::Arc;
 
@@ -25,8 +25,8 @@ use crate::{
 const WORTH_A_THREAD: u64 = 200;
 /// Fetching this many bytes more costs about as much as fetching another value.
 const BYTES_PER_UNIT: u64 = 4 << 10;
-/// Rows this many bytes apart, in their widest column, are likely to share reads.
-const NEAR: u64 = 2 << 10;
+/// Values this many bits apart in a file are likely to share a read.
+const NEAR_BITS: u64 = 8 * (4 << 10);
 /// Bounds on one batch, which also bound the wait for an interrupt.
 const BATCH_BYTES: u64 = 256 << 20;
 const BATCH_ROWS: u64 = 1 << 20;
@@ -115,9 +115,9 @@ impl<'a> Take<'a> {
         sorted.sort_unstable_by_key(|(place, _)| {
             u64::from(place.fragment) << 32 | u64::from(place.offset)
         });
-        let widest = self.bound.values.iter().map(|bound| bound.widest_bytes).max()?;
+        let near_rows = NEAR_BITS / self.bound.values.iter().map(|bound| bound.value_bits).max()?;
         let near = |[(a, _), (b, _)]: &&[(Place, u32); 2]| {
-            a.fragment == b.fragment && u64::from(b.offset - a.offset) <= NEAR / widest
+            a.fragment == b.fragment && u64::from(b.offset - a.offset) <= near_rows
         };
         (4 * sorted.array_windows().filter(near).count() > sorted.len()).then_some(sorted)
     }
