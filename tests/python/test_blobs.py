@@ -446,7 +446,7 @@ def test_a_reader_limits_external_uris_to_prefixes(tmp_path, path):
                 ds.read_blobs("b", indices=[row])
     with pytest.raises(ValueError, match="not a regular file"):
         opened.read_blobs("b", indices=[4])
-    closed = pennon.dataset(path, external_blob_prefixes=[])
+    closed = pickle.loads(pickle.dumps(pennon.dataset(path, external_blob_prefixes=[])))
     with pytest.raises(ValueError, match="external_blob_prefixes"):
         closed.to_table(blob_handling="all_binary")
     with pytest.raises(ValueError, match="external_blob_prefixes"):
