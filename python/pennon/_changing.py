@@ -78,6 +78,7 @@ class Changing(Reading):
         where: Filter | None = None,
         conflict_retries: int = RETRIES,
         retry_timeout: timedelta = RETRY_TIMEOUT,
+        **options: Any,
     ) -> UpdateResult:
         """Sets each column of `updates` to its SQL expression, in the rows that pass `where`."""
         sql, retries = (

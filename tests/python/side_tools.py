@@ -48,4 +48,7 @@ def with_torch():
     create += [f"python={python}", "pytorch=*=cpu_generic*", "--prefix"]
     packages = [Path(importlib.util.find_spec(name).origin) for name in ("pennon", "pyarrow")]
     folder = installed(f"torch-{python}", create)
-    return folder / "bin" / "python", searching(*(package.parents[1] for package in packages))
+    environment = searching(*(package.parents[1] for package in packages))
+    if sys.platform == "linux":  # Otherwise a wheel imported earlier loads the system's runtime.
+        environment["LD_PRELOAD"] = str(folder / "lib" / "libstdc++.so.6")
+    return folder / "bin" / "python", environment
