@@ -81,6 +81,7 @@ class Changing(Reading):
         **options: Any,
     ) -> UpdateResult:
         """Sets each column of `updates` to its SQL expression, in the rows that pass `where`."""
+        refuse_others("update", options)
         sql, retries = (
             (None, conflict_retries) if where is None else self._as_sql(where, conflict_retries)
         )
