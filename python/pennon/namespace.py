@@ -95,9 +95,9 @@ def _both(ours: type, theirs: type) -> type[LanceNamespaceError]:
 
 
 def _error(code: int, message: str) -> LanceNamespaceError:
-    ours = _ERRORS[code]
+    ours: type = _ERRORS[code]
     theirs = getattr(sys.modules.get("lance_namespace.errors"), ours.__name__, None)
-    return (_both(ours, theirs) if theirs else ours)(message)
+    return (_both(ours, theirs) if theirs else _ERRORS[code])(message)
 
 
 @dataclass

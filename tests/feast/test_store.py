@@ -221,9 +221,10 @@ sys.modules.update(lance=None, lance_namespace=None, pyspark=None)
 from feast.infra.data_sources.contrib.lance.lance_source import SavedDatasetLanceStorage as Theirs
 from feast import FeatureStore
 from feast.saved_dataset import SavedDatasetStorage
+from feast.table_format import LanceFormat
 
 print(FeatureStore(".").get_saved_dataset("saved").to_df()["price"].tolist())
-record = Theirs(uri="table").to_proto()
+record = Theirs(table_format=LanceFormat(), uri="table").to_proto()
 assert type(SavedDatasetStorage.from_proto(record)) is Theirs
 older = json.loads(record.custom_storage.configuration)
 del older["saved_dataset_storage_class"]

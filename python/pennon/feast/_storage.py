@@ -45,7 +45,7 @@ class SavedDatasetLanceStorage(Address, SavedDatasetStorage):
         return storage
 
     def to_data_source(self) -> LanceSource:
-        pin = {"version": self.saved_version} if self.saved_version else {}
+        pin: dict[str, Any] = {"version": self.saved_version} if self.saved_version else {}
         return LanceSource(**self.arguments() | pin)
 
     @staticmethod
