@@ -35,12 +35,11 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     location: Option<String>,
-    os_error: Option<i32>,
 }
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), location: None, os_error: None }
+        Self { kind, message: message.into(), location: None }
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
@@ -73,11 +72,6 @@ impl Error {
     pub fn is_not_found(&self) -> bool {
         self.kind == ErrorKind::NotFound
     }
-
-    /// The operating system's error number, such as `ENOSPC`, if there was one.
-    pub fn os_error(&self) -> Option<i32> {
-        self.os_error
-    }
 }
 
 impl fmt::Display for Error {
@@ -99,7 +93,7 @@ impl From<io::Error> for Error {
             io::ErrorKind::PermissionDenied => ErrorKind::PermissionDenied,
             _ => ErrorKind::Io,
         };
-        Self { os_error: error.raw_os_error(), ..Self::new(kind, error.to_string()) }
+        Self::new(kind, error.to_string())
     }
 }
 
