@@ -93,7 +93,11 @@ def test_bad_tags_are_refused(tmp_path):
     before = files(tmp_path)
     with pytest.raises(AlreadyExistsError, match="kept"):
         tags.create("kept", 2)
-    for call in (lambda: tags.create("x", 9), lambda: tags.update("x", 1), lambda: tags.delete("x")):
+    for call in (
+        lambda: tags.create("x", 9),
+        lambda: tags.update("x", 1),
+        lambda: tags.delete("x"),
+    ):
         with pytest.raises(NotFoundError):
             call()
     for name in ("", "../up", "a/b", ".a", "a.", "a..b", "a.lock", "a b"):

@@ -190,3 +190,23 @@ def test_zone_seeds_do_not_mislead_pylance_after_a_change(tmp_path):
     lance.dataset(tmp_path).optimize.optimize_indices()
     for engine in (pennon, lance):
         assert engine.dataset(tmp_path).count_rows("id >= 50000") == 18_000
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_legacy_table_can_only_be_overwritten(tmp_path):
+    lance.write_dataset(rows(range(3)), tmp_path, data_storage_version="legacy")
+    with pytest.raises(UnsupportedError, match="legacy"):
+        pennon.dataset(tmp_path).update_config({"a": "b"})
+    pennon.write_dataset(rows([7]), tmp_path, mode="overwrite", data_storage_version="2.2")
+    assert lance.dataset(tmp_path).to_table() == rows([7])
+
+
+def test_field_ids_are_not_reused_where_the_table_forbids_it(tmp_path):
+    lance.write_dataset(rows(range(3)), tmp_path)
+    extend_manifest(tmp_path, field(10, 1 << 15) + field(24, 40))
+    ds = pennon.dataset(tmp_path)
+    ds.add_columns({"twice": "id * 2"})
+    assert lance.dataset(tmp_path).lance_schema.field("twice").id() == 41
+    ds.insert(rows([7]), mode="overwrite")
+    theirs = lance.dataset(tmp_path)
+    assert (theirs.lance_schema.field("id").id(), theirs.to_table()) == (42, rows([7]))

@@ -3,7 +3,7 @@
 import resource
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 
 import lance
@@ -88,10 +88,8 @@ def test_both_libraries_write_while_pennon_compacts_and_cleans(tmp_path):
     with ThreadPoolExecutor(len(jobs)) as threads:
         writers = [threads.submit(*job) for job in jobs]
         for writer in writers:
-            try:
+            with suppress(pennon.errors.RetryableConflictError):
                 pennon.dataset(tmp_path).optimize.compact_files()
-            except pennon.errors.RetryableConflictError:
-                pass
             pennon.dataset(tmp_path).cleanup_old_versions(retain_versions=40)
             writer.result()
     expected = [(key, 16 * (key == 50)) for key in range(20, 130)]
@@ -116,7 +114,11 @@ def test_a_full_disk_leaves_the_table_as_it_was(tmp_path):
     before = set(tmp_path.rglob("*.*"))
     large = rows(np.random.default_rng(0).integers(0, 2**60, 50_000))
     # The first fails in its data file, and the others in the manifest.
-    for change in (lambda: ds.insert(large), lambda: ds.insert(rows([1])), lambda: ds.delete("id=1")):
+    for change in (
+        lambda: ds.insert(large),
+        lambda: ds.insert(rows([1])),
+        lambda: ds.delete("id=1"),
+    ):
         with limited(resource.RLIMIT_FSIZE, 4000), pytest.raises(OSError, match="too large"):
             change()
         assert set(tmp_path.rglob("*.*")) == before

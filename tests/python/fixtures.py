@@ -1,0 +1,84 @@
+"""The tables in `tests/fixtures`, which every later release must open.
+
+    python tests/python/fixtures.py
+
+writes those of the installed release, in a folder of its own. Never replace an existing one, and
+never change what `rows` gives for an id.
+"""
+
+from datetime import date, timedelta
+from decimal import Decimal
+from pathlib import Path
+
+import pyarrow as pa
+
+import pennon
+
+FOLDER = Path(__file__).parents[1] / "fixtures"
+FILE_VERSIONS = ["2.0", "2.1", "2.2"]
+WORDS = ["harbour", "pennant", "lance", "tide", "anchor", "north", "signal"]
+BLOB_SIZES = [0, 5, 50, 500]
+
+
+def rows(ids):
+    def column(value, type, nulls=0):
+        return pa.array([None if nulls and i % nulls == 1 else value(i) for i in ids], type)
+
+    def sentence(i):
+        return " ".join(WORDS[(i * n + i // n) % 7] for n in range(1, 7)) + f" {i}"
+
+    point = pa.struct([("x", pa.float64()), ("label", pa.string())])
+    return pa.table(
+        {
+            "id": column(int, pa.int64()),
+            "flag": column(lambda i: i % 3 == 0, pa.bool_(), 5),
+            "run": column(lambda i: i // 200 - 2, pa.int32()),
+            "same": column(lambda i: 7, pa.uint8()),
+            "day": column(lambda i: date(2020, 1, 1) + timedelta(i % 40), pa.date32(), 11),
+            "price": column(lambda i: Decimal(i % 50) / 4, pa.decimal128(9, 2)),
+            "word": column(lambda i: WORDS[i % 7], pa.string(), 13),
+            "text": column(sentence, pa.string(), 17),
+            "list": column(lambda i: list(range(i % 4)), pa.list_(pa.int16()), 7),
+            "point": column(lambda i: {"x": i / 8, "label": WORDS[i % 3]}, point),
+            "long": column(lambda i: bytes([i % 256]) * (i % 300 == 0) * 2000, pa.binary()),
+        }
+    )
+
+
+def vectors(ids):
+    values = [[i + n / 64 for n in range(64)] for i in ids]
+    return pa.array(values, pa.list_(pa.float32(), 64))
+
+
+def blobs():
+    return [None, *(bytes([size % 256]) * size for size in BLOB_SIZES)]
+
+
+def write_rows(uri, file_version):
+    """Five versions: a write, an append, a delete, an added column and an index."""
+    options = {"data_storage_version": file_version, "enable_stable_row_ids": file_version == "2.2"}
+    ds = pennon.write_dataset(rows(range(1000)), uri, **options)
+    ds.insert(rows(range(1000, 1100)), favour_size=True)
+    ds.tags.create("whole", 2)
+    ds.delete("id % 9 = 0")
+    ds.add_columns({"twice": "id * 2"})
+    ds.create_scalar_index("id", "ZONEMAP")
+
+
+def write_media(uri, file_version):
+    """Vectors, and blobs of each kind that the file version stores."""
+    if file_version == "2.2":
+        field = pennon.blob_field("body", inline_size_threshold=10, dedicated_size_threshold=100)
+        body = pennon.blob_array(blobs())
+    else:
+        field = pa.field("body", pa.large_binary(), metadata={"lance-encoding:blob": "true"})
+        body = pa.array(blobs(), pa.large_binary())
+    vector = vectors(range(len(body)))
+    table = pa.table([vector, body], pa.schema([("vector", vector.type), field]))
+    pennon.write_dataset(table, uri, data_storage_version=file_version)
+
+
+if __name__ == "__main__":
+    for version in FILE_VERSIONS:
+        write_rows(FOLDER / pennon.__version__ / f"rows-{version}", version)
+        write_media(FOLDER / pennon.__version__ / f"media-{version}", version)

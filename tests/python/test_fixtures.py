@@ -1,0 +1,53 @@
+"""Tables that each release wrote still read the same, with their checksums, and can be changed."""
+
+import shutil
+
+import lance
+import pyarrow.compute as pc
+import pytest
+from fixtures import FILE_VERSIONS, FOLDER, blobs, rows, vectors
+
+import pennon
+
+pytestmark = [
+    pytest.mark.parametrize("release", ["0.1.0"]),
+    pytest.mark.parametrize("file_version", FILE_VERSIONS),
+]
+KEPT = rows([id for id in range(1100) if id % 9])
+LATEST = KEPT.append_column("twice", pc.multiply(KEPT["id"], 2))
+
+
+@pytest.mark.parametrize("engine", [pennon, lance], ids=["pennon", "pylance"])
+def test_they_read_the_same(engine, release, file_version):
+    ds = engine.dataset(FOLDER / release / f"rows-{file_version}")
+    assert (ds.version, ds.data_storage_version) == (5, file_version)
+    assert ds.to_table().to_pydict() == LATEST.to_pydict()
+    assert ds.take([900, 0, 512]).to_pydict() == LATEST.take([900, 0, 512]).to_pydict()
+    assert ds.count_rows("id >= 1050") == sum(id % 9 > 0 for id in range(1050, 1100))
+    assert ds.checkout_version("whole").to_table() == rows(range(1100))
+
+    media = engine.dataset(FOLDER / release / f"media-{file_version}")
+    assert media.to_table(["vector"])["vector"].combine_chunks() == vectors(range(5))
+    assert [blob.read() for blob in media.take_blobs("body", indices=[2, 3, 4])] == blobs()[2:]
+
+
+@pytest.mark.parametrize("table", ["rows", "media"])
+def test_their_checksums_still_count(table, release, file_version, tmp_path):
+    copy = shutil.copytree(FOLDER / release / f"{table}-{file_version}", tmp_path / "copy")
+    ds = pennon.dataset(copy)
+    ds.validate()
+    for pattern in ("data/**/*.*", "_deletions/*", "_indices/*/*", "_versions/*"):
+        for path in copy.glob(pattern):
+            whole = path.read_bytes()
+            path.write_bytes(bytes([whole[0] ^ 1]) + whole[1:])
+            with pytest.raises(pennon.errors.CorruptionError, match=path.name):
+                ds.validate()
+            path.write_bytes(whole)
+
+
+def test_they_can_be_changed(release, file_version, tmp_path):
+    ds = pennon.dataset(shutil.copytree(FOLDER / release / f"rows-{file_version}", tmp_path / "t"))
+    ds.drop_columns(["twice"])
+    ds.insert(rows([1100]))
+    ds.optimize.compact_files()
+    assert ds.to_table().to_pylist() == KEPT.to_pylist() + rows([1100]).to_pylist()
