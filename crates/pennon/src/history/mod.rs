@@ -58,7 +58,7 @@ impl Dataset {
     /// versions since are damaged.
     pub fn restore(&self) -> Result<Self> {
         let operation = Operation::Restore { version: self.version() };
-        self.at(commit(&&self.root, Some(&self.manifest), operation)?)
+        self.at(commit(&self.root, Some(&self.manifest), operation)?)
     }
 }
 

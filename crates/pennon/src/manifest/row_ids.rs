@@ -65,11 +65,6 @@ impl RowIds {
         runs.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
     }
 
-    /// Every id, in the order of the rows.
-    pub(crate) fn iter(&self) -> impl Iterator<Item = u64> + '_ {
-        self.runs.iter().flat_map(|(_, ids)| ids.clone())
-    }
-
     pub(super) fn decode(bytes: &[u8], rows: u64) -> Result<Self> {
         let mut ids = Self::default();
         for segment in IdSequence::decode(bytes)?.segments {

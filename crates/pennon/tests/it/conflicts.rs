@@ -177,7 +177,7 @@ fn a_commit_never_lands_in_a_gap_that_cleanup_left() {
 fn a_restore_that_cleanup_races_with_keeps_its_files() {
     let (_store, table) = create();
     let newer = overwrite(&table, 50..55).unwrap();
-    let clean = |table: Dataset| drop(table.cleanup(&everything()).unwrap());
+    let clean = |table: Dataset| _ = table.cleanup(&everything()).unwrap();
     just_before_publishing(&table, || table.restore(), clean).unwrap();
     assert_eq!(ids(&latest(&table)), (0..30).collect::<Vec<_>>());
 
