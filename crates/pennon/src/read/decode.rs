@@ -5,6 +5,7 @@
 //! are always read that way.
 
 use std::{
+    cmp::Reverse,
     collections::HashMap,
     sync::{
         Arc,
@@ -103,8 +104,7 @@ impl Dataset {
         let decoded = if spread == Spread::Here || remote {
             columns(&wanted, pieces, remote)?
         } else {
-            let groups = wanted.chunks(wanted.len().div_ceil(16 * Pool::Compute.threads()).max(1));
-            pool::map(groups, |group| columns(group, pieces, false))?.concat()
+            columns_in_parallel(wanted, pieces)?
         };
         let mut arrays = super::cache::filled(known, decoded);
         if inputs.row_id {
@@ -134,6 +134,22 @@ impl Dataset {
 
 /// Stored columns, each with its index among the inputs.
 type Wanted<'a> = [(usize, &'a Stored)];
+
+/// The largest columns go first, so that no thread is left alone with one at the end.
+fn columns_in_parallel(
+    mut wanted: Vec<(usize, &Stored)>,
+    pieces: &[Piece],
+) -> Result<Vec<ArrayRef>> {
+    wanted.sort_by_cached_key(|&(index, _)| {
+        let parts = pieces.iter().take(1).flat_map(|piece| piece.bound.homes[index].parts());
+        Reverse(parts.map(|part| part.column.stored_bytes()).max())
+    });
+    let groups = wanted.chunks(wanted.len().div_ceil(16 * Pool::Compute.threads()).max(1));
+    let arrays = pool::map(groups, |group| columns(group, pieces, false))?;
+    let mut arrays: Vec<_> = wanted.iter().zip(arrays.into_iter().flatten()).collect();
+    arrays.sort_unstable_by_key(|((index, _), _)| *index);
+    Ok(arrays.into_iter().map(|(_, array)| array).collect())
+}
 
 fn columns(wanted: &Wanted, pieces: &[Piece], remote: bool) -> Result<Vec<ArrayRef>> {
     if wanted.is_empty() {
