@@ -224,7 +224,7 @@ from feast.saved_dataset import SavedDatasetStorage
 from feast.table_format import LanceFormat
 
 print(FeatureStore(".").get_saved_dataset("saved").to_df()["price"].tolist())
-record = Theirs(table_format=LanceFormat(), uri="table").to_proto()
+record = Theirs(table_format=LanceFormat(version=1), uri="table").to_proto()
 assert type(SavedDatasetStorage.from_proto(record)) is Theirs
 older = json.loads(record.custom_storage.configuration)
 del older["saved_dataset_storage_class"]
