@@ -60,8 +60,10 @@ class Proxy(http.server.ThreadingHTTPServer):
 
     request_queue_size = 512
 
-    def __init__(self, upstream):
+    def __init__(self, upstream, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.upstream, self.port = upstream, self.server_address[1]
         self.requests, self.delay, self.fault = [], 0, lambda request: None
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()

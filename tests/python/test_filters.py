@@ -166,7 +166,8 @@ EXPRESSIONS = """
     date_trunc('month', stamp); date_trunc('week', stamp); day + 3; day - DATE '2024-03-05'
     stamp + INTERVAL '1 month 2 hours'; day - INTERVAL 36 HOUR; stamp - TIMESTAMP '2024-03-01'
     clock >= '12:00:30'; tags[1]; tags[-1]; len(tags); list_has_any(tags, [1, 2]); [id, gaps]
-    lpad(word, 4, 'é-'); rpad(word, 3, '.'); trim(word, 'am')
+    lpad(word, 4, 'é-'); rpad(word, 3, '.'); trim(word, 'am'); repeat(word, id % 4 - 1)
+    concat_ws(', ', word, gaps, category); concat_ws('', gaps)
     list_has_all(tags, [3, 4]); tags = [3, 4]; place['town']; place IS NULL; raw = 'elm'::BLOB
 """
 
@@ -224,6 +225,8 @@ NEW_YORK = pa.timestamp("s", "America/New_York")
         (pa.int64(), [3, 8, None], "NOT (x IN (3, 4) AND x IN (8, 9))", [0, 1]),
         (pa.int64(), [3, 8, None], "x NOT IN (3, NULL)", []),
         (pa.int64(), [0, 5, None], "x <> 0 AND 10 / x = 2", [1]),
+        (pa.list_(pa.int8()), [[], [None], None], "array_empty(x)", [0]),
+        (pa.list_(pa.int8()), [[], [None], None], "NOT array_empty(x)", [1]),
         (pa.null(), [None], "x = 1 OR x IS NULL", [0]),
     ],
 )

@@ -1,12 +1,14 @@
 """The REST client on the wire: against pylance's adapter, through a proxy that fails on command."""
 
 import json
+import ssl
 import threading
 from urllib.parse import parse_qs, urlsplit
 
 import lance.namespace
 import pyarrow as pa
 import pytest
+import trustme
 from servers import BUCKET, SECRET, Proxy, s3_options, s3_server
 
 import pennon
@@ -58,6 +60,30 @@ def test_tokens_and_headers_are_sent_and_never_shown(proxy):
         "key-5678",
     )
     assert not any(text in f"{raised.value} {client!r}" for text in ("1234", "5678", "\x1b"))
+
+
+def test_https_trusts_only_the_given_authority_and_can_present_a_certificate(proxy, tmp_path):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.configure_trust(context)
+    context.verify_mode = ssl.CERT_REQUIRED
+    ours = authority.issue_cert("client.test")
+    files = {}
+    for key, pem in {
+        "tls.ssl_ca_cert": authority.cert_pem,
+        "tls.cert_file": ours.cert_chain_pems[0],
+        "tls.key_file": ours.private_key_pem,
+    }.items():
+        files[key] = str(tmp_path / key)
+        pem.write_to_path(files[key])
+
+    with Proxy(proxy.port, context) as secure:
+        address = {"uri": f"https://127.0.0.1:{secure.port}", "max_retries": "0"}
+        assert namespace.connect("rest", address | files).list_tables().tables == []
+        del files["tls.ssl_ca_cert"]
+        with pytest.raises(OSError, match="certificate"):
+            namespace.connect("rest", address | files).list_tables()
+        assert len(secure.requests) == 1
 
 
 def test_listings_follow_pages_and_stop_at_a_circle(proxy):

@@ -56,7 +56,7 @@ impl Declarations {
         let mut settings = self.0.remove(path).unwrap_or_default();
         let hints = field.metadata();
         let blob = settings.remove(ENCODING).map(|encoding| check_blob(&encoding)).transpose()?;
-        let marked = [BLOB, BLOB_V1].iter().any(|key| hints.get(*key).is_some_and(|v| v == "true"));
+        let marked = [BLOB, BLOB_V1].iter().any(|&key| hints.get(key).is_some_and(|v| v == "true"));
         let width = settings.remove(WIDTH);
 
         let blobs = Blobs { declared: blob.is_some(), marked };

@@ -13,7 +13,7 @@ use serde_json::json;
 use crate::{decode, invalid, reader::Reader, references::Sources, serve, writer::Writer};
 
 enum Role {
-    Reader(Reader),
+    Reader(Box<Reader>),
     Writer(Writer),
     Fetcher(Sources),
 }
@@ -27,7 +27,7 @@ pub struct Worker {
 impl Worker {
     pub fn open(kind: &str, request: &str) -> Result<Self> {
         let role = match kind {
-            "reader" => Role::Reader(Reader::open(decode(request)?)?),
+            "reader" => Role::Reader(Reader::open(decode(request)?)?.into()),
             "writer" => Role::Writer(Writer::open(decode(request)?)?),
             "fetcher" => Role::Fetcher(Sources::new(decode(request)?)),
             _ => return Err(invalid(format!("there is no worker of kind {kind}"))),

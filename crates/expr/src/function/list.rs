@@ -122,6 +122,13 @@ pub(super) fn call(call: &Call) -> Result<Option<Node>> {
                 Ok(Arc::new(UInt64Array::new(lengths.collect(), lists.nulls().cloned())))
             })?
         }
+        "array_empty" | "list_empty" | "empty" => {
+            Node::call(call.of(1, &[Family::List])?, |args| {
+                let lists = args.array(0)?;
+                let empty = ranges(&lists)?.1.iter().map(Range::is_empty).collect();
+                Ok(Arc::new(BooleanArray::new(empty, lists.nulls().cloned())))
+            })?
+        }
         "array_element" | "list_element" | "list_extract" => {
             let [list, index] = call.exactly()?;
             element(list, index)?

@@ -136,6 +136,14 @@ fn replace(row: Row<'_>) -> Result<Cow<'_, str>> {
     }
 }
 
+fn repeat(row: Row<'_>) -> Result<Cow<'_, str>> {
+    let times = usize::try_from(row.number(0).unwrap_or(0).max(0)).unwrap_or(usize::MAX);
+    match row.text(0).len().saturating_mul(times.saturating_sub(1)) > MAX_GROWTH {
+        true => Err(Error::evaluation("repeat would add more than 16 MiB to a value")),
+        false => Ok(row.text(0).repeat(times).into()),
+    }
+}
+
 /// The text cut to a length, and what fills it out to that length.
 fn pad<'a>(row: &Row<'a>) -> Result<(Cow<'a, str>, String)> {
     let wanted = row.number(0).unwrap_or(0).max(0);
@@ -199,6 +207,8 @@ pub(super) fn call(call: &Call) -> Result<Option<Node>> {
             call.count(1..=usize::MAX)?;
             join(call.args.clone(), true)?
         }
+        "concat_ws" => join_between(call)?,
+        "repeat" => to_text(with_count()?, repeat)?,
         "length" | "len" | "octet_length" if is_binary => {
             Node::call(call.exactly::<1>()?.into(), |args| {
                 Ok(arrow_string::length::length(&args.array(0)?)?)
@@ -257,6 +267,17 @@ pub(crate) fn join(values: Vec<Node>, skip_nulls: bool) -> Result<Node> {
     });
     to_text(texts.collect::<Result<_>>()?, |row| {
         Ok((0..row.texts.len()).map(|index| row.text(index)).collect())
+    })
+}
+
+/// Puts the separator before each value that is not null, and then removes the first.
+fn join_between(call: &Call) -> Result<Node> {
+    call.count(2..=usize::MAX)?;
+    let separator = literal::string(call.constant_text(0)?);
+    let led = |value: &Node| join(vec![separator.clone(), value.clone()], false);
+    let joined = join(call.args[1..].iter().map(led).collect::<Result<_>>()?, true)?;
+    to_text(vec![joined, separator], |row| {
+        Ok(row.text(0).strip_prefix(row.text(1)).unwrap_or_default().into())
     })
 }
 

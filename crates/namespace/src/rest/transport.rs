@@ -207,7 +207,9 @@ fn tls(settings: &mut Settings) -> Result<TlsConfig> {
         };
         ureq::tls::parse_pem(pem).map_while(|item| item.ok()).filter_map(certificate).collect()
     };
-    let mut config = TlsConfig::builder();
+    #[allow(deprecated, reason = "the other provider takes minutes of C compilation")]
+    let provider = rustls::crypto::ring::default_provider();
+    let mut config = TlsConfig::builder().unversioned_rustls_crypto_provider(provider.into());
     if let Some(pem) = read("tls.ssl_ca_cert")? {
         config = config.root_certs(RootCerts::new_with_certs(&certificates(&pem)));
     }

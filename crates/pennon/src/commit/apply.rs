@@ -64,10 +64,11 @@ pub(super) fn apply(
 impl Draft<'_> {
     /// A coordinator that did not hear the outcome of a commit may send its fragments again.
     fn refuse_repeat(&self, operation: &Operation) -> Result<()> {
-        let Operation::Append { .. } = operation else { return Ok(()) };
+        let appends = matches!(operation, Operation::Append { .. });
+        let mut kept = self.next.data_files().take_while(|_| appends);
         let mut new = BTreeSet::new();
         let repeated = operation.new_files().find(|file| !new.insert(&file.path));
-        match repeated.or_else(|| self.next.data_files().find(|file| new.contains(&file.path))) {
+        match repeated.or_else(|| kept.find(|file| new.contains(&file.path))) {
             Some(file) => Err(Error::new(
                 ErrorKind::AlreadyExists,
                 format!("the rows of data file {:?} would be in the table twice", file.path),

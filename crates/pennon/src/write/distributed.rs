@@ -124,9 +124,7 @@ impl Dataset {
             .iter()
             .try_for_each(|fragment| fragment.check(&shapes, &required, target.version))?;
         let fragments: Vec<_> = fragments.into_iter().map(|new| new.0.fragment).collect();
-        let latest = read_version.map(|_| root.latest()).transpose()?;
-        let kept = latest.as_ref().or(base.as_ref()).filter(|_| options.mode == WriteMode::Append);
-        check_files(&root, kept.unwrap_or(&Manifest::default()), &fragments)?;
+        check_files(&root, &fragments)?;
         let manifest = target.commit(fragments)?;
         Self::new(root, manifest)
     }
@@ -155,19 +153,15 @@ impl Dataset {
     }
 }
 
-/// Each new file must be there whole, and be named once: not again after an earlier commit.
-fn check_files(root: &Root, kept: &Manifest, fragments: &[Fragment]) -> Result<()> {
-    let files = || fragments.iter().flat_map(|fragment| &fragment.files);
-    let mut paths: HashSet<_> = kept.data_files().map(|file| &file.path).collect();
-    if let Some(twice) = files().find(|file| !paths.insert(&file.path)) {
-        return Err(Error::invalid(format!("{} would be in the table twice", twice.path)));
-    }
+/// Each new file must be there whole.
+fn check_files(root: &Root, fragments: &[Fragment]) -> Result<()> {
+    let without_bases = Manifest::default();
     let check = |file| {
-        let (store, path) = root.data_file(kept, file)?;
+        let (store, path) = root.data_file(&without_bases, file)?;
         match store.head(&path)?.size {
             size if size == file.size => Ok(()),
             _ => Err(Error::corrupt("it is not of the size written").within(store.locate(&path))),
         }
     };
-    Pool::Waiting.map(files(), check).map(drop)
+    Pool::Waiting.map(fragments.iter().flat_map(|fragment| &fragment.files), check).map(drop)
 }
