@@ -246,7 +246,7 @@ impl Zones {
             nan_counts.push(bytes.number(4)? as u32);
             for (sink, validity) in &mut bounds {
                 let len = bytes.size(1)?;
-                validity.push(len != UNKNOWN)?;
+                validity.extend([len != UNKNOWN].into_iter())?;
                 match sink {
                     _ if len == UNKNOWN => sink.push_blanks(1)?,
                     Sink::Strings(strings) => strings.push(bytes.take(len)?)?,

@@ -52,6 +52,11 @@ fn row_start(row: usize) -> usize {
     ORDER[row / 8] * 16 + row % 8 * 128
 }
 
+/// The inverse of `row_start`.
+fn row_at(start: usize) -> usize {
+    ORDER[start % 128 / 16] * 8 + start / 128
+}
+
 /// Writes every slot of `out`. `packed` has `bits` rows.
 #[inline(always)]
 fn unpack<T: Word>(packed: &[u8], bits: usize, out: &mut [MaybeUninit<T>]) {
@@ -59,17 +64,23 @@ fn unpack<T: Word>(packed: &[u8], bits: usize, out: &mut [MaybeUninit<T>]) {
         return out.fill(MaybeUninit::new(T::ZERO));
     }
     let (rows, mask) = (packed.as_chunks::<ROW>().0, T::ONES >> (T::BITS - bits));
-    for row in 0..T::BITS {
+    // In the order of the output, whose memory the processor then fetches ahead.
+    let lanes = ROW / size_of::<T>();
+    for (place, slots) in out.chunks_exact_mut(lanes).enumerate() {
+        let row = row_at(place * lanes);
         let (word, shift) = (row * bits / T::BITS, row * bits % T::BITS);
-        let slots = out[row_start(row)..][..ROW / size_of::<T>()].iter_mut();
-        let low = words::<T>(&rows[word]);
+        // Copies, which the compiler knows not to overlap `out`. Otherwise it does not vectorise.
+        let mut low: [u64; ROW / 8] = bytemuck::cast(rows[word]);
+        let values: &mut [T] = bytemuck::cast_slice_mut(&mut low);
         if shift + bits <= T::BITS {
-            slots.zip(low).for_each(|(slot, low)| _ = slot.write(low >> shift & mask));
+            values.iter_mut().for_each(|low| *low = *low >> shift & mask);
         } else {
-            for ((slot, low), high) in slots.zip(low).zip(words::<T>(&rows[word + 1])) {
-                slot.write((low >> shift | high << (T::BITS - shift)) & mask);
+            let high: [u64; ROW / 8] = bytemuck::cast(rows[word + 1]);
+            for (low, &high) in values.iter_mut().zip(bytemuck::cast_slice::<_, T>(&high)) {
+                *low = (*low >> shift | high << (T::BITS - shift)) & mask;
             }
         }
+        slots.write_copy_of_slice(values);
     }
 }
 
@@ -78,7 +89,7 @@ fn unpack_one<T: Word>(packed: &[u8], bits: usize, index: usize) -> T {
         return T::ZERO;
     }
     let lane = index % (ROW / size_of::<T>());
-    let row = ORDER[(index % 128 - lane) / 16] * 8 + index / 128;
+    let row = row_at(index - lane);
     let (word, shift) = (row * bits / T::BITS, row * bits % T::BITS);
     let at = |word| -> T {
         bytemuck::pod_read_unaligned(
@@ -95,7 +106,7 @@ fn unpack_block<T: Word>(packed: &[u8], bits: usize, out: &mut ByteBuf) -> Resul
         #[inline(always)]
         || unpack(packed, bits, slots),
     );
-    // SAFETY: `unpack` wrote all 1,024 slots, since the rows' starts tile the block.
+    // SAFETY: `unpack` wrote all 1,024 slots, a row at a time.
     unsafe { out.advance(BLOCK * size_of::<T>()) };
     Ok(())
 }

@@ -52,14 +52,17 @@ fn spread(bits: u8) -> [u8; 8] {
     ((picked + 0x7F7F_7F7F_7F7F_7F7F) >> 7 & 0x0101_0101_0101_0101).to_le_bytes()
 }
 
+/// The inverse of `spread`.
+#[inline(always)]
+pub(crate) fn pack_eight(flags: [u8; 8]) -> u8 {
+    (u64::from_le_bytes(flags).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8
+}
+
 /// Appends bytes of 0 or 1 as bits.
 pub(crate) fn pack_bits(flags: &[u8], out: &mut Vec<u8>) {
-    let gather = |eight: [u8; 8]| {
-        (u64::from_le_bytes(eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8
-    };
     let (whole, rest) = flags.as_chunks();
-    out.extend(whole.iter().map(|&eight| gather(eight)));
+    out.extend(whole.iter().map(|&eight| pack_eight(eight)));
     if !rest.is_empty() {
-        out.push(gather(std::array::from_fn(|i| rest.get(i).copied().unwrap_or(0))));
+        out.push(pack_eight(std::array::from_fn(|i| rest.get(i).copied().unwrap_or(0))));
     }
 }

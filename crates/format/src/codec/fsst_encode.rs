@@ -5,7 +5,7 @@
 //! turn without a branch: a byte beside each position says how long a symbol may be there, which
 //! keeps symbols from crossing the end of a value.
 
-use std::hint::black_box;
+use std::hint::{black_box, select_unpredictable};
 
 use super::fsst::Symbols;
 
@@ -36,10 +36,9 @@ static STRIDES: [u32; 256] = {
 #[derive(Clone, Copy)]
 struct Long {
     bytes: u64,
-    /// The bits of a word that lie past the symbol.
-    ignored: u8,
-    len: u8,
-    step: Step,
+    /// The bits of a word that lie past the symbol and, from bit 16, its step. With a field of its
+    /// own, the compiler would branch on whether to load the step.
+    ignored_and_step: u32,
 }
 
 pub(crate) struct Encoder {
@@ -75,7 +74,7 @@ pub(super) fn long_slot(word: u64) -> usize {
 impl Encoder {
     pub fn new(symbols: Symbols) -> Self {
         let mut long: Box<[Long; LONG_SLOTS]> =
-            filled(Long { bytes: 0, ignored: 0, len: u8::MAX, step: ESCAPE });
+            filled(Long { bytes: 0, ignored_and_step: u32::from(ESCAPE) << 16 });
         let steps = || {
             symbols
                 .iter()
@@ -91,7 +90,10 @@ impl Encoder {
         for (bytes, len, step) in steps() {
             match len {
                 2 => short[usize::from(bytes as u16)] = step,
-                3.. => long[long_slot(bytes)] = Long { bytes, ignored: 64 - 8 * len, len, step },
+                3.. => {
+                    let ignored_and_step = u32::from(64 - 8 * len) | u32::from(step) << 16;
+                    long[long_slot(bytes)] = Long { bytes, ignored_and_step };
+                }
                 _ => {}
             }
         }
@@ -166,14 +168,15 @@ impl Encoder {
             let (read, written) = (usize::from(*lane as u16), usize::from((*lane >> 16) as u16));
             let (word, limit): (u64, u8) =
                 (bytemuck::pod_read_unaligned(&text[read..read + 8]), limits[read]);
-            let Long { bytes, ignored, len, step } = long[long_slot(word)];
-            let fits = ((word ^ bytes) << (ignored & 63) == 0) & (len <= limit);
-            let other = short[if limit > 1 {
-                usize::from(word as u16)
-            } else {
-                (1 << 16) + usize::from(word as u8)
-            }];
-            let step = other ^ (other ^ step) & u16::from(fits).wrapping_neg();
+            let Long { bytes, ignored_and_step: ignored } = long[long_slot(word)];
+            // An empty slot has the escape's step, whose high byte passes every limit.
+            let (step, len) = ((ignored >> 16) as Step, ignored >> 24);
+            // One number to test: the compiler would turn a second condition into a branch.
+            let misfit =
+                (word ^ bytes) << (ignored & 63) | u64::from(limit).wrapping_sub(len.into()) >> 8;
+            let (pair, last) = (usize::from(word as u16), (1 << 16) + usize::from(word as u8));
+            let other = short[select_unpredictable(limit > 1, pair, last)];
+            let step = select_unpredictable(misfit == 0, step, other);
             places[read] = written as u16;
             codes[written..written + 2].copy_from_slice(&[step as u8, word as u8]);
             *lane += STRIDES[usize::from(step >> 8)];

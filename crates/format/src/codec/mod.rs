@@ -20,7 +20,7 @@ pub(crate) mod variable;
 
 use std::{fmt, ops::Range, sync::Arc};
 
-pub(crate) use flat::pack_bits;
+pub(crate) use flat::{pack_bits, pack_eight};
 pub(crate) use general::Scheme;
 pub(crate) use message::CodecMessage;
 
@@ -221,6 +221,7 @@ impl Codec {
             Self::Fsst(symbols, _) => symbols.decode_one(value, sink.strings()?),
             Self::General(scheme, inner) if matches!(**inner, Self::Variable(_)) => {
                 let strings = sink.strings()?;
+                strings.make_room(value.len().saturating_mul(4).min(1 << 20))?;
                 general::decompress(*scheme, value, &mut strings.bytes)?;
                 strings.close()
             }

@@ -1,8 +1,10 @@
 //! Laying encoded pages out in a file, and writing its tail.
 
+use std::hash::Hasher;
+
 use arrow_buffer::Buffer;
-use crc_fast::{CrcAlgorithm, Digest};
 use prost::Message;
+use twox_hash::XxHash3_64;
 
 use super::{
     MAGIC, SEAL_LEN, SEAL_MAGIC, checksum,
@@ -55,7 +57,7 @@ impl NewBuffer {
 }
 
 fn block_sums(parts: &[Buffer], size: usize) -> Vec<u32> {
-    let (mut sums, mut open, mut filled) = (Vec::new(), Digest::new(CrcAlgorithm::Crc32Iscsi), 0);
+    let (mut sums, mut open, mut filled) = (Vec::new(), XxHash3_64::new(), 0);
     for part in parts {
         let mut rest = part.as_slice();
         while !rest.is_empty() {
@@ -65,16 +67,16 @@ fn block_sums(parts: &[Buffer], size: usize) -> Vec<u32> {
                 sums.push(checksum(block));
                 continue;
             }
-            open.update(block);
+            open.write(block);
             filled += block.len();
             if filled == size {
-                sums.push(open.finalize_reset() as u32);
+                sums.push(std::mem::take(&mut open).finish() as u32);
                 filled = 0;
             }
         }
     }
     if filled > 0 || sums.is_empty() {
-        sums.push(open.finalize() as u32);
+        sums.push(open.finish() as u32);
     }
     sums
 }

@@ -4,7 +4,7 @@
 //! page buffers       each on a multiple of 64, followed by their checksums (*)
 //! zone statistics and attachments (*)
 //! global buffer 0    FileDescriptor: schema and row count
-//! last global buffer the seal (*): "PENNON\0\x01", u64 start of buffer 0, u32 CRC-32C
+//! last global buffer the seal (*): "PENNON\0\x01", u64 start of buffer 0, u32 checksum
 //! column metadata    one message per column
 //! column table       u64 position, u64 size
 //! global table       u64 position, u64 size
@@ -32,10 +32,10 @@ const MAGIC: &[u8; 4] = b"LANC";
 const SEAL_MAGIC: &[u8; 8] = b"PENNON\0\x01";
 const SEAL_LEN: usize = 20;
 
-/// CRC-32C, vectorised.
-#[inline]
+/// The low half of the 64-bit XXH3. On blocks of a few kilobytes it measured twice as fast as
+/// CRC-32C, on a processor without wide carry-less multiplication.
 pub fn checksum(bytes: &[u8]) -> u32 {
-    crc_fast::crc32_iscsi(bytes)
+    twox_hash::XxHash3_64::oneshot(bytes) as u32
 }
 
 /// The checksum of a tail whose seal starts at `seal`.

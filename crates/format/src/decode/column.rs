@@ -61,6 +61,24 @@ fn width_of(data_type: &DataType) -> Option<u64> {
     }
 }
 
+/// Has no branch on whether a row extends a run, which deletions would make unpredictable.
+fn runs_of(rows: &[u32]) -> Result<Vec<Range<u64>>> {
+    let pairs = || rows.iter().zip(rows.iter().skip(1));
+    if !pairs().fold(true, |ascending, (row, next)| ascending & (row < next)) {
+        return Err(Error::invalid("picked rows must ascend"));
+    }
+    let Some(&first) = rows.first() else { return Ok(Vec::new()) };
+    let breaks: u32 = pairs().map(|(row, next)| u32::from(next - row > 1)).sum();
+    let (mut runs, mut run) = (vec![0..0; breaks as usize + 1], 0);
+    let (mut start, mut end) = (u64::from(first), u64::from(first));
+    for row in rows.iter().map(|&row| u64::from(row)) {
+        run += usize::from(row != end);
+        (start, end) = (std::hint::select_unpredictable(row != end, row, start), row + 1);
+        runs[run] = start..end;
+    }
+    Ok(runs)
+}
+
 impl FileReader {
     /// Binds a top-level field to its columns. The field is in its `in_file` form, and may lack
     /// children of structs that are not packed. A leaf for which `column_of(id)` is `None` reads
@@ -122,7 +140,7 @@ impl Column {
         rows: &Rows,
         work: impl FnOnce(&[Range<u64>]) -> Result<R>,
     ) -> Result<R> {
-        let (one, mut many);
+        let (one, many);
         let runs: &[Range<u64>] = match *rows {
             Rows::Range(ref range) if range.is_empty() => &[],
             Rows::Range(ref range) => std::slice::from_ref(range),
@@ -131,16 +149,7 @@ impl Column {
                 std::slice::from_ref(&one)
             }
             Rows::Picked(rows) => {
-                many = Vec::<Range<u64>>::with_capacity(rows.len());
-                for row in rows.iter().map(|&row| u64::from(row)) {
-                    match many.last_mut() {
-                        Some(last) if last.end == row => last.end += 1,
-                        Some(last) if last.end > row => {
-                            return Err(Error::invalid("picked rows must ascend"));
-                        }
-                        _ => many.push(row..row + 1),
-                    }
-                }
+                many = runs_of(rows)?;
                 &many
             }
         };

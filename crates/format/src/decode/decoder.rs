@@ -7,25 +7,25 @@ use super::{Column, Rows, categories::without_repeats, column::Leaves, tree::Tre
 use crate::{Error, Field, Result, Source};
 
 /// Builds one array from rows of files of any versions, in the order in which they are read.
-pub struct Decoder {
-    output: DataType,
+pub struct Decoder<'a> {
+    output: &'a DataType,
     /// Gone after a failure, which may have left it half written.
     tree: Option<Tree>,
     /// Rows of version 2.0 files, which come as arrays, each after so many rows of `tree`.
     pieces: Vec<(usize, ArrayRef)>,
-    name: String,
+    name: &'a str,
 }
 
 fn spent() -> Error {
     Error::invalid("a decoder cannot be used after it has failed")
 }
 
-impl Decoder {
+impl<'a> Decoder<'a> {
     /// `field` is the one given to `FileReader::column`. `output` is its Arrow type, with views
     /// in place of strings or binaries where they are wanted. `rows` is the expected total.
-    pub fn new(field: &Field, output: &DataType, rows: usize) -> Result<Self> {
+    pub fn new(field: &'a Field, output: &'a DataType, rows: usize) -> Result<Self> {
         let tree = Some(Tree::new(field, output, rows)?);
-        Ok(Self { output: output.clone(), tree, pieces: Vec::new(), name: field.name.clone() })
+        Ok(Self { output, tree, pieces: Vec::new(), name: &field.name })
     }
 
     pub fn read(&mut self, column: &Column, source: &dyn Source, rows: &Rows) -> Result<()> {
@@ -33,7 +33,7 @@ impl Decoder {
         let read = column.with_runs(rows, |runs| match &column.leaves {
             Leaves::Levelled(leaves) => column.read(leaves, source, runs, tree),
             Leaves::V2_0(column) => {
-                self.pieces.push((tree.rows(), column.read(source, runs, &self.output)?));
+                self.pieces.push((tree.rows(), column.read(source, runs, self.output)?));
                 Ok(())
             }
         });
@@ -48,7 +48,7 @@ impl Decoder {
     /// The validated array, whose dictionaries have each value once. `ErrorKind::Overflow`, here
     /// or from `read`, means that fewer rows must be asked for.
     pub fn finish(self) -> Result<ArrayRef> {
-        let array = self.tree.ok_or_else(spent)?.finish(&self.output);
+        let array = self.tree.ok_or_else(spent)?.finish(self.output);
         let array = array.and_then(|array| {
             if self.pieces.is_empty() { Ok(array) } else { splice(&array, self.pieces) }
         });

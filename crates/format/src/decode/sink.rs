@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, BooleanArray, FixedSizeListArray, NullArray, StructArray, make_array};
-use arrow_buffer::NullBuffer;
+use arrow_array::{
+    ArrayRef, BooleanArray, FixedSizeListArray, NullArray, PrimitiveArray, StructArray,
+    downcast_primitive, make_array,
+};
+use arrow_buffer::{Buffer, NullBuffer};
 use arrow_data::ArrayData;
 use arrow_schema::DataType;
 
@@ -241,10 +244,7 @@ impl Sink {
             (Self::Booleans(bytes), _) => {
                 Arc::new(BooleanArray::new(to_bits(bytes.as_slice()), nulls))
             }
-            (Self::Fixed(_, bytes), _) => {
-                let data = ArrayData::builder(output.clone()).len(len).nulls(nulls);
-                make_array(data.add_buffer(bytes.into_buffer()).build()?)
-            }
+            (Self::Fixed(_, bytes), _) => fixed_array(bytes.into_buffer(), output, len, nulls)?,
             (Self::Strings(strings), _) => strings.finish(output, nulls)?,
             (Self::FixedList(mut list), DataType::FixedSizeList(item, size)) => {
                 list.pad_validity();
@@ -269,6 +269,28 @@ impl Sink {
             _ => return Err(mismatch()),
         })
     }
+}
+
+/// Going through `ArrayData` would cost a one-row take more than its decoding does.
+fn fixed_array(
+    bytes: Buffer,
+    output: &DataType,
+    len: usize,
+    nulls: Option<NullBuffer>,
+) -> Result<ArrayRef> {
+    macro_rules! primitive {
+        ($T:ty) => {{
+            let array = PrimitiveArray::<$T>::try_new(bytes.into(), nulls)?;
+            Arc::new(array.with_data_type(output.clone()))
+        }};
+    }
+    Ok(downcast_primitive! {
+        output => (primitive),
+        _ => {
+            let data = ArrayData::builder(output.clone()).len(len).nulls(nulls);
+            make_array(data.add_buffer(bytes).build()?)
+        }
+    })
 }
 
 fn gather<T: bytemuck::Pod>(items: &ByteBuf, indices: &[u32], out: &mut ByteBuf) -> Result<()> {

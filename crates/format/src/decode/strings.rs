@@ -28,6 +28,9 @@ pub(crate) struct Strings {
     expected: usize,
     most_bytes: usize,
     is_text: bool,
+    /// How many of `bytes` are known to be ASCII, and at what length to look for more.
+    ascii: usize,
+    next_look: usize,
     /// If views are wanted: those of the values that came before the ones in `ends`.
     views: Option<Box<Views>>,
 }
@@ -50,13 +53,23 @@ pub(crate) struct StringItems {
 
 const STEP: usize = 32;
 
-fn is_utf8(bytes: &[u8], ends: &[i64]) -> bool {
-    let is_ascii = |part: &[u8]| part.iter().fold(0, |any, byte| any | byte) < 0x80;
+/// Text is looked over after this many bytes, while they are still in the processor's cache.
+const FRESH: usize = 16 << 10;
+
+fn is_ascii(bytes: &[u8]) -> bool {
     vectorised(
         #[inline(always)]
-        || bytes.chunks(4096).all(is_ascii),
-    ) || simdutf8::basic::from_utf8(bytes).is_ok()
-        && ends.iter().all(|&end| bytes.get(end as usize).is_none_or(|&byte| byte as i8 >= -0x40))
+        || bytes.chunks(4096).all(|part| part.iter().fold(0, |any, byte| any | byte) < 0x80),
+    )
+}
+
+/// The first `ascii` bytes are known to be ASCII.
+fn is_utf8(bytes: &[u8], ends: &[i64], ascii: usize) -> bool {
+    is_ascii(&bytes[ascii..])
+        || simdutf8::basic::from_utf8(&bytes[ascii..]).is_ok()
+            && ends
+                .iter()
+                .all(|&end| bytes.get(end as usize).is_none_or(|&byte| byte as i8 >= -0x40))
 }
 
 fn not_utf8() -> Error {
@@ -81,6 +94,7 @@ impl Strings {
         use DataType::{BinaryView, LargeBinary, LargeUtf8, Utf8, Utf8View};
         let mut ends = ByteBuf::default();
         ends.repeat(0i64, 1)?;
+        let is_text = matches!(output, Utf8 | LargeUtf8 | Utf8View);
         Ok(Self {
             bytes: ByteBuf::default(),
             ends,
@@ -90,7 +104,9 @@ impl Strings {
             } else {
                 i32::MAX as usize
             },
-            is_text: matches!(output, Utf8 | LargeUtf8 | Utf8View),
+            is_text,
+            ascii: 0,
+            next_look: if is_text { FRESH } else { usize::MAX },
             views: matches!(output, Utf8View | BinaryView).then(Box::default),
         })
     }
@@ -112,7 +128,17 @@ impl Strings {
     /// far predict, so that a scan's bytes are seldom moved.
     #[inline]
     pub fn make_room(&mut self, more: usize) -> Result<()> {
+        if self.bytes.len() >= self.next_look {
+            self.look();
+        }
         if more <= self.bytes.room() { Ok(()) } else { self.grow(more) }
+    }
+
+    fn look(&mut self) {
+        self.next_look = usize::MAX;
+        if is_ascii(&self.bytes.as_slice()[self.ascii..]) {
+            (self.ascii, self.next_look) = (self.bytes.len(), self.bytes.len() + FRESH);
+        }
     }
 
     fn grow(&mut self, more: usize) -> Result<()> {
@@ -121,7 +147,8 @@ impl Strings {
         }
         let left = self.expected.saturating_sub(self.len()) as f64;
         let predicted = match self.pending() {
-            0..32 => 0.0,
+            0 => 0.0,
+            1..32 if self.bytes.len() < 256 << 10 => 0.0,
             seen => 1.1 * left * self.bytes.len() as f64 / seen as f64,
         };
         self.bytes.reserve(more.saturating_add((predicted as usize).min(256 << 20)))
@@ -162,17 +189,25 @@ impl Strings {
                 indices.iter().map(span).map(|(start, end)| view(bytes, start, end, buffer)),
             );
         }
-        if items.longest > STEP {
-            return indices
-                .iter()
-                .map(span)
-                .try_for_each(|(start, end)| self.push(&bytes[start..end]));
+        let longest = items.longest;
+        let room = match longest {
+            ..=STEP => indices.len() * longest,
+            _ => indices.iter().map(span).map(|(start, end)| end - start).sum(),
+        };
+        if self.bytes.len() + room > self.most_bytes {
+            return Err(too_large());
         }
-        self.make_room(indices.len() * items.longest + STEP)?;
+        self.make_room(room + STEP)?;
         let (base, mut written) = (self.bytes.len(), 0);
-        let target = self.bytes.spare::<u8>(indices.len() * items.longest + STEP)?;
+        let target = self.bytes.spare::<u8>(room + STEP)?;
         self.ends.extend(indices.iter().map(span).map(|(start, end)| {
-            target[written..written + STEP].write_copy_of_slice(&bytes[start..start + STEP]);
+            if longest <= STEP / 2 {
+                target[written..][..STEP / 2].write_copy_of_slice(&bytes[start..][..STEP / 2]);
+            } else if end - start <= STEP {
+                target[written..written + STEP].write_copy_of_slice(&bytes[start..start + STEP]);
+            } else {
+                target[written..][..end - start].write_copy_of_slice(&bytes[start..end]);
+            }
             written += end - start;
             (base + written) as i64
         }))?;
@@ -184,7 +219,7 @@ impl Strings {
     pub fn into_items(mut self) -> Result<StringItems> {
         let ends = self.ends.typed::<i64>();
         let longest = ends.windows(2).map(|pair| (pair[1] - pair[0]) as usize).max().unwrap_or(0);
-        let is_utf8 = is_utf8(self.bytes.as_slice(), ends);
+        let is_utf8 = is_utf8(self.bytes.as_slice(), ends, 0);
         self.bytes.repeat(0u8, STEP)?;
         Ok(StringItems { bytes: self.bytes.into_buffer(), ends: self.ends, longest, is_utf8 })
     }
@@ -193,7 +228,7 @@ impl Strings {
         if self.bytes.len() > self.most_bytes {
             return Err(too_large());
         }
-        if self.is_text && !is_utf8(self.bytes.as_slice(), self.ends.typed()) {
+        if self.is_text && !is_utf8(self.bytes.as_slice(), self.ends.typed(), self.ascii) {
             Err(not_utf8())
         } else {
             Ok(())
@@ -215,6 +250,7 @@ impl Strings {
             )?;
             views.buffers.push(buffer);
             self.ends.truncate(8);
+            (self.next_look, self.ascii) = (self.next_look - self.ascii, 0);
         }
         Ok(views)
     }

@@ -12,13 +12,16 @@ use arrow_schema::{DataType, FieldRef};
 use super::{Leaf, Node, NodeKind, Sink};
 use crate::{Error, Field, Result, bytes::too_large};
 
+/// A list that has one entry for a flat column, and then costs a take no allocation.
+type Flat<T> = smallvec::SmallVec<[T; 1]>;
+
 /// Nodes and leaves are in depth-first order.
 #[derive(Debug, Default)]
 pub(super) struct Tree {
-    nodes: Vec<Node>,
+    nodes: Flat<Node>,
     /// Each node's parent; the root is its own.
-    parents: Vec<usize>,
-    leaves: Vec<(Vec<usize>, Sink)>,
+    parents: Flat<usize>,
+    leaves: Flat<(Flat<usize>, Sink)>,
 }
 
 fn children(data_type: &DataType) -> &[FieldRef] {

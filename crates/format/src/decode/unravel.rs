@@ -4,6 +4,7 @@ use super::{Sink, Validity, scratch};
 use crate::{
     Error, Result,
     bytes::ByteBuf,
+    codec::pack_eight,
     page::{Layer, Layers},
     simd::vectorised,
 };
@@ -34,6 +35,53 @@ impl Node {
     pub fn new(kind: NodeKind) -> Self {
         Self { kind, validity: Validity::default(), starts: ByteBuf::default(), phase: 0 }
     }
+
+    /// Gives a slot to each of `entries` that has one here. Their child slots count from
+    /// `children`.
+    fn push_slots(&mut self, layer: &Layer, entries: &[Opening], children: usize) -> Result<()> {
+        let (mut slots, mut count) = (Openings::from_slice(entries), 0);
+        let slots = &mut slots[..];
+        for entry in entries {
+            slots[count] = *entry;
+            count += usize::from(entry.def <= layer.last);
+        }
+        let slots = slots[..count].iter();
+        if layer.meaning.list {
+            self.starts
+                .extend(slots.clone().map(|slot| children as i64 + i64::from(slot.child)))?;
+        }
+        if layer.first > layer.last {
+            self.validity.push_valid(count);
+            return Ok(());
+        }
+        self.validity.extend(slots.map(|slot| (slot.def < layer.first) | (slot.def == layer.empty)))
+    }
+}
+
+type Openings = smallvec::SmallVec<[Opening; 8]>;
+
+/// An entry that begins something in a layer. Layers are filled one at a time from lists of
+/// these, without a branch on the levels, which are unpredictable.
+#[derive(Clone, Copy)]
+struct Opening {
+    /// The slots that earlier entries have in the layer within.
+    child: u32,
+    rep: u16,
+    def: u16,
+}
+
+impl Opening {
+    /// Those of `layer`'s entries that also concern `outer`, the next layer.
+    fn pass_outwards<'e>(entries: &'e mut [Self], layer: &Layer, outer: &Layer) -> &'e mut [Self] {
+        let (mut kept, mut child) = (0, 0);
+        for i in 0..entries.len() {
+            let entry = entries[i];
+            entries[kept] = Self { child, ..entry };
+            kept += usize::from(entry.rep >= outer.rep);
+            child += u32::from(entry.def <= layer.last);
+        }
+        &mut entries[..kept]
+    }
 }
 
 /// Where one leaf column is decoded to.
@@ -51,15 +99,18 @@ pub(crate) fn positions(levels: &[u16], least: u16, out: &mut ByteBuf) -> Result
     vectorised(
         #[inline(always)]
         || {
-            for (number, block) in levels.chunks(32).enumerate() {
-                let bit = |mask, (i, &level): (usize, &u16)| mask | u32::from(level >= least) << i;
-                let mut mask = match <&[u16; 32]>::try_from(block) {
-                    Ok(whole) => whole.iter().enumerate().fold(0, bit),
-                    Err(_) => block.iter().enumerate().fold(0, bit),
-                };
+            for (number, block) in levels.chunks(64).enumerate() {
+                let mut flags = [0; 64];
+                let flag = |(flag, &level): (&mut u8, &u16)| *flag = u8::from(level >= least);
+                match <&[u16; 64]>::try_from(block) {
+                    Ok(whole) => flags.iter_mut().zip(whole).for_each(flag),
+                    Err(_) => flags.iter_mut().zip(block).for_each(flag),
+                }
+                let eights: [[u8; 8]; 8] = bytemuck::cast(flags);
+                let mut mask = u64::from_le_bytes(eights.map(pack_eight));
                 if mask != 0 {
                     out.extend((0..mask.count_ones()).map(|_| {
-                        let position = 32 * number as u32 + mask.trailing_zeros();
+                        let position = 64 * number as u32 + mask.trailing_zeros();
                         mask &= mask - 1;
                         position
                     }))?;
@@ -160,19 +211,26 @@ impl<'a> Leaf<'a> {
         rep: &[u16],
         def: &[u16],
     ) -> Result<()> {
-        let (before, mut hidden) = (self.nodes[self.path[inner - 1]].validity.len(), 0);
-        scratch::with(|openings| {
-            positions(rep, 1, openings)?;
-            for &i in openings.typed::<u32>() {
-                let (rep, def) = (rep[i as usize], def.get(i as usize).copied().unwrap_or(0));
-                for depth in (inner..layers.len()).rev().filter(|&depth| rep >= layers[depth].rep) {
-                    let start = (depth == inner).then_some(before + i as usize - hidden);
-                    self.push_slot(&layers[depth], depth, def, start)?;
-                }
-                hidden += usize::from(def > layers[0].last);
-            }
-            Ok(())
-        })
+        let mut openings: Openings = scratch::with(|places| {
+            positions(rep, 1, places)?;
+            let (mut hidden, most) = (0, layers[0].last);
+            let opening = |&i: &u32| {
+                let (child, def) = (i - hidden, def.get(i as usize).copied().unwrap_or(0));
+                hidden += u32::from(def > most);
+                Opening { child, rep: rep[i as usize], def }
+            };
+            Ok::<_, Error>(places.typed::<u32>().iter().map(opening).collect())
+        })?;
+        let mut openings = &mut openings[..];
+        let mut children = self.nodes[self.path[inner - 1]].validity.len();
+        for (depth, layer) in layers.iter().enumerate().skip(inner) {
+            let node = &mut self.nodes[self.path[depth]];
+            let before = node.validity.len();
+            node.push_slots(layer, openings, children)?;
+            let Some(outer) = layers.get(depth + 1) else { break };
+            (openings, children) = (Opening::pass_outwards(openings, layer, outer), before);
+        }
+        Ok(())
     }
 
     /// The general case, an entry at a time.
@@ -189,26 +247,11 @@ impl<'a> Leaf<'a> {
             }
             reached += 1;
         }
-        (0..reached).rev().try_for_each(|depth| self.push_slot(&layers[depth], depth, def, None))
-    }
-
-    /// Gives an entry its slot in one layer, if it has one. A list starts at `start`, or else at
-    /// its child's present length.
-    #[inline(always)]
-    fn push_slot(
-        &mut self,
-        layer: &Layer,
-        depth: usize,
-        def: u16,
-        start: Option<usize>,
-    ) -> Result<()> {
-        if def > layer.last {
-            return Ok(());
+        for depth in (0..reached).rev() {
+            let children = self.nodes[self.path[depth.saturating_sub(1)]].validity.len();
+            let entry = Opening { child: 0, rep, def };
+            self.nodes[self.path[depth]].push_slots(&layers[depth], &[entry], children)?;
         }
-        if layer.meaning.list {
-            let start = start.unwrap_or_else(|| self.nodes[self.path[depth - 1]].validity.len());
-            self.nodes[self.path[depth]].starts.repeat(start as i64, 1)?;
-        }
-        self.nodes[self.path[depth]].validity.push(def < layer.first || def == layer.empty)
+        Ok(())
     }
 }

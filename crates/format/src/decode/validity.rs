@@ -25,15 +25,6 @@ impl Validity {
         self.len += count;
     }
 
-    #[inline]
-    pub fn push(&mut self, valid: bool) -> Result<()> {
-        if !valid {
-            return self.extend([false].into_iter());
-        }
-        self.len += 1;
-        Ok(())
-    }
-
     #[inline(always)]
     pub fn extend(&mut self, valid: impl ExactSizeIterator<Item = bool>) -> Result<()> {
         self.flags.repeat(1u8, self.len - self.flags.len())?;

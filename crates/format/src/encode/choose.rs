@@ -5,41 +5,54 @@
 
 use std::{ops::Range, sync::Arc};
 
-use super::{Values, WriterOptions, dictionary::Dictionary, levels::Levels};
+use super::{
+    Values, WriterOptions, dictionary::Dictionary, levels::Levels, page::LeafPage,
+    values::null_count,
+};
 use crate::{
-    Error, Field, FileVersion, Result,
+    Error, FileVersion, Result,
     codec::{Codec, Frame, Scheme, bitpack, fsst_encode::Encoder, general},
 };
 
 /// Fixed-width values from this size up are zipped, not chunked.
 pub(super) const WIDE: usize = 128;
 /// The stored size that chunks aim at.
-const CHUNK: usize = 4 << 10;
+const CHUNK: usize = 2 << 10;
 /// The plain size of chunks under Zstandard, which needs more to work with.
 const ZSTD_CHUNK: usize = 64 << 10;
 /// LZ4 must save this much over the lighter codecs, which pick a value without decoding the rest.
 const LZ4_SURCHARGE: f64 = 1.3;
+/// It must also save this share of the whole row, or takes would pay for a gain that nobody sees.
+const LZ4_ROW_SHARE: f64 = 0.004;
 /// A dictionary is loaded whole before the first row of its page can be read.
 const DICTIONARY_SURCHARGE: f64 = 1.5;
 const MOST_ITEMS: usize = 1 << 17;
+/// A larger dictionary must earn its loading by values that repeat, not by nulls alone.
+const SMALL_DICTIONARY: f64 = 32e3;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Effort {
     pub version: FileVersion,
     pub small: bool,
     pub zipped: bool,
+    /// The plain size of the page's rows in all the file's columns.
+    pub row_bytes: f64,
+    /// The page's values that are not null.
+    pub present: usize,
 }
 
 impl Effort {
     /// The file's options, and the two of pylance's field hints that have a counterpart here.
-    pub fn of(field: &Field, options: WriterOptions) -> Self {
+    pub fn of(page: &LeafPage, options: WriterOptions) -> Self {
         let hint = |key, value: &str| {
-            field.setting(key).is_some_and(|set| set.eq_ignore_ascii_case(value))
+            page.field.setting(key).is_some_and(|set| set.eq_ignore_ascii_case(value))
         };
         Self {
             version: options.version,
             small: options.favour_size || hint("lance-encoding:compression", "zstd"),
             zipped: hint("lance-encoding:structural-encoding", "fullzip"),
+            row_bytes: page.row_bytes as f64,
+            present: page.slots.len - null_count(page.valid),
         }
     }
 }
@@ -122,6 +135,7 @@ fn cheapest<'a>(
     values: Values<'a>,
     count: usize,
     candidates: Vec<(Codec, u32, f64)>,
+    effort: Effort,
 ) -> Result<Choice<'a>> {
     let mut best = Choice {
         values,
@@ -135,6 +149,12 @@ fn cheapest<'a>(
             * estimate(count, 1 << log, |range, out| {
                 codec.encode_chunk(&best.values, range, out, &mut Vec::new())
             })?;
+        let cost = match codec {
+            Codec::General(Scheme::Lz4, _) if !effort.small => {
+                cost + LZ4_ROW_SHARE * effort.row_bytes
+            }
+            _ => cost,
+        };
         if cost < best.cost {
             (best.codec, best.chunk_log, best.cost) = (codec, Some(log), cost);
         }
@@ -163,7 +183,11 @@ fn fixed(values: Values, width: usize, count: usize, effort: Effort) -> Result<C
             splits.then(|| (general(Scheme::Zstd, Codec::Split(width)), fit(ZSTD_CHUNK), 1.02)),
         );
     }
-    cheapest(values, count, candidates)
+    let mut best = cheapest(values, count, candidates, effort)?;
+    if matches!(best.codec, Codec::Rle(_)) && !effort.small {
+        best.chunk_log = best.chunk_log.min(Some(fitting(2 * CHUNK, best.cost / count as f64)));
+    }
+    Ok(best)
 }
 
 /// A page of dictionary indices, of `width` bytes if the column's type dictates that.
@@ -207,6 +231,7 @@ fn promising<'a>(
     count: usize,
     item_bytes: f64,
     rival: f64,
+    effort: Effort,
 ) -> Option<Dictionary<'a>> {
     // The most items that would still cost less. The guess is low for skewed values, so the
     // search for items also stops there.
@@ -214,7 +239,9 @@ fn promising<'a>(
         ((rival - count as f64 * f64::from(bits) / 8.0) / item_bytes).min(f64::from(1 << bits))
             as usize
     };
-    let most = (0..=MOST_ITEMS.ilog2()).map(affordable).max()?.min(count / 2);
+    let repeating = if effort.small { count } else { effort.present } / 2;
+    let allowed = repeating.max((SMALL_DICTIONARY / item_bytes) as usize).min(count / 2);
+    let most = (0..=MOST_ITEMS.ilog2()).map(affordable).max()?.min(allowed);
     (count >= 32 && most > 0 && Dictionary::guess_count(values, count) <= 1.2 * most as f64)
         .then(|| Dictionary::of(values, count, most))?
 }
@@ -243,7 +270,8 @@ pub(super) fn encoding<'a>(
         (Frame::Fixed(width), Values::Fixed { .. }) => {
             let mut best = fixed(values, width, count, effort)?;
             if (effort.version >= FileVersion::V2_2 && width > 1 || width == 16)
-                && let Some(dictionary) = promising(&best.values, count, width as f64, best.cost)
+                && let Some(dictionary) =
+                    promising(&best.values, count, width as f64, best.cost, effort)
             {
                 let rival = indexed(dictionary, None, effort)?;
                 best = if rival.cost < best.cost { rival } else { best };
@@ -284,7 +312,7 @@ fn strings<'a>(
     if !effort.zipped
         && longest < 32 << 10
         && let Some(dictionary) =
-            promising(&values, count, mean + width as f64, offsets + bytes as f64 / 2.0)
+            promising(&values, count, mean + width as f64, offsets + bytes as f64 / 2.0, effort)
     {
         describe(&dictionary.items, Some(&dictionary.indices));
         return indexed(dictionary, None, effort);

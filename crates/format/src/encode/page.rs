@@ -30,6 +30,8 @@ pub(super) type Laid = (LayoutKind, Vec<NewBuffer>);
 pub(super) struct LeafPage<'p, 'a> {
     pub field: &'p Field,
     pub rows: usize,
+    /// The plain size of those rows in all the file's columns.
+    pub row_bytes: usize,
     /// Whether each of the file's rows has one slot.
     pub is_flat: bool,
     /// Whether an `Overflow` error would be answered with fewer rows.
@@ -41,7 +43,7 @@ pub(super) struct LeafPage<'p, 'a> {
 
 pub(super) fn encode(page: LeafPage, options: WriterOptions) -> Result<NewColumn> {
     let (stored, effort, count) =
-        (page.field.stored_type()?, Effort::of(page.field, options), page.slots.len);
+        (page.field.stored_type()?, Effort::of(&page, options), page.slots.len);
     let mut zones = Vec::new();
     let mut describe = |values: &Values, indices: Option<&[u32]>| {
         if page.is_flat {

@@ -47,14 +47,16 @@ pub(super) fn measure(slots: &Slots, above: Valid, stored: &DataType) -> Result<
 }
 
 /// The pages of each of `field`'s leaves. Rows that no single page can hold are halved.
+/// `row_width` is the plain size of a row of the whole file.
 pub(super) fn encode(
     field: &Field,
     arrays: &[ArrayRef],
     options: WriterOptions,
+    row_width: usize,
 ) -> Result<Vec<NewColumn>> {
     let slots = Slots::of(arrays);
     let mut shredder =
-        Shredder { options, rows: slots.len, steps: Vec::new(), columns: Vec::new() };
+        Shredder { options, row_width, rows: slots.len, steps: Vec::new(), columns: Vec::new() };
     match shredder.descend(field, &slots, None) {
         Err(error) if error.kind() == ErrorKind::Overflow && slots.len > 1 => {
             let (mut first, mut second, mut left) = (Vec::new(), Vec::new(), slots.len / 2);
@@ -64,8 +66,10 @@ pub(super) fn encode(
                 second.push(array.slice(cut, array.len() - cut));
                 left -= cut;
             }
-            let mut columns = encode(field, &first, options)?;
-            for (column, more) in columns.iter_mut().zip(encode(field, &second, options)?) {
+            let mut columns = encode(field, &first, options, row_width)?;
+            for (column, more) in
+                columns.iter_mut().zip(encode(field, &second, options, row_width)?)
+            {
                 column.pages.extend(more.pages);
                 column.zones.extend(more.zones);
             }
@@ -77,6 +81,7 @@ pub(super) fn encode(
 
 struct Shredder {
     options: WriterOptions,
+    row_width: usize,
     rows: usize,
     steps: Vec<Step>,
     columns: Vec<NewColumn>,
@@ -96,6 +101,7 @@ impl Shredder {
             let page = LeafPage {
                 field,
                 rows: self.rows * self.steps.iter().map(repeats).product::<usize>(),
+                row_bytes: self.rows.saturating_mul(self.row_width),
                 is_flat: self.steps.iter().all(|step| matches!(step.shape, Shape::Item)),
                 may_split: self.rows > 1,
                 levels: Levels::new(&self.steps, self.rows, slots.len),

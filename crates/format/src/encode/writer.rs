@@ -37,6 +37,8 @@ pub struct FileWriter {
     rows: u64,
     /// The plain size of all that has been pushed.
     pushed: usize,
+    /// The part of that which is only the cost of holding arrays.
+    holding: usize,
     attachments: Vec<(String, Vec<u8>)>,
 }
 
@@ -56,6 +58,8 @@ pub struct PageJob {
     options: WriterOptions,
     first_column: usize,
     first_row: u64,
+    /// The plain size of an average row of the file, so far.
+    row_width: usize,
     arrays: Vec<ArrayRef>,
     bytes: usize,
 }
@@ -80,7 +84,7 @@ impl PageJob {
     pub fn encode(self) -> Result<EncodedPages> {
         let columns = match self.options.version {
             FileVersion::V2_0 => v2_0::encode(&self.field, &self.arrays),
-            _ => shred::encode(&self.field, &self.arrays, self.options),
+            _ => shred::encode(&self.field, &self.arrays, self.options, self.row_width),
         };
         Ok(EncodedPages {
             first_column: self.first_column,
@@ -144,6 +148,7 @@ impl FileWriter {
                 options,
                 first_column,
                 first_row: 0,
+                row_width: 0,
                 arrays: Vec::new(),
                 bytes: 0,
             };
@@ -157,6 +162,7 @@ impl FileWriter {
             assembler,
             rows: 0,
             pushed: 0,
+            holding: 0,
             attachments: Vec::new(),
         })
     }
@@ -180,12 +186,20 @@ impl FileWriter {
             self.fields.iter_mut().filter(|pending| self.pushed - pending.since >= MOST_HELD_BYTES);
         jobs.extend(stale.filter_map(Pending::take));
         self.rows += batch.num_rows() as u64;
-        Ok(jobs)
+        self.holding += ARRAY_BYTES * self.fields.len();
+        Ok(self.with_row_width(jobs))
     }
 
     /// The jobs for all rows still held.
     pub fn flush(&mut self) -> Vec<PageJob> {
-        self.fields.iter_mut().filter_map(Pending::take).collect()
+        let jobs = self.fields.iter_mut().filter_map(Pending::take).collect();
+        self.with_row_width(jobs)
+    }
+
+    fn with_row_width(&self, mut jobs: Vec<PageJob>) -> Vec<PageJob> {
+        let width = (self.pushed - self.holding) / self.rows.max(1) as usize;
+        jobs.iter_mut().for_each(|job| job.row_width = width);
+        jobs
     }
 
     pub fn place(&mut self, pages: EncodedPages) -> Vec<Buffer> {

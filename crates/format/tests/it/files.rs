@@ -43,7 +43,8 @@ impl File {
     }
 
     pub fn read(&self, rows: &Rows) -> Result<ArrayRef> {
-        let mut decoder = Decoder::new(&self.field, self.field.to_arrow()?.data_type(), 0)?;
+        let output = self.field.to_arrow()?;
+        let mut decoder = Decoder::new(&self.field, output.data_type(), 0)?;
         decoder.read(&self.column()?, &self.bytes, rows)?;
         decoder.finish()
     }

@@ -35,8 +35,8 @@ fn read_planned(file: &File, rows: &Rows) -> ArrayRef {
         column.plan(&planned, rows, &mut wanted).unwrap();
         planned.1.extend(wanted);
     }
-    let mut decoder =
-        Decoder::new(&file.field, file.field.to_arrow().unwrap().data_type(), 0).unwrap();
+    let output = file.field.to_arrow().unwrap();
+    let mut decoder = Decoder::new(&file.field, output.data_type(), 0).unwrap();
     decoder.read(&column, &planned, rows).unwrap();
     decoder.finish().unwrap()
 }

@@ -1,4 +1,4 @@
-//! Checksums of blobs: one CRC-32C, as a u32, per block of 4 KiB.
+//! Checksums of blobs: a u32 per block of 4 KiB.
 //!
 //! All are kept in the data file, so sidecars are just what pylance would write. Those of an
 //! inline blob follow its bytes. Those of a sidecar cover the whole of it, and are found through

@@ -1,6 +1,6 @@
 //! The checksum of a small metadata file.
 //!
-//! A seal is an 8-byte mark and the CRC-32C of the rest of the file. It lies at one end of the
+//! A seal is an 8-byte mark and the checksum of the rest of the file. It lies at one end of the
 //! file, where other readers do not look, so no writer ever copies it to other contents. Damage
 //! to the contents fails the checksum, and damage to the mark leaves the contents right.
 
@@ -9,7 +9,7 @@ use pennon_format::checksum;
 use crate::{Error, Result};
 
 pub(super) const SIZE: usize = 12;
-const MARK: [u8; 8] = *b"\x8aPNNcrc\xf1";
+const MARK: [u8; 8] = *b"\x8aPNNsum\xf1";
 
 pub(super) fn of(contents: &[u8]) -> [u8; SIZE] {
     let mut seal = [0; SIZE];

@@ -23,6 +23,9 @@ use crate::{
 /// A batch's default bounds. Larger ones fall out of the processor's caches as they are built.
 const BATCH_ROWS: u64 = 1 << 16;
 const BATCH_BYTES: u64 = 8 << 20;
+/// A wide table's batches may have this much for each column, since each array has a fixed cost.
+const COLUMN_BYTES: u64 = 128 << 10;
+const WIDE_BATCH_BYTES: u64 = 48 << 20;
 /// The bound in bytes when the caller chose the number of rows.
 const CHOSEN_BATCH_BYTES: u64 = 256 << 20;
 /// A task is this many batches where it drops most rows, or pays for round trips.
@@ -94,9 +97,11 @@ impl Tasks {
         let rounded = |rows: u64| 1 << rows.min(BATCH_ROWS).ilog2();
         let (row_bytes, bytes) =
             (visit.output.row_bytes, self.scan.batch_bytes.map(|bytes| bytes as u64));
+        let columns = visit.output.homes.len() as u64;
+        let default = (columns * COLUMN_BYTES).clamp(BATCH_BYTES, WIDE_BATCH_BYTES);
         let batch = match self.scan.batch_size {
             Some(rows) => rows_in(bytes.unwrap_or(CHOSEN_BATCH_BYTES), row_bytes).min(rows as u64),
-            None => rounded(rows_in(bytes.unwrap_or(BATCH_BYTES), row_bytes)),
+            None => rounded(rows_in(bytes.unwrap_or(default), row_bytes)),
         };
         let large = self.reading.filter.is_some() || visit.output.is_remote();
         let task = rounded(rows_in(BATCH_BYTES, row_bytes.max(visit.first.row_bytes)));

@@ -248,7 +248,7 @@ struct Builder<'a> {
     index: usize,
     stored: &'a Stored,
     /// `None` if some fragment has the column split over files. Pieces are then decoded singly.
-    decoder: Option<Decoder>,
+    decoder: Option<Decoder<'a>>,
     singly: Vec<ArrayRef>,
 }
 

@@ -131,7 +131,8 @@ fn column(open: &OpenFile, name: &str) -> Result<ArrayRef> {
     let column = open
         .reader
         .column(field, &|id| owners.iter().position(|&owner| owner == id).map(|at| at as u32))?;
-    let mut decoder = Decoder::new(field, &field.stored_type()?, rows as usize)?;
+    let output = field.stored_type()?;
+    let mut decoder = Decoder::new(field, &output, rows as usize)?;
     decoder.read(&column, &open.source()?, &Rows::Range(0..rows))?;
     Ok(decoder.finish()?)
 }

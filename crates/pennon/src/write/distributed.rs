@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use arrow_array::RecordBatchReader;
 use prost::Message;
 
-use super::{WriteMode, WriteOptions, table::Target};
+use super::{WriteOptions, table::Target};
 use crate::{
     Dataset, Error, ErrorKind, FileVersion, Result,
     dataset::root_of,
