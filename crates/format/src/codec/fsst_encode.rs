@@ -5,11 +5,12 @@
 //! turn without a branch: a byte beside each position says how long a symbol may be there, which
 //! keeps symbols from crossing the end of a value.
 
-use std::hint::{black_box, select_unpredictable};
+use std::hint::select_unpredictable;
 
 use super::fsst::Symbols;
 
-const LANES: usize = 8;
+/// As many as stay in registers.
+const LANES: usize = 4;
 /// Not a power of two, so that the lanes do not compete for the same lines of the cache.
 const BLOCK: usize = LANES * 1600;
 /// Room before a block's first byte, for the limits of a value that ends there.
@@ -186,9 +187,13 @@ impl Encoder {
         let left =
             |lanes: &[u32; LANES], lane: usize| cuts[lane + 1] - usize::from(lanes[lane] as u16);
         while let Some(steps @ 1..) = (0..LANES).map(|lane| left(&lanes, lane) / 8).min() {
-            // With their number hidden, the compiler does not tie the lanes into one vector.
-            let lanes = black_box(&mut lanes[..]);
-            (0..steps).for_each(|_| lanes.iter_mut().for_each(&mut advance));
+            let [first, second, third, fourth] = &mut lanes;
+            for _ in 0..steps {
+                advance(first);
+                advance(second);
+                advance(third);
+                advance(fourth);
+            }
         }
         for lane in 0..LANES {
             while left(&lanes, lane) > 0 {
