@@ -186,15 +186,6 @@ impl FileReader {
         self.memory.fetch_add(bytes, Relaxed);
     }
 
-    pub fn global_buffer(&self, source: &dyn Source, index: u32) -> Result<Vec<u8>> {
-        if u64::from(index) >= self.footer.globals {
-            return Err(Error::corrupt(format!("the file has no global buffer {index}")));
-        }
-        let (position, len) = self.tail.entry(self.footer.global_table, index.into())?;
-        let buffer = PageBuffer::new(position, len, None, self.tail.size())?;
-        Ok(buffer.read_all(source)?.as_slice().to_vec())
-    }
-
     /// The bytes that the writer attached under `name`, verified.
     pub fn attachment(&self, source: &dyn Source, name: &str) -> Result<Option<Vec<u8>>> {
         let Some(place) = self.attachments.get(name) else { return Ok(None) };

@@ -140,7 +140,7 @@ fn workers_fragments_are_committed_together_or_discarded() {
     assert_eq!(Dataset::open(&uri).unwrap_err().kind(), ErrorKind::NotFound);
 
     let dataset = commit([first.clone(), second].concat()).unwrap();
-    assert_eq!(commit(first.clone()).unwrap_err().kind(), ErrorKind::Invalid);
+    assert_eq!(commit(first.clone()).unwrap_err().kind(), ErrorKind::AlreadyExists);
     Dataset::discard_fragments(&uri, &[first, other_schema].concat(), &options).unwrap();
     assert_eq!((dataset.version(), data_files(&uri)), (1, 5));
     assert_same(&whole(&dataset.scan()), &rows(0..150), "committed");
