@@ -14,6 +14,7 @@ from datetime import datetime, timedelta, timezone
 from typing import Any
 
 import ibis
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -29,6 +30,8 @@ _EARLIEST = datetime(1700, 1, 1, tzinfo=timezone.utc)
 _LATEST = datetime(2200, 1, 1, tzinfo=timezone.utc)
 # Each batch pays for hashing the entities' keys again.
 _BATCH_ROWS = 1 << 18
+# Integer keys within a span this short are looked up in a table, which is quicker than hashing.
+_DENSE_KEYS = 1 << 20
 
 # Views whose retrievals are gone. A finalizer may run in the middle of a query, so it only notes
 # the view, and the next read drops it.
@@ -131,8 +134,20 @@ def _values(keys: pd.Series, kind: pa.DataType) -> pa.Array | None:
 def _with_keys(batch: pa.RecordBatch, wanted: dict[str, pa.Array | None]) -> pa.RecordBatch:
     for name, values in wanted.items():
         if values is not None:
-            batch = batch.filter(pc.is_in(batch[name], values))
+            batch = batch.filter(_among(batch[name], values))
     return batch
+
+
+def _among(column: pa.Array, values: pa.Array) -> Any:
+    if (
+        pa.types.is_integer(column.type)
+        and len(values)
+        and not column.null_count + values.null_count
+    ):
+        numbers = values.to_numpy()
+        if int(numbers.max()) - int(numbers.min()) < _DENSE_KEYS:
+            return np.isin(column.to_numpy(), numbers)
+    return pc.is_in(column, values)
 
 
 def _during(schema: pa.Schema, need: Need) -> pc.Expression | None:

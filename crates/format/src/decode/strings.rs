@@ -28,10 +28,10 @@ pub(crate) struct Strings {
     expected: usize,
     most_bytes: usize,
     is_text: bool,
-    /// How many of `bytes` are known to be ASCII, and at what length to look for more.
+    /// How many of `bytes` have been looked over, and how many are known to be ASCII.
+    looked: usize,
     ascii: usize,
-    next_look: usize,
-    /// If views are wanted: those of the values that came before the ones in `ends`.
+    /// If views are wanted: those of all values before the ones in `ends`, and of the first few.
     views: Option<Box<Views>>,
 }
 
@@ -39,6 +39,8 @@ pub(crate) struct Strings {
 struct Views {
     views: ByteBuf,
     buffers: Vec<Buffer>,
+    /// How many of the values in `ends` have their views already.
+    made: usize,
 }
 
 /// A page's dictionary of strings, ready for values to be picked from.
@@ -53,7 +55,7 @@ pub(crate) struct StringItems {
 
 const STEP: usize = 32;
 
-/// Text is looked over after this many bytes, while they are still in the processor's cache.
+/// Text is checked, and views are made, after this many bytes: while the processor still has them.
 const FRESH: usize = 16 << 10;
 
 fn is_ascii(bytes: &[u8]) -> bool {
@@ -94,7 +96,6 @@ impl Strings {
         use DataType::{BinaryView, LargeBinary, LargeUtf8, Utf8, Utf8View};
         let mut ends = ByteBuf::default();
         ends.repeat(0i64, 1)?;
-        let is_text = matches!(output, Utf8 | LargeUtf8 | Utf8View);
         Ok(Self {
             bytes: ByteBuf::default(),
             ends,
@@ -104,9 +105,9 @@ impl Strings {
             } else {
                 i32::MAX as usize
             },
-            is_text,
+            is_text: matches!(output, Utf8 | LargeUtf8 | Utf8View),
             ascii: 0,
-            next_look: if is_text { FRESH } else { usize::MAX },
+            looked: 0,
             views: matches!(output, Utf8View | BinaryView).then(Box::default),
         })
     }
@@ -116,7 +117,7 @@ impl Strings {
     }
 
     pub fn len(&self) -> usize {
-        self.pending() + self.views.as_ref().map_or(0, |views| views.views.len() / 16)
+        self.pending() + self.views.as_ref().map_or(0, |views| views.views.len() / 16 - views.made)
     }
 
     pub fn expect(&mut self, count: usize) -> Result<()> {
@@ -128,17 +129,25 @@ impl Strings {
     /// far predict, so that a scan's bytes are seldom moved.
     #[inline]
     pub fn make_room(&mut self, more: usize) -> Result<()> {
-        if self.bytes.len() >= self.next_look {
-            self.look();
+        if self.bytes.len() >= self.looked + FRESH {
+            self.look()?;
         }
         if more <= self.bytes.room() { Ok(()) } else { self.grow(more) }
     }
 
-    fn look(&mut self) {
-        self.next_look = usize::MAX;
-        if is_ascii(&self.bytes.as_slice()[self.ascii..]) {
-            (self.ascii, self.next_look) = (self.bytes.len(), self.bytes.len() + FRESH);
+    fn look(&mut self) -> Result<()> {
+        let (bytes, left) = (self.bytes.as_slice(), self.expected.saturating_sub(self.len()));
+        if self.is_text && self.ascii == self.looked && is_ascii(&bytes[self.looked..]) {
+            self.ascii = bytes.len();
         }
+        self.looked = bytes.len();
+        let Some(Views { views, buffers, made }) = self.views.as_deref_mut() else { return Ok(()) };
+        let spans = self.ends.typed::<i64>()[*made..].windows(2);
+        views.reserve(16 * (spans.len() + left))?;
+        *made += spans.len();
+        views.extend(
+            spans.map(|span| view(bytes, span[0] as usize, span[1] as usize, buffers.len())),
+        )
     }
 
     fn grow(&mut self, more: usize) -> Result<()> {
@@ -180,7 +189,7 @@ impl Strings {
             if self.is_text && !items.is_utf8 {
                 return Err(not_utf8());
             }
-            let Views { views, buffers } = self.flush_views()?;
+            let Views { views, buffers, .. } = self.flush_views()?;
             if buffers.last().is_none_or(|last| !last.ptr_eq(&items.bytes)) {
                 buffers.push(items.bytes.clone());
             }
@@ -237,20 +246,13 @@ impl Strings {
 
     /// Turns the pending values into views of their bytes, which are not copied.
     fn flush_views(&mut self) -> Result<&mut Views> {
+        self.look()?;
         self.check()?;
-        let (pending, expected) = (self.pending(), self.expected.saturating_sub(self.len()));
         let views = self.views.get_or_insert_default();
-        views.views.reserve(16 * (pending + expected))?;
-        if pending > 0 {
-            let buffer = std::mem::take(&mut self.bytes).into_buffer();
-            let (bytes, number) = (buffer.as_slice(), views.buffers.len());
-            let spans = self.ends.typed::<i64>().windows(2);
-            views.views.extend(
-                spans.map(|span| view(bytes, span[0] as usize, span[1] as usize, number)),
-            )?;
-            views.buffers.push(buffer);
+        if views.made > 0 {
+            views.buffers.push(std::mem::take(&mut self.bytes).into_buffer());
             self.ends.truncate(8);
-            (self.next_look, self.ascii) = (self.next_look - self.ascii, 0);
+            (views.made, self.looked, self.ascii) = (0, 0, 0);
         }
         Ok(views)
     }
@@ -284,7 +286,7 @@ impl Strings {
     }
 
     fn with_views<T: ByteViewType>(mut self, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
-        let Views { views, buffers } = std::mem::take(self.flush_views()?);
+        let Views { views, buffers, .. } = std::mem::take(self.flush_views()?);
         let views = ScalarBuffer::from(views.into_buffer());
         // SAFETY: `view` made each view from a range of its buffer, and text was validated
         // beforehand. Arrow would validate it again, value by value.

@@ -212,6 +212,20 @@ impl MiniBlock {
         self.index(from)?.fetch(from, std::slice::from_ref(&(0..self.rows.into())), |_, _| Ok(()))
     }
 
+    /// Where `runs` probably lie among `len` bytes of chunks, unless a guess would be wasteful.
+    fn likely_bytes(&self, runs: &[Range<u64>], len: u64) -> Option<Range<u64>> {
+        const SMALL: u64 = 64 << 10;
+        let (all, rows) = (u64::from(self.rows), runs.iter().map(|run| run.end - run.start));
+        match runs {
+            _ if len <= SMALL || 2 * rows.sum::<u64>() >= all => Some(0..len),
+            [run] if 32 * (run.end - run.start) >= all => {
+                let (place, margin) = (|row| len / all * row + len % all * row / all, len / 32);
+                Some(place(run.start).saturating_sub(margin)..len.min(place(run.end) + margin))
+            }
+            _ => None,
+        }
+    }
+
     pub(super) fn plan(&self, plan: &mut Planning, runs: &[Range<u64>]) -> Result<()> {
         let buffers = plan.reading.buffers;
         if self.dictionary.is_some() && self.items.get().is_none() {
@@ -228,9 +242,8 @@ impl MiniBlock {
             }
             if !ready {
                 // Waiting for the table would cost a round, which is dearer than some waste.
-                let rows: u64 = runs.iter().map(|run| run.end - run.start).sum();
-                if buffers[1].len() <= 64 << 10 || 2 * rows >= self.rows.into() {
-                    buffers[1].plan_all(plan.fetched, plan.wanted)?;
+                if let Some(range) = self.likely_bytes(runs, buffers[1].len()) {
+                    buffers[1].plan(range, plan.fetched, plan.wanted)?;
                 }
                 return Ok(());
             }
