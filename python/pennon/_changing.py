@@ -14,7 +14,7 @@ from pennon import _input, _pennon
 from pennon._arguments import at_least, refuse_others, unsupported
 from pennon._merge import RETRIES, RETRY_TIMEOUT, MergeInsertBuilder
 from pennon._reading import Reading
-from pennon._scanner import Filter, split_filter
+from pennon._scanner import Filter, LanceScanner, split_filter
 from pennon._write import Settings
 from pennon.udf import BatchUDF
 
@@ -46,8 +46,9 @@ class Changing(Reading):
             return sql, retries
         from pennon import _expression
 
-        rows = self.to_table(columns=["_rowaddr"], filter=condition)["_rowaddr"]
-        return _expression.at_addresses(rows.to_pylist()), 0
+        # Not `self.scanner`, whose default options could leave rows out.
+        rows = LanceScanner(self._table, columns=["_rowaddr"], filter=condition).to_table()
+        return _expression.at_addresses(rows["_rowaddr"].to_pylist()), 0
 
     def insert(
         self, data: Any, *, mode: str = "append", schema: pa.Schema | None = None, **options: Any

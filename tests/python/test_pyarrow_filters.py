@@ -143,3 +143,9 @@ def test_delete_and_update_take_any_expression(tmp_path, expression):
     assert ds.to_table(filter="gaps = -1")["id"].to_pylist() == chosen
     assert ds.delete(expression) == {"num_deleted_rows": len(chosen)}
     assert ds.to_table()["id"].to_pylist() == sorted(set(range(500)) - set(chosen))
+
+
+def test_default_scan_options_do_not_narrow_a_change(tmp_path):
+    pennon.write_dataset({"word": ["elm", "oak", "alder", "ash"]}, tmp_path)
+    ds = pennon.dataset(tmp_path, default_scan_options={"limit": 1})
+    assert ds.delete(pc.utf8_length(field("word")) == 3) == {"num_deleted_rows": 3}
