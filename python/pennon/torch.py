@@ -86,7 +86,9 @@ class _Rows:
         elif dataset_options:
             raise ValueError("dataset_options are for opening a table; this one is open already")
         self.dataset, self.columns, self.addresses = copy(dataset), columns, None
-        if filter is not None:
+        # A take knows nothing of default scan options, so those that choose rows apply here.
+        narrowed = dataset._scan_defaults.keys() & {"filter", "fragments", "limit", "offset"}
+        if filter is not None or narrowed:
             self.addresses = dataset.to_table(["_rowaddr"], filter)["_rowaddr"].to_numpy()
         self.count = len(dataset if self.addresses is None else self.addresses)
         self.fetch(np.zeros(0, np.int64))  # Reports an unknown column here, not in a worker.

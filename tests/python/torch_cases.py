@@ -83,6 +83,11 @@ def test_single_rows_and_filters(ds):
         MapDataset(ds, columns=["nothing"])
 
 
+def test_default_scan_options_choose_the_rows(ds):
+    options = {"default_scan_options": {"filter": "id >= 200"}}
+    assert ids_in(IterableDataset(ds.uri, 2, dataset_options=options)) == [200, 201, 202]
+
+
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_workers_read_each_row_once(ds, method):
     workers = {"num_workers": 2, "multiprocessing_context": method}
