@@ -8,7 +8,6 @@ import random
 import shutil
 import wave
 import zipfile
-from datetime import timedelta
 
 import duckdb
 import lance
@@ -16,63 +15,32 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from blob_tables import (
+    ANYWHERE,
+    KIB,
+    MIB,
+    V1,
+    both_read,
+    contents,
+    descriptors,
+    each_kind,
+    marked,
+    noise,
+    sidecars,
+    table_of,
+    writers,
+)
 from PIL import Image
 
 import pennon
 from pennon.errors import CorruptionError, NotFoundError
 
-KIB, MIB = 1 << 10, 1 << 20
-V1 = {"lance-encoding:blob": "true"}
-ANYWHERE = {"allow_external_blob_outside_bases": True}
-writers = pytest.mark.parametrize("writer", [pennon, lance], ids=["pennon", "pylance"])
 readers = pytest.mark.parametrize("reader", [pennon, lance], ids=["pennon", "pylance"])
-
-
-def noise(size, seed=0):
-    return random.Random(seed + size).randbytes(size)
-
-
-def table_of(values, library=pennon, metadata=None, **thresholds):
-    ids = list(range(len(values)))
-    fields = [("id", pa.int64()), ("label", pa.string()), library.blob_field("b", **thresholds)]
-    columns = [ids, [f"row {i}" for i in ids], library.blob_array(values)]
-    return pa.table(columns, schema=pa.schema(fields, metadata))
-
-
-def marked(values, metadata):
-    schema = pa.schema([("id", pa.int64()), pa.field("b", pa.large_binary(), metadata=metadata)])
-    return pa.table([range(len(values)), values], schema=schema)
-
-
-def contents(ds, column="b"):
-    return [data for _, data in ds.read_blobs(column, indices=list(range(ds.count_rows())))]
-
-
-def by_id(ds):
-    return dict(zip(ds.to_table(["id"])["id"].to_pylist(), contents(ds), strict=True))
-
-
-def both_read(path, expected):
-    for library in pennon, lance:
-        assert by_id(library.dataset(path)) == expected
-    pennon.dataset(path).validate()
-
-
-def descriptors(ds):
-    return ds.to_table(["b"])["b"].to_pylist()
-
-
-def sidecars(path):
-    return {file: file.stat().st_size for file in path.rglob("*.blob")}
 
 
 @pytest.fixture
 def five(tmp_path):
-    """A value of each kind and a null, and the bytes that they stand for."""
-    outside = tmp_path / "out side.bin"
-    outside.write_bytes(b"external bytes")
-    stored = [b"hi", noise(200 * KIB), noise(5 * MIB)]
-    return [*stored, outside.as_uri(), None], [*stored, b"external bytes", None]
+    return each_kind(tmp_path)
 
 
 @pytest.fixture
@@ -175,19 +143,6 @@ def test_the_first_blob_version_is_read_through_the_same_calls(path, writer, rea
     assert ("kind" in descriptors(ds)[0]) == (version == "2.2")
     if reader is pennon:
         assert [d and d["size"] for d in descriptors(ds)] == [3, None, 0, 100 * KIB, 9 * MIB]
-
-
-@pytest.mark.parametrize("source", ["2.0", "2.1"])
-@pytest.mark.parametrize("target", ["2.0", "2.2"])
-def test_first_version_blobs_are_compacted_and_copied(tmp_path, path, source, target):
-    values = [b"one", None, b"", noise(9 * MIB), b"two"]
-    options = {"data_storage_version": source, "max_rows_per_file": 2}
-    ds = pennon.write_dataset(marked(values, V1), path, **options)
-    ds.optimize.compact_files()
-    assert len(ds.get_fragments()) == 1
-    pennon.write_dataset(ds, tmp_path / "copy", data_storage_version=target)
-    for table in path, tmp_path / "copy":
-        both_read(table, dict(enumerate(values)))
 
 
 def nested_table(library):
@@ -451,61 +406,6 @@ def test_a_reader_limits_external_uris_to_prefixes(tmp_path, path):
         closed.to_table(blob_handling="all_binary")
     with pytest.raises(ValueError, match="external_blob_prefixes"):
         pennon.write_dataset(closed, tmp_path / "copy", external_blob_mode="ingest")
-
-
-@writers
-def test_changing_other_columns_writes_no_blob_bytes(path, writer):
-    values = [noise(size) for size in (60 * KIB, 61 * KIB, 200 * KIB, 5 * MIB)]
-    writer.write_dataset(table_of(values, writer), path)
-    ds, before = pennon.dataset(path), sidecars(path)
-    ds.update({"label": "'new'"}, "id > 0")
-    ds.merge_insert("id").when_matched_update_all().execute(pa.table({"id": [3], "label": ["m"]}))
-    ds.add_columns({"size": "b.size"})
-    assert ds.io_stats_incremental().written_bytes < 30 * KIB
-    assert sidecars(path) == before
-    assert ds.to_table()["label"].to_pylist() == ["row 0", "new", "new", "m"]
-    both_read(path, dict(enumerate(values)))
-
-
-@pytest.mark.parametrize("managed", [False, True])
-def test_blobs_survive_a_tables_life(path, five, managed):
-    values, expected = five[0] + [b"", noise(MIB)], dict(enumerate(five[1] + [b"", noise(MIB)]))
-    writer, metadata = (lance, {"lance.blob.managed": "true"}) if managed else (pennon, None)
-    writer.write_dataset(table_of(values, writer, metadata), path, max_rows_per_file=3, **ANYWHERE)
-    ds, first = pennon.dataset(path), dict(expected)
-    ds.delete("id = 6")
-    del expected[6]
-    new = table_of([noise(90 * KIB), None]).set_column(0, "id", pa.array([0, 7]))
-    ds.merge_insert("id").when_matched_update_all().when_not_matched_insert_all().execute(new)
-    ds.update({"b": "X'00ff'"}, "id = 4")
-    expected |= {0: noise(90 * KIB), 7: None, 4: b"\0\xff"}
-    both_read(path, expected)
-    ds.checkout_version(1).restore()
-    both_read(path, first)
-    ds.restore()
-    ds = pennon.dataset(path)
-    kept = [d for d in descriptors(ds) if d and d["kind"] >= 3]
-    assert len(kept) == (3 if managed else 1)
-    ds.optimize.compact_files()
-    assert len(ds.get_fragments()) == 1
-    assert [d for d in descriptors(ds) if d and d["kind"] >= 3] == kept
-    ds.cleanup_old_versions(older_than=timedelta(0), delete_unverified=True)
-    both_read(path, expected)
-    assert sum(sidecars(path).values()) == 5 * MIB + 290 * KIB
-    lance.dataset(path).delete("id = 5")
-    lance.dataset(path).optimize.compact_files(materialize_deletions_threshold=0)
-    del expected[5]
-    both_read(path, expected)
-
-
-def test_a_blob_column_is_added_and_dropped(path):
-    ds = pennon.write_dataset(pa.table({"id": [0, 1, 2]}), path, max_rows_per_file=2)
-    ds.delete("id = 0")
-    ds.add_columns(pa.table({"b": pennon.blob_array([noise(MIB), b"x"])}))
-    both_read(path, {1: noise(MIB), 2: b"x"})
-    ds.drop_columns(["b"])
-    ds.cleanup_old_versions(older_than=timedelta(0), delete_unverified=True)
-    assert sidecars(path) == {}
 
 
 @pytest.mark.parametrize("size", [3000, 50 * KIB, 200 * KIB, 5 * MIB])

@@ -231,45 +231,6 @@ def test_an_update_of_no_rows_makes_no_version(ds):
     assert (ds.update({"n": "0"}, "id < 0"), ds.version) == ({"num_rows_updated": 0}, 1)
 
 
-@pytest.mark.parametrize("version", ["2.1", "2.2"])
-def test_changes_to_other_columns_copy_no_blob(tmp_path, version):
-    noise = random.Random(0)
-    bodies = [noise.randbytes(size) for size in (60_000, 60_000, 200_000, 60_000)]
-    blob = pa.field("body", pa.large_binary(), metadata={"lance-encoding:blob": "true"})
-    schema = pa.schema([("id", pa.int64()), ("label", pa.string()), blob])
-    table = pa.table([range(4), ["old"] * 4, bodies], schema)
-    ds = pennon.write_dataset(table, tmp_path, data_storage_version=version)
-    before = sum(files(tmp_path).values())
-    ds.delete("id = 1")
-    ds.update({"label": "'large'"}, "body.size > 100000")
-    upsert(ds).execute(pa.table({"id": [3, 4], "label": ["merged", "new"]}))
-    ds.add_columns({"bytes": "body.size"})
-    ds.alter_columns({"path": "id", "data_type": pa.int32()})
-    assert sum(files(tmp_path).values()) - before < 30_000
-    for engine in (pennon, lance):
-        found = engine.dataset(tmp_path).scanner(blob_handling="all_binary").to_table()
-        assert found["label"].to_pylist() == ["old", "large", "merged", "new"]
-        assert found["body"].to_pylist() == [bodies[0], *bodies[2:], None]
-
-
-def test_one_blob_column_changes_and_the_other_stays(tmp_path):
-    videos = [random.Random(seed).randbytes(100_000) for seed in range(3)]
-    blobs = {"video": pennon.blob_array(videos), "icon": pennon.blob_array([b"a", b"b", None])}
-    ds = pennon.write_dataset(pa.table({"id": range(3), **blobs}), tmp_path)
-    ds.delete("id = 0")
-    before = sum(files(tmp_path).values())
-    ds.update({"icon": "X'00ff'"}, "id = 2")
-    upsert(ds).execute(pa.table({"id": [1], "icon": [b"new"]}))
-    ds.add_columns(pa.table({"more": pennon.blob_array([b"x", None])}))
-    ds.add_columns({"where": "video"})
-    assert sum(files(tmp_path).values()) - before < 30_000
-    expected = {"video": videos[1:], "icon": [b"new", b"\0\xff"], "more": [b"x", None]}
-    for engine in (pennon, lance):
-        scan = engine.dataset(tmp_path).scanner(list(expected), blob_handling="all_binary")
-        assert scan.to_table().to_pydict() == expected
-    assert ds.to_table(["where.size"]).column(0).to_pylist() == [100_000] * 2
-
-
 def test_rows_outlive_all_their_stored_columns(ds):
     ds.delete("id < 3")
     ds.add_columns([pa.field("later", pa.float32())])
