@@ -10,6 +10,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from comparison import assert_same
 
 import pennon
 
@@ -17,6 +18,7 @@ NOON = dt.datetime(2024, 3, 14, 12)
 INSTANT = NOON.replace(tzinfo=dt.timezone.utc)
 TEXT = ["a", None, "a value of more than twelve bytes", "a"]
 PAIRS = [[1, 2], None, [3, None]]
+TIMES = [dt.datetime(2031, 5, 6, 7, 8, 9), None, dt.datetime(1960, 1, 1)]
 
 
 def empty_table(path, *fields):
@@ -70,6 +72,31 @@ def test_lossless_conversions(tmp_path, values, given, stored):
         assert (column.type, column.to_pylist()) == (stored, values)
 
 
+def forms(values, *types):
+    return [(values, stored, given) for stored in types for given in types if stored != given]
+
+
+CONVERSIONS = [
+    *forms(TEXT, pa.string(), pa.large_string(), pa.dictionary(pa.int8(), pa.string())),
+    *forms([b"\xff", None], pa.binary(), pa.large_binary()),
+    *forms(PAIRS, pa.list_(pa.float32()), pa.large_list(pa.float64()), pa.list_(pa.float32(), 2)),
+    *forms(TIMES, pa.timestamp("s"), pa.timestamp("us"), pa.timestamp("ns")),
+    (TEXT, pa.large_string(), pa.string_view()),
+    (TEXT, pa.dictionary(pa.int32(), pa.string()), pa.string_view()),
+    (PAIRS, pa.list_(pa.float32(), 2), pa.list_view(pa.float32())),
+    ([TEXT, None], pa.list_(pa.string()), pa.large_list_view(pa.string_view())),
+    ([{"a": "x"}, None], pa.struct({"a": pa.string()}), pa.struct({"a": pa.large_string()})),
+]
+
+
+@pytest.mark.parametrize(("values", "stored", "given"), CONVERSIONS, ids=lambda v: str(v)[:30])
+def test_every_form_of_a_value_appends_to_every_other(values, stored, given, tmp_path):
+    ds = pennon.write_dataset({"c": pa.array(values, stored)}, tmp_path)
+    ds.insert({"c": pa.array(values, given)})
+    for reader in (ds, lance.dataset(tmp_path)):
+        assert_same(reader.to_table(), pa.table({"c": pa.array(values * 2, stored)}))
+
+
 @pytest.mark.parametrize(
     ("good", "bad", "given", "stored"),
     [
@@ -104,9 +131,10 @@ def test_lossless_conversions(tmp_path, values, given, stored):
 def test_a_value_that_would_change_names_its_column_and_row(tmp_path, good, bad, given, stored):
     empty_table(tmp_path, ("c", stored))
     batches = [pa.record_batch({"c": pa.array(rows, given)}) for rows in ([good] * 3, [good, bad])]
+    before = set(tmp_path.glob("data/*"))
     with pytest.raises((OSError, ValueError), match=r"column 'c(\.x)?', row 4\b"):
         append(tmp_path, batches)
-    assert pennon.dataset(tmp_path).version == 1
+    assert (pennon.dataset(tmp_path).version, set(tmp_path.glob("data/*"))) == (1, before)
 
 
 @pytest.mark.parametrize(

@@ -1,23 +1,16 @@
-"""What becomes of particular types: given, stored and returned, and converted on append."""
+"""What becomes of particular types: given, stored and returned."""
 
 import json
 import uuid
-from datetime import datetime
 from decimal import Decimal
 
 import lance
 import lance.arrow
-import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from comparison import assert_same
 
 import pennon
-
-TEXT = ["a", None, "a value too long to be inline"]
-PAIRS = [[1.5, 2.0], None, [3.0, None]]
-TIMES = [datetime(2031, 5, 6, 7, 8, 9), None, datetime(1960, 1, 1)]
 
 
 def test_metadata_survives_at_every_level(tmp_path):
@@ -85,55 +78,3 @@ def test_a_type_that_lance_cannot_hold_is_refused_by_name(values, name, tmp_path
     with pytest.raises(pennon.errors.UnsupportedError, match=rf"outer\.odd.*{name}"):
         pennon.write_dataset({"outer": nested}, tmp_path / "t")
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
-
-
-def forms(values, *types):
-    return [(values, stored, given) for stored in types for given in types if stored != given]
-
-
-CONVERSIONS = [
-    *forms(TEXT, pa.string(), pa.large_string(), pa.dictionary(pa.int8(), pa.string())),
-    *forms([b"\xff", None], pa.binary(), pa.large_binary()),
-    *forms(PAIRS, pa.list_(pa.float32()), pa.large_list(pa.float64()), pa.list_(pa.float32(), 2)),
-    *forms(TIMES, pa.timestamp("s"), pa.timestamp("us"), pa.timestamp("ns")),
-    (TEXT, pa.large_string(), pa.string_view()),
-    (TEXT, pa.dictionary(pa.int32(), pa.string()), pa.string_view()),
-    (PAIRS, pa.list_(pa.float32(), 2), pa.list_view(pa.float32())),
-    ([TEXT, None], pa.list_(pa.string()), pa.large_list_view(pa.string_view())),
-    ([{"a": "x"}, None], pa.struct({"a": pa.string()}), pa.struct({"a": pa.large_string()})),
-]
-
-
-@pytest.mark.parametrize(("values", "stored", "given"), CONVERSIONS, ids=lambda v: str(v)[:30])
-def test_appends_convert_when_nothing_is_lost(values, stored, given, tmp_path):
-    ds = pennon.write_dataset({"c": pa.array(values, stored)}, tmp_path)
-    ds.insert({"c": pa.array(values, given)})
-    for reader in (ds, lance.dataset(tmp_path)):
-        assert_same(reader.to_table(), pa.table({"c": pa.array(values * 2, stored)}))
-
-
-@pytest.mark.parametrize(
-    ("stored", "given"),
-    [
-        (pa.timestamp("s"), pa.array([0, None, 1001], pa.timestamp("ms"))),
-        (pa.timestamp("ns"), pa.array([0, None, 2**40], pa.timestamp("s"))),
-        (pa.list_(pa.int64(), 2), pa.array([[1, 2], None, [3]])),
-        (pa.int8(), pa.array([1, None, 300])),
-    ],
-    ids=lambda value: str(getattr(value, "type", value)),
-)
-def test_an_append_that_would_change_a_value_names_it(stored, given, tmp_path):
-    ds = pennon.write_dataset({"seen": pa.nulls(1, stored)}, tmp_path)
-    with pytest.raises(OSError, match=r"seen.*row 2|row 2.*seen"):
-        ds.insert({"seen": pa.chunked_array([given[:1], given[1:]])})
-    assert (ds.latest_version, len(list((tmp_path / "data").iterdir()))) == (1, 1)
-
-
-def test_frames_append_to_a_table_made_from_pyarrow(tmp_path):
-    columns = {"name": TEXT, "kind": TEXT, "seen": TIMES, "vector": [[1.0, 2.0]] * 3}
-    types = [pa.string(), pa.string(), pa.timestamp("s"), pa.list_(pa.float32(), 2)]
-    table = pa.table(columns, pa.schema(zip(columns, types, strict=True)))
-    ds = pennon.write_dataset(table, tmp_path)
-    ds.insert(pl.DataFrame(columns).cast({"kind": pl.Categorical}))
-    ds.insert(pd.DataFrame(columns).astype({"kind": "category"}))
-    assert_same(ds.to_table(), pa.concat_tables([table] * 3))
