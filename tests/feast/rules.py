@@ -1,6 +1,6 @@
 """The six rules of writing, and the reads, which both offline stores must pass.
 
-A subclass names its store, and gives the fixture `repo` for each way of addressing.
+A subclass gives the fixture `repo` on its store, with the way of addressing as the parameter.
 """
 
 import threading
@@ -149,7 +149,8 @@ class Rules:
         repo.store.materialize_incremental(START + timedelta(days=5))
         assert online() == ([1.2], 3)
 
-    def check_the_calls_made_to_a_namespace(self, repo):
+    @pytest.mark.parametrize("repo", ["rest"], indirect=True)
+    def test_the_calls_made_to_a_namespace(self, repo):
         repo.view()
 
         def calls(action):

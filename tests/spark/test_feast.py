@@ -18,7 +18,3 @@ class TestOnSpark(Rules):
     def repo(self, request, tmp_path):
         with repository(tmp_path, STORE, request.param) as repo:
             yield repo
-
-    def test_the_calls_made_to_a_namespace(self, tmp_path):
-        with repository(tmp_path, STORE, "rest") as repo:
-            self.check_the_calls_made_to_a_namespace(repo)
