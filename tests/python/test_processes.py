@@ -95,13 +95,11 @@ def interrupt_when(condition):
 
 
 @pytest.fixture
-def ctrl_c():
-    """Python has no handler of its own if it was started in the background."""
-    previous, watchers = signal.signal(signal.SIGINT, signal.default_int_handler), []
+def ctrl_c(interruptible):
+    watchers = []
     yield lambda condition: watchers.append(interrupt_when(condition))
     for done in watchers:
         done.set()
-    signal.signal(signal.SIGINT, previous)
 
 
 def test_ctrl_c_stops_a_write_within_one_batch(ds, tmp_path, ctrl_c):

@@ -266,7 +266,7 @@ def test_a_table_survives_fork_and_pickle(uri, port):
     assert table.take([8])["id"].to_pylist() == [8]
 
 
-def test_ctrl_c_ends_a_wait_for_the_network(uri, options, proxy):
+def test_ctrl_c_ends_a_wait_for_the_network(uri, options, proxy, interruptible):
     def interrupt(request):
         if len(proxy.requests) == 1:
             os.kill(os.getpid(), signal.SIGINT)
