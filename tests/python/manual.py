@@ -36,14 +36,13 @@ def examples(page):
 
 def pages(needs=None):
     """The pages with examples, or with examples that need that library."""
-    found = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]
+    found = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     wanted = lambda mark: needs is None or mark == f"needs {needs}"  # noqa: E731
     return [page for page in found if any(wanted(mark) for mark, _, _ in examples(page))]
 
 
 def run_page(page, folder, needs=None):
-    if (ROOT / "examples").exists():
-        shutil.copytree(ROOT / "examples", folder / "examples")
+    shutil.copytree(ROOT / "examples", folder / "examples")
     paths = map(os.path.abspath, filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)))
     done = subprocess.run(
         [sys.executable, __file__, Path(page).resolve(), f"needs {needs}"],
