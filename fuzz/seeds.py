@@ -11,7 +11,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from decimal import Decimal
-from itertools import chain, product
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -108,7 +108,7 @@ def archive(table: Path) -> bytes:
 def filters() -> Iterator[bytes]:
     pennon.write_dataset(pa.table(columns(12)), CORPUS / "filter.lance", max_rows_per_file=4)
     yield from (
-        b"f" + sql.encode()
+        sql.encode()
         for sql in [
             "id BETWEEN 2 AND 5 OR NOT flag AND small <> -1",
             "x >= CAST('NaN' AS DOUBLE) OR x < -1e3 OR price IN (0.25, 1, NULL)",
@@ -128,7 +128,7 @@ def imports() -> Iterator[bytes]:
     semicolons = "Title\n\nid;value;day\n1;1.250,5;14/03/24 1:05 PM\n2;NA;\n".encode("utf-16")
     array = b'[{"a": NaN, "size_cm": "[1]"},\n{"a": [18446744073709551616, {}]}]'
     for flags, content in product(range(6), [*samples, semicolons, array]):
-        yield b"i" + bytes([flags]) + content
+        yield bytes([flags]) + content
 
 
 def replies() -> Iterator[bytes]:
@@ -138,7 +138,7 @@ def replies() -> Iterator[bytes]:
         {"error": "no such table, secret", "code": 4},
     ]
     for choice, body in product(range(20), bodies):
-        yield b"r" + bytes([choice]) + json.dumps(body).encode()
+        yield bytes([choice]) + json.dumps(body).encode()
 
 
 def main() -> None:
@@ -147,7 +147,9 @@ def main() -> None:
         seeds = {
             "data_file": data_files(Path(scratch)),
             "table": tables(Path(scratch)),
-            "text": chain(filters(), imports(), replies()),
+            "filter": filters(),
+            "import": imports(),
+            "rest_reply": replies(),
         }
         for target, inputs in seeds.items():
             (CORPUS / target).mkdir(parents=True, exist_ok=True)

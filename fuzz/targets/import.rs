@@ -1,4 +1,5 @@
 //! CSV and JSON Lines, through `pennon import`. The first byte chooses the flags.
+#![no_main]
 
 use std::sync::LazyLock;
 
@@ -14,7 +15,9 @@ const FLAGS: [&[&str]; 6] = [
 static FILE: LazyLock<tempfile::NamedTempFile> =
     LazyLock::new(|| tempfile::NamedTempFile::new().unwrap());
 
-pub fn run(bytes: &[u8]) {
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| run(bytes));
+
+fn run(bytes: &[u8]) {
     let Some((&choice, content)) = bytes.split_first() else { return };
     std::fs::write(FILE.path(), content).unwrap();
     let command = ["pennon", "import", FILE.path().to_str().unwrap(), "memory://"];

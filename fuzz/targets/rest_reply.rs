@@ -1,5 +1,6 @@
 //! The replies of a REST namespace, from a server on loopback. The first byte chooses the status
 //! and the call. Locations in a reply are never opened.
+#![no_main]
 
 use std::{
     io::{BufRead, BufReader, Read, Result, Write},
@@ -45,7 +46,9 @@ fn serve(connection: TcpStream) -> Result<()> {
     Ok(())
 }
 
-pub fn run(bytes: &[u8]) {
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| run(bytes));
+
+fn run(bytes: &[u8]) {
     let Some((&choice, body)) = bytes.split_first() else { return };
     *REPLY.lock().unwrap() = Some((STATUSES[usize::from(choice % 4)], body.into()));
     let (client, id, options) = (&**CLIENT, ["name".to_string()], Default::default());

@@ -1,4 +1,5 @@
 //! SQL text, as a filter, an expression and a column name. Pruning must not change a count.
+#![no_main]
 
 use std::sync::LazyLock;
 
@@ -9,7 +10,9 @@ static TABLE: LazyLock<Dataset> = LazyLock::new(|| {
     Dataset::open(path).expect("seeds.py makes this table")
 });
 
-pub fn run(sql: &str) {
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| run(&String::from_utf8_lossy(bytes)));
+
+fn run(sql: &str) {
     let filtered = TABLE.scan().filter(sql);
     if let (Ok(pruned), Ok(whole)) = (filtered.count(), filtered.pruning(false).count()) {
         assert_eq!(pruned, whole);
