@@ -5,7 +5,8 @@
 
 Each engine reads a table that it wrote, with default settings, except in `versions`, where both
 read one history. Times are medians of three runs in milliseconds, and results are checked. Pennon
-syncs what it writes and pylance does not, so writes are timed up to a sync of every new file.
+syncs what it writes and pylance does not, so writes are timed up to a sync of every new file,
+but for the commit in `versions`, where pylance is spared it.
 `cold` drops the table's pages from the page cache first, and needs Linux.
 """
 

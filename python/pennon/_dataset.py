@@ -45,10 +45,14 @@ class LanceDataset(Changing, History, BlobReading):
         self._limit_external_blobs(external_blob_prefixes)
 
     @classmethod
-    def _of(cls, table: _pennon.Table, storage_options: dict[str, str]) -> LanceDataset:
+    def _of(
+        cls, table: _pennon.Table, storage_options: dict[str, str], uri: object
+    ) -> LanceDataset:
+        """The result of a write to `uri`. If that is a dataset, its limit on blobs carries over."""
         dataset: LanceDataset = cls.__new__(cls)
         dataset._table, dataset._storage_options = table, storage_options
         dataset._scan_defaults = {}
+        dataset._limit_external_blobs(getattr(uri, "_external_prefixes", None))
         return dataset
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -107,7 +111,7 @@ class LanceDataset(Changing, History, BlobReading):
         uri, storage = locate(base_uri, storage_options, namespace_client, table_id, "append")
         native = settings.native(mode, storage)
         table = _pennon.commit_fragments(uri, fragments, schema, read_version or None, native)
-        return LanceDataset._of(table, storage)
+        return LanceDataset._of(table, storage, base_uri)
 
 
 def _reopen(
@@ -149,4 +153,4 @@ def write_dataset(
     settings, source = Settings.of("write_dataset", options), _input.stream(data_obj, schema)
     location, storage = locate(uri, storage_options, namespace_client, table_id, mode)
     table = _pennon.write(location, source, settings.native(mode, storage))
-    return LanceDataset._of(table, storage)
+    return LanceDataset._of(table, storage, uri)

@@ -394,7 +394,8 @@ def test_a_reader_limits_external_uris_to_prefixes(tmp_path, path):
     pennon.write_dataset(table_of(uris), path, **ANYWHERE)
     opened = pennon.dataset(path, external_blob_prefixes=[shared])
     opened.update({"label": "'changed'"})
-    for ds in opened, pickle.loads(pickle.dumps(opened)), opened.checkout_version(1):
+    appended = pennon.write_dataset(table_of([b"x"]), opened, mode="append")
+    for ds in opened, pickle.loads(pickle.dumps(opened)), opened.checkout_version(1), appended:
         assert ds.read_blobs("b", indices=[0])[0][1] == b"shared"
         for row in 1, 2, 3, 5:
             with pytest.raises(ValueError, match="external_blob_prefixes"):

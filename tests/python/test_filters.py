@@ -245,6 +245,12 @@ def test_names_of_any_spelling(tmp_path):
         ds.count_rows('Shelf = "dry"')
 
 
+def test_a_bad_filter_is_refused_when_the_scanner_is_made(tmp_path):
+    ds = pennon.write_dataset(pa.table({"x": [0]}), tmp_path)
+    with pytest.raises(ValueError, match="nope"):
+        ds.scanner(filter="nope > 1")
+
+
 def test_a_deleted_row_cannot_make_an_expression_fail(tmp_path):
     ds = pennon.write_dataset(pa.table({"x": [0, 1, 2, 5]}), tmp_path)
     with pytest.raises(ValueError, match="zero"):

@@ -184,6 +184,14 @@ def test_a_filter_means_what_spark_means(tricky, setting):
     assert not misplaced
 
 
+def test_a_filter_too_deep_for_pennon_is_left_to_spark(tricky):
+    frame, _ = tricky
+    condition = frame.id == 3
+    for n in range(135):
+        condition = (condition & (frame.id != 200 + n)) | (frame.id == 1000 + n)
+    assert rows(frame.where(condition).select("id")) == [(3,)]
+
+
 def test_only_the_wanted_fields_are_read(spark, table):
     text = [f"{i * 2654435761 % 2**32:x}" * 20 for i in range(5000)]
     nested = [None if i == 1 else {"n": i, "text": t} for i, t in enumerate(text)]

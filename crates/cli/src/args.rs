@@ -2,7 +2,7 @@
 
 use clap::{Parser, Subcommand};
 
-use crate::{export, import, inspect, maintain, table};
+use crate::{export, import, inspect, list, maintain};
 
 /// Read, write and look after Lance tables
 #[derive(Parser)]
@@ -73,7 +73,7 @@ Examples:
 Examples:
   pennon ls s3://bucket/tables
   pennon ls --namespace http://localhost:2333 sales")]
-    Ls(table::List),
+    Ls(list::List),
     /// List a table's versions
     #[command(after_help = "Example:\n  pennon versions parcels.lance")]
     Versions(maintain::Versions),

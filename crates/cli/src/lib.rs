@@ -5,6 +5,7 @@ mod export;
 mod import;
 mod inspect;
 mod interrupt;
+mod list;
 mod maintain;
 mod output;
 mod retype;

@@ -6,16 +6,15 @@ use arrow_schema::{Fields, Schema};
 use pennon::{At, Dataset, OpenOptions, Projection, Result, Scan, WriteMode};
 use pennon_expr::{ColumnPath, quote_name};
 use pennon_namespace::{Location, Namespace, Properties};
-use serde_json::json;
 
-use crate::{invalid, output::Output};
+use crate::invalid;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Storage")]
 pub(crate) struct Storage {
     /// Find tables by name (a.b.table) in this folder, s3:// prefix or http(s):// REST service
     #[arg(long, value_name = "URI")]
-    namespace: Option<String>,
+    pub namespace: Option<String>,
     /// A property of the namespace, such as auth_token=...
     #[arg(long, value_name = "KEY=VALUE", requires = "namespace")]
     namespace_property: Vec<String>,
@@ -35,7 +34,7 @@ fn pairs(flag: &str, given: &[String]) -> Result<Properties> {
 }
 
 /// The names in `a.b.table`. Backticks keep a name with dots whole.
-fn identifier(name: &str) -> Vec<String> {
+pub(crate) fn identifier(name: &str) -> Vec<String> {
     let mut quoted = false;
     let parts = name.split(|c| {
         quoted ^= c == '`';
@@ -45,15 +44,11 @@ fn identifier(name: &str) -> Vec<String> {
 }
 
 impl Storage {
-    pub fn has_namespace(&self) -> bool {
-        self.namespace.is_some()
-    }
-
     fn options(&self) -> Result<Properties> {
         pairs("--storage-option", &self.storage_option)
     }
 
-    fn connect(&self, uri: &str) -> Result<Arc<dyn Namespace>> {
+    pub fn connect(&self, uri: &str) -> Result<Arc<dyn Namespace>> {
         let is_rest = uri.starts_with("http://") || uri.starts_with("https://");
         let (implementation, key) = if is_rest { ("rest", "uri") } else { ("dir", "root") };
         let mut properties = pairs("--namespace-property", &self.namespace_property)?;
@@ -148,38 +143,6 @@ pub(crate) struct Columns {
 impl Columns {
     pub fn projection(&self) -> Projection {
         if self.columns.is_empty() { Projection::all() } else { Projection::columns(&self.columns) }
-    }
-}
-
-#[derive(clap::Args)]
-pub(crate) struct List {
-    /// A folder or URI [default: .]; with --namespace, a namespace inside it, such as a.b
-    place: Option<String>,
-    #[command(flatten)]
-    storage: Storage,
-}
-
-impl List {
-    pub fn run(self, out: &mut Output) -> Result<()> {
-        let place = self.place.as_deref();
-        let (uri, id) = match &self.storage.namespace {
-            Some(uri) => (uri.as_str(), place.map(identifier).unwrap_or_default()),
-            None => (place.unwrap_or("."), Vec::new()),
-        };
-        if !uri.contains("://") {
-            std::fs::read_dir(uri).map_err(|error| pennon::Error::from(error).within(uri))?;
-        }
-        let namespace = self.storage.connect(uri)?;
-        for name in namespace.list_tables(&id)? {
-            out.result(json!({"name": name, "kind": "table"}), &name)?;
-        }
-        for name in namespace.list_namespaces(&id)? {
-            out.result(
-                json!({"name": name, "kind": "namespace"}),
-                format_args!("{name} (namespace)"),
-            )?;
-        }
-        Ok(())
     }
 }
 

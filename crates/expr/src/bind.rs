@@ -29,6 +29,20 @@ impl<'a> Binder<'a> {
         Self { schema, max_size: 10_000 + 16 * text_len, widen }
     }
 
+    /// A bare column keeps the type that it is stored in. Anything computed has the type that it
+    /// was computed in, even a cast that changes nothing else.
+    pub fn bind_root(&self, sql: &Sql) -> Result<Node> {
+        let node = self.bind(sql, 0)?;
+        match (unwrapped(sql), node.as_column()) {
+            (Sql::Cast { .. } | Sql::Function(_), Some(path))
+                if *path.resolve(self.schema)?.1.data_type() != node.data_type =>
+            {
+                Node::call(vec![node], |args| args.array(0))
+            }
+            _ => Ok(node),
+        }
+    }
+
     pub fn bind(&self, sql: &Sql, depth: usize) -> Result<Node> {
         let too_deep =
             || Error::invalid(format!("it is nested too deeply; the limit is {MAX_DEPTH} levels"));

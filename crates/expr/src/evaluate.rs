@@ -37,9 +37,20 @@ impl Datum for Value {
 
 impl Value {
     fn spread(&self, rows: usize) -> Result<ArrayRef> {
+        self.check_repeats(rows)?;
         match self {
             Self::Array(array) => Ok(array.clone()),
             Self::Scalar(value) => Ok(take(value, &UInt32Array::from_value(0, rows), None)?),
+        }
+    }
+
+    /// Refuses to copy a long constant into many rows. A short one costs what any column does.
+    fn check_repeats(&self, rows: usize) -> Result<()> {
+        let Self::Scalar(value) = self else { return Ok(()) };
+        let long = value.to_data().get_slice_memory_size()?.saturating_sub(64);
+        match long.saturating_mul(rows) > i32::MAX as usize {
+            true => Err(Error::evaluation("a constant repeated for one batch exceeds 2 GiB")),
+            false => Ok(()),
         }
     }
 }
@@ -171,6 +182,7 @@ fn case(
     let mut result = array(otherwise, batch, Some(&left))?;
     for (rows, then) in chosen {
         let values = value(then, batch, Some(&rows))?;
+        values.check_repeats(rows.count_set_bits())?;
         result = zip(&BooleanArray::new(rows, None), &values, &result)?;
     }
     Ok(result)

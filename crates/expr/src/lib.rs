@@ -71,7 +71,7 @@ impl Expr {
             Some((end, _)) => format!("{}...", &sql[..end]),
             None => sql.to_owned(),
         };
-        let bind = |tree: &_| finish(Binder::new(schema, sql.len(), widen).bind(tree, 0)?);
+        let bind = |tree: &_| finish(Binder::new(schema, sql.len(), widen).bind_root(tree)?);
         let root = parse::with_tree(sql, bind).map_err(|error| error.within(&excerpt))?;
         let mut columns = Vec::new();
         root.visit(&mut |node| columns.extend(node.as_column().cloned()));

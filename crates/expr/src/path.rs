@@ -3,6 +3,8 @@
 use std::fmt;
 
 use arrow_schema::{DataType, FieldRef, Fields, Schema};
+pub use pennon_format::schema::quote_name;
+use pennon_format::schema::{join_path, split_path};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -13,31 +15,7 @@ pub struct ColumnPath(Vec<String>);
 impl ColumnPath {
     /// Reads `a.b.c`. A part that holds a dot or a backtick is written in backticks.
     pub fn parse(text: &str) -> Result<Self> {
-        let bad = |why| Error::invalid(format!("{text:?} is not a column path: {why}"));
-        let mut parts = Vec::new();
-        let mut chars = text.chars().peekable();
-        loop {
-            let mut part = String::new();
-            if chars.next_if_eq(&'`').is_some() {
-                loop {
-                    match chars.next().ok_or_else(|| bad("a backtick is not closed"))? {
-                        '`' if chars.next_if_eq(&'`').is_none() => break,
-                        other => part.push(other),
-                    }
-                }
-            } else {
-                part.extend(std::iter::from_fn(|| chars.next_if(|c| *c != '.')));
-                if part.is_empty() {
-                    return Err(bad("a name is empty"));
-                }
-            }
-            parts.push(part);
-            match chars.next() {
-                None => return Ok(Self(parts)),
-                Some('.') => {}
-                Some(_) => return Err(bad("a dot must follow the closing backtick")),
-            }
-        }
+        split_path(text).map(Self).map_err(|error| Error::invalid(error.to_string()))
     }
 
     /// Finds what a user's `text` names: the column called exactly that, or else the path it
@@ -122,21 +100,8 @@ fn nearest<'a>(fields: &'a Fields, name: &str) -> Option<&'a String> {
 /// The form that [`ColumnPath::parse`] reads, with backticks only where it needs them.
 impl fmt::Display for ColumnPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, part) in self.0.iter().enumerate() {
-            let dot = if index == 0 { "" } else { "." };
-            if part.is_empty() || part.contains(['.', '`']) {
-                write!(f, "{dot}{}", quote_name(part))?;
-            } else {
-                write!(f, "{dot}{part}")?;
-            }
-        }
-        Ok(())
+        f.write_str(&join_path(&self.0))
     }
-}
-
-/// `name` as an SQL identifier.
-pub fn quote_name(name: &str) -> String {
-    format!("`{}`", name.replace('`', "``"))
 }
 
 /// `text` as an SQL string literal.

@@ -161,10 +161,7 @@ fn mark<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> BooleanBuffer {
     for block in values.chunks(1024) {
         let mut bytes = [0u8; 1024];
         bytes.iter_mut().zip(block).for_each(|(byte, value)| *byte = test(*value).into());
-        let words = &bytes.as_chunks::<8>().0[..block.len().div_ceil(8)];
-        let pack =
-            |word| (u64::from_le_bytes(word).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
-        bits.extend(words.iter().copied().map(pack));
+        pennon_format::pack_bits(&bytes[..block.len()], &mut bits);
     }
     BooleanBuffer::new(Buffer::from_vec(bits), 0, values.len())
 }

@@ -52,12 +52,7 @@ pub(crate) fn plain(data_type: &DataType) -> DataType {
 }
 
 pub(crate) fn item(list: &DataType) -> Option<&DataType> {
-    match list {
-        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
-            Some(item.data_type())
-        }
-        _ => None,
-    }
+    pennon_format::schema::item(list).map(|item| item.data_type())
 }
 
 pub(crate) fn list_of(item: DataType) -> DataType {
@@ -174,7 +169,10 @@ pub(crate) fn named(sql: &str) -> Result<DataType> {
     let lower = sql.to_ascii_lowercase();
     let (head, rest) = lower.split_once('(').unwrap_or((&lower, ")"));
     let (sizes, tail) = rest.split_once(')').ok_or_else(unknown)?;
-    let sizes = sizes.split(',').filter(|size| !size.is_empty()).map(|size| size.trim().parse());
+    let sizes = sizes
+        .split(',')
+        .filter(|size| !size.is_empty())
+        .map(|size| size.trim().parse().map(|size: u64| size.min(u8::MAX.into()) as u8));
     let sizes: Vec<u8> = sizes.collect::<Result<_, _>>().map_err(|_| unknown())?;
     let unit = match sizes.first() {
         Some(0) => TimeUnit::Second,

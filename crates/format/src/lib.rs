@@ -21,6 +21,7 @@ mod v2_0;
 mod version;
 mod zones;
 
+pub use codec::pack_bits;
 pub use container::{FileReader, checksum};
 pub use decode::{Column, Decoder, Rows};
 pub use encode::{EncodedPages, FileWriter, PageJob, WriterOptions};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use arrow_schema::{DataType, Field, Schema};
 use pennon::{Alteration, Dataset, MetadataChanges, Result, is_blob_field};
-use pennon_format::schema::join_path;
+use pennon_format::schema::{item, join_path};
 use serde::Deserialize;
 
 use crate::{
@@ -83,7 +83,7 @@ fn resolve(dataset: &Dataset, path: &[String]) -> Result<Vec<Field>> {
     for name in path {
         let field = match &parent {
             DataType::Struct(fields) => fields.find(name).map(|(_, field)| field),
-            other => spark_types::item(other),
+            other => item(other),
         };
         let field = field.filter(|_| !fields.last().is_some_and(is_blob_field)).cloned();
         let field = field.ok_or_else(|| unsupported(format!("{path:?} cannot be altered")))?;

@@ -7,10 +7,11 @@ use std::collections::{BTreeMap, HashMap};
 
 use arrow_schema::{DataType, Field, Fields};
 use pennon::{FileVersion, Result, blob_field};
+use pennon_format::schema::item;
 
 use crate::{
     invalid,
-    spark_types::{BLOB, COMMENT, WIDTH, holds_blobs, is_described_blob, item},
+    spark_types::{BLOB, COMMENT, WIDTH, holds_blobs, is_described_blob},
 };
 
 /// Properties that take effect as a table is created, and are not kept.

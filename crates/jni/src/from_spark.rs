@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use arrow_array::{
     Array, ArrayRef, FixedSizeListArray, ListArray, MapArray, StructArray, UInt32Array,
-    cast::AsArray, new_null_array, types::UInt64Type,
+    cast::AsArray, new_null_array,
 };
+use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_schema::{DataType, Field, FieldRef, Fields, TimeUnit};
-use pennon::{BlobBuilder, Result, is_blob_field};
+use pennon::{BlobBuilder, Result, blob_field, is_blob_field};
+use pennon_format::schema::{children, retype_children};
 
 use crate::{
     invalid,
@@ -18,15 +20,9 @@ use crate::{
 
 /// The field in which `stored` is handed to the writer: its blobs are in a builder's type.
 pub fn written(stored: &FieldRef) -> FieldRef {
-    use DataType::*;
-    let data_type = match stored.data_type() {
-        _ if is_blob_field(stored) => BlobBuilder::default().finish().data_type().clone(),
-        Struct(fields) => Struct(fields.iter().map(written).collect()),
-        List(item) => List(written(item)),
-        LargeList(item) => LargeList(written(item)),
-        FixedSizeList(item, width) => FixedSizeList(written(item), *width),
-        Map(entry, sorted) => Map(written(entry), *sorted),
-        _ => return stored.clone(),
+    let data_type = match is_blob_field(stored) {
+        true => blob_field("").data_type().clone(),
+        false => retype_children(stored.data_type(), |_, child| written(child).data_type().clone()),
     };
     Arc::new(Field::clone(stored).with_data_type(data_type))
 }
@@ -153,40 +149,17 @@ fn blobs(array: &ArrayRef, target: &Field, sources: &mut Sources) -> Result<Arra
     if is_described_blob(array.data_type()) {
         return copies(array.as_struct(), target, sources);
     }
-    let mut builder = BlobBuilder::default();
-    let values = blob_values(array, sources)?;
-    let (data, uri) = (values.column(0).as_binary::<i64>(), values.column(1).as_string::<i64>());
-    let [position, size] = [2, 3].map(|i| values.column(i).as_primitive::<UInt64Type>());
-    for (((data, uri), position), size) in data.iter().zip(uri).zip(position).zip(size) {
-        match (data, uri, position, size) {
-            (None, None, None, None) => builder.push_null(),
-            (Some(data), None, None, None) => builder.push_bytes(data),
-            (None, Some(uri), None, None) => builder.push_uri(uri, None),
-            (None, Some(uri), Some(at), Some(size)) => {
-                builder.push_uri(uri, Some(at..at.saturating_add(size)));
-            }
-            _ => {
-                return Err(invalid(
-                    "a blob has data, or a uri with an optional position and size",
-                ));
-            }
-        }
-    }
-    Ok(builder.finish())
-}
-
-/// Blobs in any form as structs of all four fields.
-fn blob_values(array: &ArrayRef, sources: &mut Sources) -> Result<StructArray> {
-    use DataType::*;
     let given = match array.data_type() {
-        LargeBinary => StructArray::try_from(vec![("data", array.clone())])?,
-        LargeUtf8 => StructArray::try_from(vec![("uri", array.clone())])?,
-        Struct(_) => array.as_struct().clone(),
+        DataType::LargeBinary => StructArray::try_from(vec![("data", array.clone())])?,
+        DataType::LargeUtf8 => StructArray::try_from(vec![("uri", array.clone())])?,
+        DataType::Struct(_) => array.as_struct().clone(),
         other => return Err(invalid(format!("a blob is bytes or a URI, and cannot be {other}"))),
     };
-    let fields =
-        [("data", LargeBinary), ("uri", LargeUtf8), ("position", UInt64), ("size", UInt64)];
-    let fields = fields.map(|(name, data_type)| Field::new(name, data_type, true));
-    convert_struct(&given, &fields.into_iter().collect(), sources)
-        .map_err(|error| error.within("a blob's fields are data, uri, position and size"))
+    let parts = convert_struct(&given, &children(target.data_type()).into(), sources)
+        .map_err(|error| error.within("a blob's fields are data, uri, position and size"))?;
+    // A blob with none of its parts is null. The write checks the others.
+    let is_given = |row| parts.is_valid(row) && parts.columns().iter().any(|p| p.is_valid(row));
+    let nulls = NullBuffer::new(BooleanBuffer::collect_bool(parts.len(), is_given));
+    let (fields, columns, _) = parts.into_parts();
+    Ok(Arc::new(StructArray::try_new(fields, columns, Some(nulls))?))
 }

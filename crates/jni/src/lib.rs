@@ -94,8 +94,7 @@ fn guarded<'local, T: Default + 'local>(
             Ok(Ok(value)) => return Ok(value),
             Ok(Err(error)) => (condition(error.kind()), error.to_string()),
             Err(panic) => {
-                let text = panic.downcast_ref::<String>().map(String::as_str);
-                let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
+                let text = pennon::panic_text(&*panic);
                 ("INTERNAL".into(), format!("a bug in Pennon, please report it: {text}"))
             }
         };

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
-use arrow_schema::{DataType, Field, FieldRef, Fields, TimeUnit::Microsecond};
+use arrow_schema::{DataType, Field, Fields, TimeUnit::Microsecond};
 use pennon::{Result, is_blob_field};
+use pennon_format::schema::item;
 use serde_json::{Map, Value, json};
 
 use crate::{decode, invalid, unsupported};
@@ -32,16 +33,6 @@ pub fn is_described_blob(layout: &DataType) -> bool {
         && fields.iter().zip(lazy).all(|(field, (name, kind))| {
             field.name() == name && leaf_layout(kind).as_ref() == Some(field.data_type())
         })
-}
-
-/// The item of any kind of list.
-pub fn item(data_type: &DataType) -> Option<&FieldRef> {
-    match data_type {
-        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
-            Some(item)
-        }
-        _ => None,
-    }
 }
 
 /// Whether a field is a blob, or a list of them at any depth.

@@ -10,11 +10,12 @@ use arrow_buffer::OffsetBuffer;
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field, Fields, TimeUnit};
 use pennon::{Result, is_blob_field};
+use pennon_format::schema::item;
 
 use crate::{
     invalid,
     references::references,
-    spark_types::{BLOB_URI, REFERENCE, item},
+    spark_types::{BLOB_URI, REFERENCE},
     table::Snapshot,
 };
 

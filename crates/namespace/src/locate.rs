@@ -4,7 +4,7 @@ use std::{fmt, thread, time::Duration};
 
 use pennon::{Dataset, ErrorKind, OpenOptions, WriteMode};
 
-use crate::{Client, Code, Error, Properties, Result, names};
+use crate::{Client, Code, Error, Properties, Result, names, properties};
 
 /// How long to wait for a rival's declaration, which can hold a name before it can be described.
 const RIVAL_PAUSES_MS: [u64; 3] = [20, 100, 500];
@@ -48,10 +48,7 @@ impl Location {
             let message = format!("the namespace gave no location for table {name:?}");
             return Err(Error::new(Code::Internal, message));
         }
-        let own: pennon_store::StorageOptions = options.iter().collect();
-        let merged = own.overlaid(&self.storage_options.into_iter().collect());
-        let merged = merged.iter().map(|(key, value)| (key.into(), value.into()));
-        Ok(Self::new(self.uri, merged.collect()))
+        Ok(Self::new(self.uri, properties::overlaid(options, &self.storage_options)))
     }
 }
 

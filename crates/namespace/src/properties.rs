@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use pennon_store::StorageOptions;
+
 use crate::{Error, Properties, Result};
 
 /// pylance's tuning properties, which change no result.
@@ -11,6 +13,12 @@ const HINTS: [&str; 4] = [
     "ops_metrics_enabled",
     "tls.reload_interval_seconds",
 ];
+
+/// The storage options `own`, with those that a namespace gave laid over them.
+pub fn overlaid(own: &Properties, given: &Properties) -> Properties {
+    let merged = StorageOptions::from_iter(own).overlaid(&given.iter().collect());
+    merged.iter().map(|(key, value)| (key.into(), value.into())).collect()
+}
 
 pub struct Settings<'a> {
     implementation: &'a str,

@@ -69,7 +69,7 @@ impl FragmentInfo {
             id: fragment.id as u32,
             physical_rows: fragment.physical_rows,
             deleted_rows: fragment.deleted_rows(),
-            bytes: fragment.files.iter().fold(0, |sum, file| sum.saturating_add(file.size)),
+            bytes: fragment.bytes(),
             files: fragment.files.iter().map(|file| file.path.clone()).collect(),
         }
     }

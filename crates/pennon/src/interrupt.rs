@@ -49,6 +49,17 @@ pub(crate) fn check_now() -> Result<()> {
     ask(Duration::ZERO)
 }
 
+/// Waits a random part of `longest`, so that rivals do not all try again at once.
+pub(crate) fn back_off(longest: Duration) -> Result<()> {
+    let share = f64::from(uuid::Uuid::new_v4().as_fields().0) / f64::from(u32::MAX);
+    let (began, time) = (Instant::now(), longest.mul_f64(share));
+    while let Some(left) = time.checked_sub(began.elapsed()) {
+        std::thread::sleep(left.min(INTERVAL));
+        check()?;
+    }
+    Ok(())
+}
+
 fn ask(interval: Duration) -> Result<()> {
     let due = WATCH.with_borrow_mut(|watch| {
         let watch = watch.as_mut().filter(|watch| watch.asked.elapsed() >= interval)?;

@@ -3,6 +3,7 @@
 //! A [`Dataset`] is one version of a table. Every call is synchronous, and data goes in and
 //! comes out as Arrow record batches.
 
+mod address;
 mod blob;
 mod change;
 mod commit;
@@ -12,7 +13,6 @@ mod error;
 mod history;
 mod interrupt;
 mod manifest;
-mod per_process;
 mod pool;
 mod read;
 mod write;
@@ -25,7 +25,7 @@ pub use change::{
     Rewrite, WhenMatched, WhenNotInSource,
 };
 pub use dataset::{At, Dataset, FragmentInfo, IoStats, OpenOptions};
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Result, panic_text};
 pub use history::{Cleaned, CleanupOptions, Damage, Tag, Verification, VersionInfo, verify};
 pub use interrupt::interruptible;
 pub use pennon_format::FileVersion;

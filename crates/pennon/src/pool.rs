@@ -13,9 +13,10 @@ use std::{
     thread,
 };
 
+use pennon_store::PerProcess;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::{Error, Result, interrupt, per_process::PerProcess};
+use crate::{Error, Result, interrupt};
 
 /// Requests that are kept in flight to an object store or a syncing disk.
 const WAITING_THREADS: usize = 16;

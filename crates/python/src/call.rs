@@ -1,7 +1,6 @@
 //! How Python calls the library: without the GIL, open to Ctrl-C, and with errors as exceptions.
 
 use std::{
-    any::Any,
     cell::Cell,
     error::Error as _,
     iter::successors,
@@ -26,19 +25,20 @@ pub(crate) fn detached<T: Send>(
     match (RAISED.take(), outcome) {
         (Some(raised), _) => Err(raised),
         (None, Ok(result)) => result.map_err(|error| exception(py, &error)),
-        (None, Err(panic)) => Err(named(py, "PennonError", bug_report(&*panic))),
+        (None, Err(panic)) => {
+            let text = pennon::panic_text(&*panic);
+            Err(named(
+                py,
+                "PennonError",
+                format!("Pennon panicked, which is a bug; please report it: {text}"),
+            ))
+        }
     }
 }
 
 fn signalled() -> bool {
     let raised = Python::try_attach(|py| py.check_signals().err()).flatten();
     raised.map(|raised| RAISED.set(Some(raised))).is_some()
-}
-
-fn bug_report(panic: &(dyn Any + Send)) -> String {
-    let text = panic.downcast_ref::<String>().map(String::as_str);
-    let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
-    format!("Pennon panicked, which is a bug; please report it: {text}")
 }
 
 /// Wraps what the caller's stream or function raised, for [`exception`] to raise again.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pennon::WriteMode;
 use pennon_namespace::{Client, Code, Error, Location, Properties, Result};
-use pyo3::{exceptions::PyValueError, prelude::*};
+use pyo3::prelude::*;
 
 use crate::call;
 
@@ -118,12 +118,7 @@ pub(crate) fn locate(
     mode: &str,
     options: Properties,
 ) -> PyResult<(String, Properties)> {
-    let mode = match mode {
-        "create" => WriteMode::Create,
-        "read" | "append" => WriteMode::Append,
-        "overwrite" => WriteMode::Overwrite,
-        other => return Err(PyValueError::new_err(format!("there is no mode {other:?}"))),
-    };
+    let mode = if mode == "read" { WriteMode::Append } else { crate::write::write_mode(mode)? };
     let client = Asker(ask);
     let found = run(py, || pennon_namespace::locate_for_write(&client, &id, mode, &options))?;
     Ok((found.uri, found.storage_options))

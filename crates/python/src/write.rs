@@ -57,7 +57,7 @@ impl WriteOptions {
     }
 }
 
-fn write_mode(mode: &str) -> PyResult<WriteMode> {
+pub(crate) fn write_mode(mode: &str) -> PyResult<WriteMode> {
     match mode.to_ascii_lowercase().as_str() {
         "create" => Ok(WriteMode::Create),
         "append" => Ok(WriteMode::Append),

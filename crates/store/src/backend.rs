@@ -44,7 +44,9 @@ pub(crate) trait Backend: Send + Sync {
     /// Deletes files. One that is already gone is no error.
     fn delete(&self, keys: &[String]) -> Result<()>;
 
-    fn delete_dir(&self, dir: &str) -> Result<()>;
+    fn delete_dir(&self, dir: &str) -> Result<()> {
+        self.delete(&self.list(dir)?.iter().map(|file| join(dir, &file.path)).collect::<Vec<_>>())
+    }
 
     /// Removes `dir` if it holds nothing.
     fn prune_dir(&self, _dir: &str) {}

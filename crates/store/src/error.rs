@@ -96,21 +96,3 @@ impl From<io::Error> for Error {
         Self::new(kind, error.to_string())
     }
 }
-
-impl From<Error> for io::Error {
-    fn from(error: Error) -> Self {
-        let kind = match error.kind {
-            ErrorKind::NotFound => io::ErrorKind::NotFound,
-            ErrorKind::AlreadyExists => io::ErrorKind::AlreadyExists,
-            ErrorKind::Truncated => io::ErrorKind::UnexpectedEof,
-            ErrorKind::PermissionDenied => io::ErrorKind::PermissionDenied,
-            ErrorKind::InvalidInput => io::ErrorKind::InvalidInput,
-            ErrorKind::Unsupported => io::ErrorKind::Unsupported,
-            // Readers and writers would repeat a call that said it was interrupted.
-            ErrorKind::Interrupted | ErrorKind::OutcomeUnknown | ErrorKind::Io => {
-                io::ErrorKind::Other
-            }
-        };
-        Self::new(kind, error)
-    }
-}

@@ -73,7 +73,7 @@ impl File {
         if self.is_remote() {
             return Ok(read_ranges(&[(self, range)])?.remove(0));
         }
-        filled(range.end - range.start, |into| self.read_into(range.start, into))
+        read_new(range.end - range.start, |into| self.read_into(range.start, into))
     }
 
     /// [`File::read_into`] if that needs no wait for a disk or a network. On `true` every byte of
@@ -166,17 +166,30 @@ fn fetch_remote(_: &[(&File, Range<u64>)]) -> Result<Vec<Bytes>> {
     Ok(Vec::new())
 }
 
-/// A buffer of `len` bytes, all of which `fill` must write when it returns `Ok`.
-pub(crate) fn filled(
+/// A buffer of `len` bytes, which is not zeroed first: that would be a second pass over it.
+/// `None` if there is no memory for it.
+///
+/// # Safety
+/// When `fill` returns `Ok`, it must have written every byte.
+pub unsafe fn filled<E>(
     len: u64,
-    fill: impl FnOnce(&mut [MaybeUninit<u8>]) -> Result<()>,
+    fill: impl FnOnce(&mut [MaybeUninit<u8>]) -> std::result::Result<(), E>,
+) -> Option<std::result::Result<Vec<u8>, E>> {
+    let (mut bytes, len) = (Vec::new(), usize::try_from(len).ok()?);
+    bytes.try_reserve_exact(len).ok()?;
+    Some(fill(&mut bytes.spare_capacity_mut()[..len]).map(|()| {
+        // SAFETY: the caller's promise.
+        unsafe { bytes.set_len(len) };
+        bytes
+    }))
+}
+
+/// The bytes that `read`, one of this crate's calls that fill a buffer whole, puts in `len`.
+pub(crate) fn read_new(
+    len: u64,
+    read: impl FnOnce(&mut [MaybeUninit<u8>]) -> Result<()>,
 ) -> Result<Bytes> {
     let too_big = || Error::new(ErrorKind::Io, format!("no memory for a read of {len} bytes"));
-    let len = usize::try_from(len).map_err(|_| too_big())?;
-    let mut bytes = Vec::new();
-    bytes.try_reserve_exact(len).map_err(|_| too_big())?;
-    fill(&mut bytes.spare_capacity_mut()[..len])?;
-    // SAFETY: `fill` wrote all `len` bytes. Zeroing them first would be a second pass over them.
-    unsafe { bytes.set_len(len) };
-    Ok(bytes.into())
+    // SAFETY: `File::read_into` and `sys::read_exact` write every byte, or fail.
+    Ok(unsafe { filled(len, read) }.ok_or_else(too_big)??.into())
 }

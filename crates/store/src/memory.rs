@@ -194,11 +194,6 @@ impl Backend for Volume {
             })
         })
     }
-
-    fn delete_dir(&self, dir: &str) -> Result<()> {
-        let key = |entry: Entry| crate::backend::join(dir, &entry.path);
-        self.delete(&self.list(dir)?.into_iter().map(key).collect::<Vec<_>>())
-    }
 }
 
 pub(crate) struct MemoryFile {

@@ -1,6 +1,6 @@
 //! Writing one file as a stream.
 
-use std::{io, sync::Arc};
+use std::sync::Arc;
 
 use crate::{Error, ErrorKind, Result, backend::Sink, stats::Counters};
 
@@ -68,17 +68,5 @@ impl Writer {
     fn take_sink(&mut self) -> Result<Box<dyn Sink>> {
         let failed = || Error::new(ErrorKind::Io, "an earlier write failed").at(&self.location);
         self.sink.take().ok_or_else(failed)
-    }
-}
-
-impl io::Write for Writer {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.append(bytes)?;
-        Ok(bytes.len())
-    }
-
-    /// Does nothing: no byte is promised before [`Writer::finish`].
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }

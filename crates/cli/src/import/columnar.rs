@@ -168,8 +168,7 @@ fn guarded<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
     let outcome = panic::catch_unwind(AssertUnwindSafe(read));
     GUARDED.set(outer);
     outcome.unwrap_or_else(|cause| {
-        let text = cause.downcast_ref::<String>().map(String::as_str);
-        let text = text.or(cause.downcast_ref().copied()).unwrap_or("no reason given");
+        let text = pennon::panic_text(&*cause);
         Err(Error::new(ErrorKind::Input, format!("the reader gave up on the data: {text}")))
     })
 }

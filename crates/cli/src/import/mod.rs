@@ -104,7 +104,7 @@ impl Import {
 
     /// The columns of the table being appended to. Refuses early to create one that exists.
     fn existing_fields(&self, mode: WriteMode) -> Result<Option<Fields>> {
-        if !self.storage.has_namespace() && Path::new(&self.table).is_file() {
+        if self.storage.namespace.is_none() && Path::new(&self.table).is_file() {
             return Err(invalid(format!(
                 "{} is a file; the last argument names the table to write",
                 self.table

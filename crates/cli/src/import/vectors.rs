@@ -7,6 +7,7 @@ use arrow_array::{
 };
 use arrow_schema::{DataType, Field, Fields, Schema};
 use pennon::Result;
+use pennon_format::schema::item;
 
 use super::Stream;
 use crate::{invalid, table::column_index, type_name};
@@ -79,12 +80,8 @@ impl Vector {
         if column.data_type().is_string() {
             column = self.parse_text(&column, first_row)?;
         }
-        let is_numbers = match column.data_type() {
-            DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
-                item.data_type().is_numeric()
-            }
-            other => other.is_null(),
-        };
+        let given = item(column.data_type()).map(|item| item.data_type());
+        let is_numbers = given.map_or(column.data_type().is_null(), DataType::is_numeric);
         if !is_numbers {
             let found = type_name::of(column.data_type());
             return Err(invalid(format!(
@@ -92,16 +89,9 @@ impl Vector {
                 self.column
             )));
         }
-        let item = match column.data_type() {
-            // Floats are rounded, as was asked. The write converts to integers, or refuses to.
-            DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _)
-                if !self.item.is_floating() =>
-            {
-                item.data_type().clone()
-            }
-            _ => self.item.clone(),
-        };
-        let data_type = DataType::new_large_list(item, true);
+        // Floats are rounded, as was asked. The write converts to integers, or refuses to.
+        let item = given.filter(|_| !self.item.is_floating()).unwrap_or(&self.item);
+        let data_type = DataType::new_large_list(item.clone(), true);
         let mut columns = batch.columns().to_vec();
         columns[index] = arrow_cast::cast(&column, &data_type)?;
         Ok(RecordBatch::try_new(Arc::new(retyped(batch.schema_ref(), index, data_type)), columns)?)

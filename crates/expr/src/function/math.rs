@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_arith::{arity::binary, numeric};
 use arrow_array::{
-    ArrayRef, Float64Array,
+    ArrayRef, Decimal128Array, Float64Array,
     cast::AsArray,
     types::{Decimal128Type, Decimal256Type, Float64Type, Int64Type},
 };
@@ -225,6 +225,17 @@ fn round(args: Vec<Node>) -> Result<Node> {
         places.as_constant().and_then(|places| places.as_primitive::<Int64Type>().iter().next()?);
     match (value.data_type.clone(), known) {
         (data_type, Some(0..)) if data_type.is_integer() => Ok(value),
+        (data_type, Some(places)) if data_type.is_integer() => {
+            // Not through a double, which lacks the digits of a large integer.
+            let unit = 10i128.pow(places.unsigned_abs().min(30) as u32);
+            let nearest = move |value: i128| (value + value.signum() * unit / 2) / unit * unit;
+            let wide = value.cast(&DataType::Decimal128(38, 0))?;
+            let rounded = Node::call(vec![wide], move |args| {
+                let values = args.array(0)?.as_primitive::<Decimal128Type>().unary(nearest);
+                Ok(Arc::new(Decimal128Array::with_precision_and_scale(values, 38, 0)?))
+            })?;
+            rounded.cast(&data_type)
+        }
         (DataType::Decimal128(_, scale), Some(places @ 0..)) => {
             value.cast(&DataType::Decimal128(38, places.min(scale.into()) as i8))
         }

@@ -5,7 +5,12 @@ mod pruning;
 
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
+use arrow_array::{
+    ArrayRef, DictionaryArray, Float64Array, Int64Array, LargeStringArray, RecordBatch,
+    StringArray,
+    cast::AsArray,
+    types::{Int8Type, Int64Type},
+};
 use pennon_expr::{ColumnPath, ErrorKind, Expr, quote_name, quote_string};
 
 /// `n` counts from 0 to 99, and `x` and `s` follow from it.
@@ -59,5 +64,41 @@ fn quoted_text_stays_text() {
         assert_eq!(filter.matches(&batch).unwrap().set_indices().collect::<Vec<_>>(), [0], "{sql}");
         let path = ColumnPath::column(text).child(text);
         assert_eq!(ColumnPath::parse(&path.to_string()).unwrap(), path);
+    }
+}
+
+fn value_of(sql: &str, column: ArrayRef) -> pennon_expr::Result<ArrayRef> {
+    let batch = RecordBatch::try_from_iter([("c", column)]).unwrap();
+    let expr = Expr::parse(sql, &batch.schema())?;
+    expr.evaluate(&batch).inspect(|values| assert_eq!(values.data_type(), expr.data_type()))
+}
+
+#[test]
+fn a_cast_gives_the_type_that_it_names() {
+    let labels: ArrayRef = Arc::new(DictionaryArray::<Int8Type>::from_iter(["a", "b", "a"]));
+    assert_eq!(&value_of("(c)", labels.clone()).unwrap(), &labels);
+    for sql in ["CAST(c AS STRING)", "c::VARCHAR(1000)", "arrow_cast(c, 'Utf8')"] {
+        let texts = value_of(sql, labels.clone()).unwrap();
+        assert_eq!(texts.as_string::<i32>(), &StringArray::from(vec!["a", "b", "a"]), "{sql}");
+    }
+}
+
+#[test]
+fn large_integers_are_rounded_exactly() {
+    let numbers = Arc::new(Int64Array::from(vec![9_007_199_254_740_993_015, -15, 14]));
+    let rounded = value_of("round(c, -1)", numbers.clone()).unwrap();
+    assert_eq!(rounded.as_primitive::<Int64Type>().values(), &[9_007_199_254_740_993_020, -20, 10]);
+    assert_eq!(value_of("round(c, -19)", numbers).unwrap_err().kind(), ErrorKind::Evaluation);
+}
+
+#[test]
+fn a_long_constant_is_not_repeated_without_bound() {
+    let nulls = Arc::new(LargeStringArray::new_null(8192));
+    let long = "repeat('x', 1000000)";
+    for sql in
+        [format!("coalesce(c, {long})"), format!("CASE WHEN c IS NULL THEN {long} ELSE c END")]
+    {
+        let error = value_of(&sql, nulls.clone()).unwrap_err();
+        assert!(error.to_string().contains("2 GiB"), "{error}");
     }
 }

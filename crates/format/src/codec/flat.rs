@@ -59,7 +59,7 @@ pub(crate) fn pack_eight(flags: [u8; 8]) -> u8 {
 }
 
 /// Appends bytes of 0 or 1 as bits.
-pub(crate) fn pack_bits(flags: &[u8], out: &mut Vec<u8>) {
+pub fn pack_bits(flags: &[u8], out: &mut Vec<u8>) {
     let (whole, rest) = flags.as_chunks();
     out.extend(whole.iter().map(|&eight| pack_eight(eight)));
     if !rest.is_empty() {

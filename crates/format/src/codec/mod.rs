@@ -20,7 +20,8 @@ pub(crate) mod variable;
 
 use std::{fmt, ops::Range, sync::Arc};
 
-pub(crate) use flat::{pack_bits, pack_eight};
+pub use flat::pack_bits;
+pub(crate) use flat::pack_eight;
 pub(crate) use general::Scheme;
 pub(crate) use message::CodecMessage;
 

@@ -169,7 +169,7 @@ impl FileReader {
     pub fn schema(&self) -> Result<Schema> {
         let descriptor = self.tail.get(self.tail.entry(self.footer.global_table, 0)?)?;
         let schema = FileDescriptor::decode(descriptor)?.schema.unwrap_or_default();
-        Schema::from_messages(&schema.fields, schema.metadata)
+        Schema::from_messages(schema.fields, schema.metadata)
     }
 
     /// Whether the file carries checksums. If so, every read verifies them.

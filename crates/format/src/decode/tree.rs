@@ -7,10 +7,10 @@ use arrow_array::{
     UInt64Array, cast::AsArray,
 };
 use arrow_buffer::{NullBuffer, OffsetBuffer};
-use arrow_schema::{DataType, FieldRef};
+use arrow_schema::DataType;
 
 use super::{Leaf, Node, NodeKind, Sink};
-use crate::{Error, Field, Result, bytes::too_large};
+use crate::{Error, Field, Result, bytes::too_large, schema::children};
 
 /// A list that has one entry for a flat column, and then costs a take no allocation.
 type Flat<T> = smallvec::SmallVec<[T; 1]>;
@@ -22,17 +22,6 @@ pub(super) struct Tree {
     /// Each node's parent; the root is its own.
     parents: Flat<usize>,
     leaves: Flat<(Flat<usize>, Sink)>,
-}
-
-fn children(data_type: &DataType) -> &[FieldRef] {
-    match data_type {
-        DataType::Struct(fields) => fields,
-        DataType::List(item)
-        | DataType::LargeList(item)
-        | DataType::FixedSizeList(item, _)
-        | DataType::Map(item, _) => std::slice::from_ref(item),
-        _ => &[],
-    }
 }
 
 fn inconsistent() -> Error {

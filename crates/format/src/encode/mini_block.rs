@@ -71,7 +71,9 @@ pub(super) fn encode(
                 .for_each(|number| put_number(&mut index, number, 8));
         }
         if value == 0 {
-            chunks.bytes.reserve(chunks.bytes.len() * (count / values.len()) * 9 / 8);
+            // Bounded, as the first values may be far longer than the rest.
+            let expected = chunks.bytes.len().saturating_mul(count / values.len()).min(16 << 20);
+            chunks.bytes.reserve(expected + expected / 8);
         }
         (value, level) = (values.end, entries.end);
     }

@@ -41,14 +41,6 @@ pub struct FieldMessage {
 impl Schema {
     /// Builds the tree. Fields with a negative id, which only a file's schema has, are left out.
     pub fn from_messages(
-        fields: &[FieldMessage],
-        metadata: BTreeMap<String, Vec<u8>>,
-    ) -> Result<Self> {
-        Self::from_owned_messages(fields.to_vec(), metadata)
-    }
-
-    /// [`from_messages`](Self::from_messages), without copying the strings.
-    pub fn from_owned_messages(
         mut messages: Vec<FieldMessage>,
         metadata: BTreeMap<String, Vec<u8>>,
     ) -> Result<Self> {

@@ -4,6 +4,7 @@ mod blob;
 mod from_arrow;
 mod logical_type;
 mod message;
+mod nesting;
 mod path;
 #[cfg(test)]
 mod tests;
@@ -12,7 +13,8 @@ mod to_arrow;
 use std::collections::BTreeMap;
 
 pub use message::FieldMessage;
-pub use path::{join_path, split_path};
+pub use nesting::{children, item, retype_children};
+pub use path::{join_path, quote_name, split_path};
 
 use crate::FileVersion;
 

@@ -3,29 +3,43 @@
 use super::{Field, Schema};
 use crate::{Error, Result};
 
-/// The names in `path`. Inside backticks, a doubled backtick stands for one.
+/// The names in `a.b.c`. One that is empty, or holds a dot or a backtick, is written in backticks.
 pub fn split_path(path: &str) -> Result<Vec<String>> {
-    let (mut names, mut name, mut quoted) = (Vec::new(), String::new(), false);
-    let mut chars = path.chars().peekable();
-    while let Some(char) = chars.next() {
-        match char {
-            '`' if quoted && chars.next_if_eq(&'`').is_some() => name.push('`'),
-            '`' => quoted = !quoted,
-            '.' if !quoted => names.push(std::mem::take(&mut name)),
-            _ => name.push(char),
+    let bad = |why| Error::invalid(format!("{path:?} is not a column path: {why}"));
+    let (mut names, mut chars) = (Vec::new(), path.chars().peekable());
+    loop {
+        let mut name = String::new();
+        if chars.next_if_eq(&'`').is_some() {
+            loop {
+                match chars.next().ok_or_else(|| bad("a backtick is not closed"))? {
+                    '`' if chars.next_if_eq(&'`').is_none() => break,
+                    other => name.push(other),
+                }
+            }
+        } else {
+            name.extend(std::iter::from_fn(|| chars.next_if(|c| *c != '.')));
+            if name.is_empty() {
+                return Err(bad("a name is empty"));
+            }
+        }
+        names.push(name);
+        match chars.next() {
+            None => return Ok(names),
+            Some('.') => {}
+            Some(_) => return Err(bad("a dot must follow the closing backtick")),
         }
     }
-    if quoted {
-        return Err(Error::invalid(format!("column name {path:?} has an unclosed backtick")));
-    }
-    names.push(name);
-    Ok(names)
 }
 
-/// The path that [`split_path`] turns into `names`.
+/// `name` in backticks, with those inside it doubled: a part of a path, or an SQL identifier.
+pub fn quote_name(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+/// The path that [`split_path`] turns into `names`, with backticks only where it needs them.
 pub fn join_path(names: &[impl AsRef<str>]) -> String {
-    let quote = |name: &str| match name.contains(['.', '`']) {
-        true => format!("`{}`", name.replace('`', "``")),
+    let quote = |name: &str| match name.is_empty() || name.contains(['.', '`']) {
+        true => quote_name(name),
         false => name.into(),
     };
     names.iter().map(|name| quote(name.as_ref())).collect::<Vec<_>>().join(".")

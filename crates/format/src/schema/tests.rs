@@ -20,7 +20,7 @@ fn marked(data_type: T, key: &str, value: &str) -> ArrowField {
 /// The schema, after a trip through its messages.
 fn stored(fields: Vec<ArrowField>, version: FileVersion) -> Result<Schema> {
     let schema = Schema::from_arrow(&arrow_schema::Schema::new(fields), version)?;
-    assert_eq!(Schema::from_messages(&schema.to_messages(), schema.metadata.clone())?, schema);
+    assert_eq!(Schema::from_messages(schema.to_messages(), schema.metadata.clone())?, schema);
     Ok(schema)
 }
 
@@ -92,7 +92,7 @@ fn a_blob_is_declared_in_the_form_of_the_file_version() {
     assert!(declare(v2, V2_1).is_err());
     for schema in [old, new] {
         assert_eq!(schema.in_file().column_owners(V2_0), [0]);
-        let of_file = Schema::from_messages(&schema.in_file().to_messages(), BTreeMap::new());
+        let of_file = Schema::from_messages(schema.in_file().to_messages(), BTreeMap::new());
         assert_eq!(of_file.unwrap().in_file(), schema.in_file());
     }
 }
@@ -135,7 +135,7 @@ fn damaged_field_lists_are_errors() {
         vec![message(0, -1, &endless)],
         (0..100_000).map(|id| message(id, id - 1, "struct")).collect(),
     ] {
-        let schema = Schema::from_messages(&messages, BTreeMap::new());
+        let schema = Schema::from_messages(messages, BTreeMap::new());
         assert!(schema.and_then(|schema| schema.to_arrow()).is_err());
     }
 }

@@ -13,8 +13,10 @@ use serde_json::json;
 use transport::{Request, Transport};
 
 use crate::{
-    Client, Code, Error, Location, Namespace, Properties, Result, error::found, names,
-    properties::Settings,
+    Client, Code, Error, Location, Namespace, Properties, Result,
+    error::found,
+    names,
+    properties::{Settings, overlaid},
 };
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
@@ -94,9 +96,7 @@ impl Rest {
 
     fn table(&self, id: &[String], action: &str) -> Result<Location> {
         let table: Table = self.reply(&self.post("table", id, action)?)?;
-        let own: pennon_store::StorageOptions = self.storage_options.iter().collect();
-        let options = own.overlaid(&table.storage_options.into_iter().flatten().collect());
-        let options = options.iter().map(|(key, value)| (key.into(), value.into())).collect();
+        let options = overlaid(&self.storage_options, &table.storage_options.unwrap_or_default());
         Ok(Location {
             managed_versioning: table.managed_versioning == Some(true),
             ..Location::new(table.location.unwrap_or_default(), options)

@@ -2,7 +2,7 @@
 
 use std::{io, mem::MaybeUninit, ops::Range, sync::Arc};
 
-use pennon_store::Bytes;
+use pennon_store::{Bytes, filled};
 
 use super::{
     external::External,
@@ -76,7 +76,7 @@ impl BlobFile {
         let fill =
             |into: &mut [MaybeUninit<u8>]| Self::read_many_into(vec![(self, range.start, into)]);
         // SAFETY: `read_many_into` fills its buffers whole.
-        Ok(unsafe { filled(len, fill) }?.into())
+        Ok(unsafe { filled(len, fill) }.ok_or_else(|| no_memory(len))??.into())
     }
 
     /// The whole of each blob, with neighbours fetched together.
@@ -95,7 +95,7 @@ impl BlobFile {
             Self::read_many_into(parts.zip(files).map(|(into, file)| (*file, 0, into)).collect())
         };
         // SAFETY: the parts cover the buffer, and `read_many_into` fills each whole.
-        unsafe { filled(total, fill) }
+        unsafe { filled(total, fill) }.ok_or_else(|| no_memory(total))?
     }
 
     /// Fills each buffer from an offset in a blob, with neighbours fetched together. On `Ok`,
@@ -131,25 +131,11 @@ impl BlobFile {
     }
 }
 
-/// A buffer of `len` bytes, which is not zeroed first: that would be a second pass over each blob.
-///
-/// # Safety
-/// When `fill` returns `Ok`, it must have written every byte.
-unsafe fn filled(
-    len: u64,
-    fill: impl FnOnce(&mut [MaybeUninit<u8>]) -> Result<()>,
-) -> Result<Vec<u8>> {
-    let (mut bytes, len) = (Vec::new(), usize::try_from(len).unwrap_or(usize::MAX));
-    bytes.try_reserve_exact(len).map_err(|_| {
-        Error::new(
-            ErrorKind::Overflow,
-            format!("no memory for {len} bytes of blobs; read them in parts"),
-        )
-    })?;
-    fill(&mut bytes.spare_capacity_mut()[..len])?;
-    // SAFETY: the caller's promise.
-    unsafe { bytes.set_len(len) };
-    Ok(bytes)
+fn no_memory(len: u64) -> Error {
+    Error::new(
+        ErrorKind::Overflow,
+        format!("no memory for {len} bytes of blobs; read them in parts"),
+    )
 }
 
 /// An [`io::Error`] that keeps `error` inside.

@@ -17,13 +17,14 @@ use std::{
     sync::{Arc, Mutex, Weak},
 };
 
+use pennon_store::PerProcess;
 use uuid::Uuid;
 
 use super::{
     BlobFile,
     descriptor::{Descriptor, Kind},
 };
-use crate::{Dataset, Error, Result, per_process::PerProcess, pool::lock};
+use crate::{Dataset, Error, Result, pool::lock};
 
 pub(super) const SCHEME: &str = "pennon-loan:";
 

@@ -1,16 +1,12 @@
 //! Finding the blobs within structs and lists, and putting other arrays in their place.
 
-use std::{ops::Range, sync::Arc};
+use std::sync::Arc;
 
-use arrow_array::{
-    Array, ArrayRef, FixedSizeListArray, GenericListArray, MapArray, OffsetSizeTrait, StructArray,
-    cast::AsArray,
-};
-use arrow_buffer::OffsetBuffer;
+use arrow_array::{Array, ArrayRef, StructArray, cast::AsArray};
 use arrow_schema::{DataType, FieldRef};
-use pennon_format::Field;
+use pennon_format::{Field, schema::children};
 
-use crate::{Error, Result};
+use crate::{Error, Result, conform::Lists};
 
 /// For each slot of an array, the top-level row that has it; `None` where a null hides it.
 pub(super) type Owners = [Option<usize>];
@@ -76,7 +72,7 @@ fn within(
     owners: &Owners,
     replace: &mut Replace,
 ) -> Result<ArrayRef> {
-    let (nulls, item_field) = (array.nulls().cloned(), &field.children[0]);
+    let nulls = array.nulls().cloned();
     Ok(match array.data_type() {
         DataType::Struct(fields) if field.is_struct() => {
             let children = fields.iter().zip(array.as_struct().columns()).map(|(arrow, child)| {
@@ -88,37 +84,17 @@ fn within(
             let (fields, children): (Vec<_>, _) = children.collect::<Result<_>>()?;
             Arc::new(StructArray::try_new_with_length(fields.into(), children, nulls, array.len())?)
         }
-        DataType::List(item) => {
-            in_lists(item_field, item, array.as_list::<i32>(), owners, replace)?
-        }
-        DataType::LargeList(item) => {
-            in_lists(item_field, item, array.as_list::<i64>(), owners, replace)?
-        }
         DataType::ListView(item) | DataType::LargeListView(item) => within(
             field,
             &arrow_cast::cast(array, &DataType::LargeList(item.clone()))?,
             owners,
             replace,
         )?,
-        DataType::FixedSizeList(item, width) => {
-            let owners = owners.iter().flat_map(|row| std::iter::repeat_n(*row, *width as usize));
-            let items = array.as_fixed_size_list().values();
-            let (item, items) =
-                descend(item_field, item, items, &owners.collect::<Vec<_>>(), replace)?;
-            Arc::new(FixedSizeListArray::try_new_with_length(
-                item,
-                *width,
-                items,
-                nulls,
-                array.len(),
-            )?)
-        }
-        DataType::Map(item, sorted) => {
-            let (offsets, used, owners) = compact(array.as_map().offsets(), owners);
-            let entries: ArrayRef =
-                Arc::new(array.as_map().entries().slice(used.start, used.len()));
-            let (item, entries) = descend(item_field, item, &entries, &owners, replace)?;
-            Arc::new(MapArray::try_new(item, offsets, entries.as_struct().clone(), nulls, *sorted)?)
+        other if let (Some(lists), [item]) = (Lists::of(array), children(other)) => {
+            let of_row = |(slot, row)| std::iter::repeat_n(row, (lists.range)(slot).len());
+            let owners: Vec<_> = owners.iter().copied().enumerate().flat_map(of_row).collect();
+            let (item, items) = descend(&field.children[0], item, &lists.items, &owners, replace)?;
+            (lists.rebuild)(item, items)?
         }
         other => {
             return Err(Error::invalid(format!(
@@ -127,28 +103,4 @@ fn within(
             )));
         }
     })
-}
-
-fn in_lists<O: OffsetSizeTrait>(
-    field: &Field,
-    item: &FieldRef,
-    lists: &GenericListArray<O>,
-    owners: &Owners,
-    replace: &mut Replace,
-) -> Result<ArrayRef> {
-    let (offsets, used, owners) = compact(lists.offsets(), owners);
-    let (item, items) =
-        descend(field, item, &lists.values().slice(used.start, used.len()), &owners, replace)?;
-    Ok(Arc::new(GenericListArray::try_new(item, offsets, items, lists.nulls().cloned())?))
-}
-
-/// The offsets counted from 0, the items that they span, and the owners of those.
-fn compact<O: OffsetSizeTrait>(
-    offsets: &OffsetBuffer<O>,
-    owners: &Owners,
-) -> (OffsetBuffer<O>, Range<usize>, Vec<Option<usize>>) {
-    let used = offsets[0].as_usize()..offsets[offsets.len() - 1].as_usize();
-    let owners =
-        offsets.lengths().zip(owners).flat_map(|(len, row)| std::iter::repeat_n(*row, len));
-    (OffsetBuffer::from_lengths(offsets.lengths()), used, owners.collect())
 }

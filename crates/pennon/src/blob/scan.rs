@@ -2,9 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use arrow_array::{
-    Array, ArrayRef, LargeBinaryArray, RecordBatch, cast::AsArray, types::UInt64Type,
-};
+use arrow_array::{Array, ArrayRef, LargeBinaryArray, RecordBatch, cast::AsArray};
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, Field as ArrowField, FieldRef, Schema, SchemaRef};
 use pennon_expr::{ColumnPath, Expr};
@@ -19,7 +17,7 @@ use super::{
     values::value_field,
 };
 use crate::{
-    Dataset, Projection, ROW_ADDRESS, Result,
+    Dataset, Projection, ROW_ADDRESS, Result, address,
     read::{Selection, assemble, with_views},
 };
 
@@ -108,7 +106,7 @@ impl Conversion {
     }
 
     fn row_sizes(&self, batch: &RecordBatch, finder: &mut Finder) -> Result<Vec<u64>> {
-        let (mut sizes, addresses) = (vec![0u64; batch.num_rows()], addresses(batch));
+        let (mut sizes, addresses) = (vec![0u64; batch.num_rows()], address::column(batch));
         let (mut rows, mut files) = (Vec::new(), Vec::new());
         let columns = self
             .fields
@@ -134,7 +132,7 @@ impl Conversion {
     }
 
     fn convert(&self, batch: &RecordBatch, finder: &mut Finder) -> Result<RecordBatch> {
-        let (_, arrays) = self.columns(batch, addresses(batch), finder)?;
+        let (_, arrays) = self.columns(batch, address::column(batch), finder)?;
         let typed = self
             .schema
             .fields()
@@ -184,8 +182,10 @@ impl Conversion {
         let (loan, mut values) = (Loan::of_table(&self.dataset), BlobBuilder::default());
         for (slot, blob) in all.into_iter().enumerate() {
             match blob {
-                Some((address, blob)) => values
-                    .push_uri(&loan.uri_in_table((address >> 32) as u32, field.id, &blob), None),
+                Some((address, blob)) => values.push_uri(
+                    &loan.uri_in_table(address::fragment(address), field.id, &blob),
+                    None,
+                ),
                 None if blobs.is_null(slot) => values.push_null(),
                 None => values.push_bytes(b""),
             }
@@ -202,7 +202,7 @@ struct Finder {
 
 impl Finder {
     fn find(&mut self, address: u64, field: &Field, blob: Descriptor) -> Result<BlobFile> {
-        let file = self.locator.locate((address >> 32) as u32, field.id, &blob)?;
+        let file = self.locator.locate(address::fragment(address), field.id, &blob)?;
         Ok(match blob.kind {
             Kind::External => self.externals.entry(blob).or_insert(file).clone(),
             _ => file,
@@ -229,13 +229,6 @@ impl Finder {
         let offsets = OffsetBuffer::from_lengths(lengths);
         Ok(Arc::new(LargeBinaryArray::try_new(offsets, bytes.into(), blobs.nulls().cloned())?))
     }
-}
-
-fn addresses(batch: &RecordBatch) -> &[u64] {
-    let column = batch
-        .column_by_name(ROW_ADDRESS)
-        .and_then(|column| column.as_primitive_opt::<UInt64Type>());
-    column.map_or(&[], |column| column.values())
 }
 
 /// Whether a projection has kept every part of these descriptors.

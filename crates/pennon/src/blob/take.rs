@@ -1,11 +1,10 @@
 //! The blobs of chosen rows.
 
-use arrow_array::{cast::AsArray, types::UInt64Type};
 use pennon_format::{Field, schema::join_path};
 use pennon_store::Bytes;
 
 use super::{BlobFile, descriptor::Descriptor, locate::Locator, nested::visit_blobs};
-use crate::{Dataset, Error, ErrorKind, Projection, Result, RowKeys};
+use crate::{Dataset, Error, ErrorKind, Projection, Result, RowKeys, address};
 
 /// The blobs that one row has in one column.
 #[derive(Debug, Clone)]
@@ -49,14 +48,15 @@ impl Dataset {
         let projection = Projection::fields([join_path(&names)]).with_row_address();
         let (mut found, mut locator) = (Vec::new(), Locator::new(self));
         for batch in self.take_batches(rows, &projection)? {
-            let (first, addresses) = (found.len(), batch.column(1).as_primitive::<UInt64Type>());
+            let (first, addresses) = (found.len(), address::column(&batch));
             let empty = |&address| RowBlobs { address, blobs: Vec::with_capacity(1) };
-            found.extend(addresses.values().iter().map(empty));
+            found.extend(addresses.iter().map(empty));
             visit_blobs(path[0], batch.column(0), |field, blobs, slot, row| {
                 // A map comes whole, and may hold other blobs.
                 if field.id == path[path.len() - 1].id {
                     let RowBlobs { address, blobs: files } = &mut found[first + row];
-                    let locate = |blob| locator.locate((*address >> 32) as u32, field.id, &blob);
+                    let locate =
+                        |blob| locator.locate(address::fragment(*address), field.id, &blob);
                     files.push(Descriptor::at(blobs, slot)?.map(locate).transpose()?);
                 }
                 Ok(())

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use arrow_array::{cast::AsArray, types::UInt64Type};
 use pennon_format::schema::join_path;
 
 use super::{
@@ -12,7 +11,7 @@ use super::{
     locate::Locator,
     nested::visit_blobs,
 };
-use crate::{Dataset, Error, Projection, Result, Scan};
+use crate::{Dataset, Error, Projection, Result, Scan, address};
 
 /// The blob bytes that verification holds at once.
 const CHUNK: u64 = 8 << 20;
@@ -31,10 +30,10 @@ fn for_each_blob(
     let columns = Projection::fields(fields.iter().map(|field| join_path(&[&field.name])));
     for batch in scan.project(columns.with_row_address()).batches()? {
         let batch = batch?;
-        let addresses = batch.column(fields.len()).as_primitive::<UInt64Type>();
+        let addresses = address::column(&batch);
         for (field, array) in fields.iter().zip(batch.columns()) {
             visit_blobs(field, array, |field, blobs, slot, row| {
-                let fragment = (addresses.value(row) >> 32) as u32;
+                let fragment = address::fragment(addresses[row]);
                 Descriptor::at(blobs, slot)?.map_or(Ok(()), |blob| visit(fragment, field.id, blob))
             })?;
         }

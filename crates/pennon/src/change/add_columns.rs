@@ -184,7 +184,6 @@ impl Dataset {
         preserves_nullability: bool,
     ) -> Result<Self> {
         let (files, written) = files.finish()?;
-        let files = files.into_iter().map(|(fragment, file)| (fragment, vec![file])).collect();
         self.commit(Operation::Merge { schema, files, preserves_nullability }, written)
     }
 }

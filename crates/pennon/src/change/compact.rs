@@ -154,7 +154,7 @@ impl<'a> Planner<'a> {
 
     fn is_candidate(&self, fragment: &Fragment) -> bool {
         let is_small = fragment.physical_rows < self.settings.max_rows
-            && bytes(fragment) < self.settings.max_bytes / 20 * 19;
+            && fragment.bytes() < self.settings.max_bytes / 20 * 19;
         !self.excluded.contains(&fragment.id) && (is_small || self.is_wasteful(fragment))
     }
 
@@ -165,7 +165,7 @@ impl<'a> Planner<'a> {
                 run.iter().map(Fragment::live_rows).sum::<u64>().div_ceil(self.settings.max_rows);
             let by_bytes = run
                 .iter()
-                .map(bytes)
+                .map(Fragment::bytes)
                 .fold(0, u64::saturating_add)
                 .div_ceil(self.settings.max_bytes);
             by_rows.max(by_bytes) < run.len() as u64
@@ -173,8 +173,4 @@ impl<'a> Planner<'a> {
         };
         self.fragments.split(|fragment| !self.is_candidate(fragment)).filter(improves).collect()
     }
-}
-
-fn bytes(fragment: &Fragment) -> u64 {
-    fragment.files.iter().map(|file| file.size).fold(0, u64::saturating_add)
 }

@@ -1,8 +1,8 @@
 //! Deleting rows, which only marks them.
 
-use super::{Changed, Retries, addresses, count, mark};
+use super::{Changed, Retries, count, mark};
 use crate::{
-    Dataset, Projection, Result, RowKeys,
+    Dataset, Projection, Result, RowKeys, address,
     commit::{Offsets, Operation},
     write::Uncommitted,
 };
@@ -14,7 +14,7 @@ impl Dataset {
             let scan = dataset.scan().project(Projection::none().with_row_address()).filter(filter);
             let mut rows = Offsets::new();
             for batch in scan.batches()? {
-                mark(&mut rows, addresses(&batch?));
+                mark(&mut rows, address::column(&batch?));
             }
             dataset.commit_delete(rows, filter)
         })

@@ -19,8 +19,6 @@ mod sieve;
 mod source;
 mod update;
 
-use arrow_array::{RecordBatch, cast::AsArray, types::UInt64Type};
-
 pub use alter_columns::Alteration;
 pub use compact::{CompactOptions, Compacted};
 pub use merge::{MergeOptions, Rewrite, WhenMatched, WhenNotInSource};
@@ -28,7 +26,7 @@ pub use metadata::MetadataChanges;
 pub use retry::Retries;
 
 use crate::{
-    BlobHandling, Dataset, Projection, Result, WriteOptions,
+    BlobHandling, Dataset, Projection, Result, WriteOptions, address,
     blob::BlobSettings,
     commit::{self, Offsets, Operation},
     write::{FileSettings, Uncommitted},
@@ -61,19 +59,10 @@ fn rewritable<'a>(fields: impl IntoIterator<Item = &'a pennon_format::Field>) ->
     Projection::columns(fields.into_iter().map(|field| &field.name)).blobs(BlobHandling::References)
 }
 
-/// The addresses of a batch that was read with them.
-fn addresses(batch: &RecordBatch) -> &[u64] {
-    batch[crate::ROW_ADDRESS].as_primitive::<UInt64Type>().values()
-}
-
-fn fragment_of(address: u64) -> u64 {
-    address >> 32
-}
-
 fn mark(rows: &mut Offsets, addresses: &[u64]) {
-    for run in addresses.chunk_by(|a, b| fragment_of(*a) == fragment_of(*b)) {
-        let offsets = run.iter().map(|address| *address as u32);
-        rows.entry(fragment_of(run[0])).or_default().extend(offsets);
+    for run in addresses.chunk_by(|a, b| address::fragment(*a) == address::fragment(*b)) {
+        let offsets = run.iter().copied().map(address::offset);
+        rows.entry(address::fragment(run[0]).into()).or_default().extend(offsets);
     }
 }
 

@@ -6,9 +6,9 @@ use arrow_array::{Array, RecordBatch};
 use arrow_select::interleave::interleave;
 use pennon_format::Schema;
 
-use super::{addresses, column_files::ColumnFiles, fragment_of, mark, rewritable};
+use super::{column_files::ColumnFiles, mark, rewritable};
 use crate::{
-    Dataset, Error, Result,
+    Dataset, Error, Result, address,
     commit::{Offsets, Update},
     write::Uncommitted,
 };
@@ -29,7 +29,7 @@ pub(super) fn apply(
     let mut files = ColumnFiles::default();
     let mut done = HashSet::new();
     while let Some(address) = pending.next_address()? {
-        let fragment = dataset.manifest.fragment(fragment_of(address));
+        let fragment = dataset.manifest.fragment(address::fragment(address).into());
         let fragment = fragment.filter(|fragment| done.insert(fragment.id));
         let fragment = fragment
             .ok_or_else(|| Error::corrupt(format!("row {address} cannot be found again")))?;
@@ -70,7 +70,7 @@ impl<I: Iterator<Item = Result<Patch>>> Pending<I> {
 
     /// `old` without its addresses, and with the new values of its rows.
     fn apply_to(&mut self, old: &RecordBatch) -> Result<RecordBatch> {
-        let rows = addresses(old);
+        let rows = address::column(old);
         let mut picks: Vec<_> = (0..rows.len()).map(|row| (0, row)).collect();
         let (mut sources, mut changed) = (vec![old.clone()], Vec::new());
         while let Some(address) = self.next_address()? {

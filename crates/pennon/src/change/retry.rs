@@ -44,19 +44,9 @@ impl Retries {
             // The first conflict may only mean that the dataset was opened long ago. After that
             // there are rivals, and each picks a turn among ever more.
             let turns = (1 << done.min(6)) - 1;
-            let share = f64::from(uuid::Uuid::new_v4().as_bytes()[0]) / 256.0;
-            pause((started.elapsed() * turns).mul_f64(share).min(left / 2))?;
+            interrupt::back_off((started.elapsed() * turns).min(left / 2))?;
             done += 1;
             dataset = dataset.checkout(&At::Latest)?;
         }
     }
-}
-
-fn pause(time: Duration) -> Result<()> {
-    let began = Instant::now();
-    while let Some(left) = time.checked_sub(began.elapsed()) {
-        std::thread::sleep(left.min(interrupt::INTERVAL));
-        interrupt::check()?;
-    }
-    Ok(())
 }

@@ -6,14 +6,14 @@ use pennon_expr::{ColumnPath, Expr};
 use pennon_format::Schema;
 
 use super::{
-    Changed, Retries, addresses,
+    Changed, Retries,
     column_files::ColumnFiles,
     columns_where, count, mark,
     patch::{self, Patch},
     source::Uniform,
 };
 use crate::{
-    Batches, Dataset, Error, Projection, Result,
+    Batches, Dataset, Error, Projection, Result, address,
     commit::{Operation, Update},
     write::{FragmentWriter, Uncommitted},
 };
@@ -135,7 +135,7 @@ impl<'a> Plan<'a> {
         let patches = batches.map(|rows| {
             let rows = rows?;
             Ok(Patch {
-                addresses: addresses(&rows).to_vec(),
+                addresses: address::column(&rows).to_vec(),
                 values: uniform.convert(&self.evaluate(&rows, &[])?)?,
             })
         });
@@ -150,9 +150,9 @@ impl<'a> Plan<'a> {
         for rows in self.scan(&self.kept.fields)? {
             let rows = rows?;
             writer.write(&self.evaluate(&rows, &self.kept.fields)?)?;
-            mark(&mut update.deleted, addresses(&rows));
+            mark(&mut update.deleted, address::column(&rows));
             if manifest.has_stable_row_ids() {
-                update.origins.extend(addresses(&rows));
+                update.origins.extend(address::column(&rows));
             }
         }
         let (new_fragments, written) = writer.finish()?;

@@ -8,7 +8,7 @@ use super::conflict::Tip;
 use super::staging::Staging;
 use super::transaction::{self, Change, Contents};
 use super::{ConfigUpdate, Offsets, Operation, Overwrite, Update, lineage};
-use crate::manifest::{DataFile, Fragment, Manifest, Naming, Root};
+use crate::manifest::{DataFile, Fragment, Manifest, Root};
 use crate::{Error, ErrorKind, Result};
 
 /// One attempt at the next version.
@@ -119,9 +119,6 @@ impl Draft<'_> {
             let feature = "field ids that are never reused (feature flag 15)";
             return Err(Error::unsupported(format!("cannot overwrite a table with {feature}")));
         }
-        if overwrite.v1_manifest_names && self.tip.version == 0 {
-            self.next.file.naming = Naming::V1;
-        }
         if overwrite.stable_row_ids {
             self.next.enable_stable_row_ids();
         }
@@ -185,10 +182,10 @@ impl Draft<'_> {
         for (&id, file) in &update.columns {
             let all = || (0..self.fragment(id).map_or(0, |of| of.physical_rows as u32)).collect();
             let rows = update.changed.get(&id).cloned().unwrap_or_else(all);
-            self.replace_columns(id, std::slice::from_ref(file), Some(&rows))?;
+            self.replace_columns(id, file, Some(&rows))?;
             changed.insert(id, rows);
         }
-        self.uncover(update.columns.iter().map(|(&id, file)| (id, file)))?;
+        self.uncover(&update.columns)?;
         let removed = self.delete(&update.deleted, &changed, staging)?;
         let touched: BTreeSet<&u64> = update.deleted.keys().chain(changed.keys()).collect();
         let fields: BTreeSet<&i32> =
@@ -202,30 +199,28 @@ impl Draft<'_> {
         }))
     }
 
-    fn merge(&mut self, schema: &Schema, files: &BTreeMap<u64, Vec<DataFile>>) -> Result<()> {
-        for (&id, files) in files {
+    fn merge(&mut self, schema: &Schema, files: &BTreeMap<u64, DataFile>) -> Result<()> {
+        for (&id, file) in files {
             // Another writer may have deleted all of a fragment's rows meanwhile.
-            if !files.is_empty() && self.next.fragment(id).is_some() {
-                self.replace_columns(id, files, None)?;
+            if self.next.fragment(id).is_some() {
+                self.replace_columns(id, file, None)?;
             }
         }
-        self.uncover(
-            files.iter().flat_map(|(&id, files)| files.iter().map(move |file| (id, file))),
-        )?;
+        self.uncover(files)?;
         self.set_schema(schema)
     }
 
-    /// Gives a fragment new files, which change the values of `rows`, or else of all.
+    /// Gives a fragment a new file, which changes the values of `rows`, or else of all.
     fn replace_columns(
         &mut self,
         id: u64,
-        files: &[DataFile],
+        file: &DataFile,
         rows: Option<&roaring::RoaringBitmap>,
     ) -> Result<()> {
         let versions = lineage::touched(&self.next, self.fragment(id)?, rows)?;
         let fragment = self.fragment_mut(id)?;
         fragment.updated_versions = versions;
-        files.iter().for_each(|file| fragment.replace_columns(file.clone()));
+        fragment.replace_columns(file.clone());
         Ok(())
     }
 

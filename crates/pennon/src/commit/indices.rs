@@ -3,7 +3,7 @@
 //! Readers trust an index only for the fragments that it says it covers, and scan the rest. So
 //! one rule is enough: no index may cover a fragment whose indexed values have changed.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use pennon_format::Schema;
 use roaring::RoaringBitmap;
@@ -44,16 +44,13 @@ fn dependencies(index: &Index, schema: &Schema) -> HashSet<i32> {
 
 impl Draft<'_> {
     /// Takes each fragment out of the indices on the columns that its new file holds.
-    pub(super) fn uncover<'f>(
-        &mut self,
-        files: impl Iterator<Item = (u64, &'f DataFile)> + Clone,
-    ) -> Result<()> {
+    pub(super) fn uncover(&mut self, files: &BTreeMap<u64, DataFile>) -> Result<()> {
         for at in 0..self.next.indices.len() {
             let index = &self.next.indices[at];
             let fields = dependencies(index, &self.next.schema);
             let stale =
-                files.clone().filter(|(_, file)| file.fields.iter().any(|id| fields.contains(id)));
-            let stale: RoaringBitmap = stale.map(|(id, _)| id as u32).collect();
+                files.iter().filter(|(_, file)| file.fields.iter().any(|id| fields.contains(id)));
+            let stale: RoaringBitmap = stale.map(|(&id, _)| id as u32).collect();
             if stale.is_empty() {
                 continue;
             }

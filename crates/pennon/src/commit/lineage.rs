@@ -6,9 +6,8 @@ use std::collections::hash_map::Entry;
 use prost::bytes::Bytes;
 use roaring::RoaringBitmap;
 
-use super::INSERTED;
 use crate::manifest::{Fragment, Manifest, RowIds, RowVersions};
-use crate::{Error, Result};
+use crate::{Error, Result, address};
 
 /// The three sequences of one fragment.
 #[derive(Default)]
@@ -63,11 +62,7 @@ pub(super) fn assign(
     for fragment in fragments {
         let mut lineage = Lineage::default();
         for &address in origins.by_ref().take(fragment.physical_rows as usize) {
-            if address == INSERTED {
-                lineage.push_new(next, 1)?;
-                continue;
-            }
-            let (id, offset) = (address >> 32, address as u32);
+            let (id, offset) = (u64::from(address::fragment(address)), address::offset(address));
             let from = old.fragment(id).filter(|from| u64::from(offset) < from.physical_rows);
             let from =
                 from.ok_or_else(|| Error::invalid(format!("no row at address {address}")))?;

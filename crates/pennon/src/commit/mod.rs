@@ -53,7 +53,8 @@ pub(crate) fn commit(
             return Ok(manifest);
         }
         if attempt > 0 {
-            pause(started.elapsed(), attempt);
+            // The range of turns grows with each loss.
+            interrupt::back_off((started.elapsed() * (1 << attempt.min(4))).min(LONGEST_PAUSE))?;
             tip.advance()?;
         }
     }
@@ -119,7 +120,7 @@ fn publish(root: &Root, next: &Manifest) -> Result<bool> {
             },
             Err(error) => doubt = error,
         }
-        pause(Duration::from_millis(2), attempt);
+        std::thread::sleep(Duration::from_millis(1 << attempt));
     }
     Err(unconfirmed(root, next, doubt))
 }
@@ -130,11 +131,4 @@ fn unconfirmed(root: &Root, next: &Manifest, cause: pennon_store::Error) -> Erro
         next.version,
         root.store.uri()
     ))
-}
-
-/// Waits a random number of attempts' worth of time, out of a range that grows with each loss.
-fn pause(one_attempt: Duration, attempt: u32) {
-    let chance = f64::from(uuid::Uuid::new_v4().as_fields().0) / f64::from(u32::MAX);
-    let longest = (one_attempt * (1 << attempt.min(4))).min(LONGEST_PAUSE);
-    std::thread::sleep(longest.mul_f64(chance));
 }

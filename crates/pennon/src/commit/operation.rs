@@ -11,9 +11,6 @@ use crate::manifest::{DataFile, Fragment, Index};
 /// Row offsets by fragment id.
 pub(crate) type Offsets = BTreeMap<u64, RoaringBitmap>;
 
-/// In [`Update::origins`], a row that was not in the table before.
-pub(crate) const INSERTED: u64 = u64::MAX;
-
 /// One change to a table. Its data files are written and synced; the commit numbers new
 /// fragments, writes deletion files, and keeps row ids, row versions and indices right.
 #[derive(Debug, Clone)]
@@ -32,7 +29,7 @@ pub(crate) enum Operation {
     /// `preserves_nullability` says that rows written under the old schema fit the new one.
     Merge {
         schema: Schema,
-        files: BTreeMap<u64, Vec<DataFile>>,
+        files: BTreeMap<u64, DataFile>,
         preserves_nullability: bool,
     },
     /// Drops or renames columns, or changes whether they may be null.
@@ -62,8 +59,6 @@ pub(crate) struct Overwrite {
     pub file_version: FileVersion,
     /// Only a new table can turn these on.
     pub stable_row_ids: bool,
-    /// Names a new table's manifests `1.manifest`, `2.manifest` and so on.
-    pub v1_manifest_names: bool,
     /// Fails as a retryable conflict if any other writer has committed meanwhile.
     pub exclusive: bool,
     /// Replaces the table's metadata in the same version.
@@ -76,8 +71,8 @@ pub(crate) struct Update {
     /// The rows newly deleted, moved ones included.
     pub deleted: Offsets,
     pub new_fragments: Vec<Fragment>,
-    /// For each row of `new_fragments`, the address it moved from, or [`INSERTED`]; rows past
-    /// the end are inserted. Only tables with stable row ids need it.
+    /// For each row of `new_fragments`, the address it moved from; rows past the end are
+    /// inserted. Only tables with stable row ids need it.
     pub origins: Vec<u64>,
     /// By fragment id, a file with new values of some columns, for every physical row.
     pub columns: BTreeMap<u64, DataFile>,
@@ -130,7 +125,7 @@ impl Operation {
     pub(super) fn new_files(&self) -> impl Iterator<Item = &DataFile> {
         let columns = match self {
             Self::Update(update) => update.columns.values().collect(),
-            Self::Merge { files, .. } => files.values().flatten().collect(),
+            Self::Merge { files, .. } => files.values().collect(),
             _ => Vec::new(),
         };
         self.new_fragments().into_iter().flat_map(|fragment| &fragment.files).chain(columns)

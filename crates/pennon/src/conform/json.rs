@@ -8,8 +8,11 @@ use arrow_array::{
     cast::AsArray,
 };
 use arrow_buffer::BooleanBufferBuilder;
-use arrow_schema::{DataType, FieldRef};
-use pennon_format::Field;
+use arrow_schema::DataType;
+use pennon_format::{
+    Field,
+    schema::{children, retype_children},
+};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -27,24 +30,12 @@ pub(crate) fn is_within(field: &Field) -> bool {
 
 /// `output`, a type of `field`, with large binary in place of JSON text.
 pub(crate) fn decoded_type(field: &Field, output: &DataType) -> DataType {
-    let child = |stored: &Field, output: &FieldRef| {
-        Arc::new(output.as_ref().clone().with_data_type(decoded_type(stored, output.data_type())))
-    };
     match output {
         _ if field.is_json() => DataType::LargeBinary,
         _ if !is_within(field) => output.clone(),
-        DataType::Struct(fields) => {
-            DataType::Struct(field.children.iter().zip(fields).map(|(s, o)| child(s, o)).collect())
-        }
-        DataType::List(item) => DataType::List(child(&field.children[0], item)),
-        DataType::LargeList(item) => DataType::LargeList(child(&field.children[0], item)),
-        DataType::FixedSizeList(item, width) => {
-            DataType::FixedSizeList(child(&field.children[0], item), *width)
-        }
-        DataType::Map(entries, sorted) => {
-            DataType::Map(child(&field.children[0], entries), *sorted)
-        }
-        _ => output.clone(),
+        _ => retype_children(output, |at, child| {
+            decoded_type(&field.children[at], child.data_type())
+        }),
     }
 }
 
@@ -61,10 +52,7 @@ pub(crate) fn to_text(field: &Field, array: ArrayRef, output: &DataType) -> Resu
                 .collect::<Result<_>>()?;
             Ok(Arc::new(StructArray::try_new(fields.clone(), columns, nulls)?))
         }
-        DataType::List(item)
-        | DataType::LargeList(item)
-        | DataType::FixedSizeList(item, _)
-        | DataType::Map(item, _) => {
+        _ if let [item] = children(output) => {
             let (Some(lists), [stored]) = (Lists::of(&array), field.children.as_slice()) else {
                 return Err(Error::corrupt(format!("column '{}' is not a list", field.name)));
             };

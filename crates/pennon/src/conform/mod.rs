@@ -21,6 +21,7 @@ use pennon_format::Schema;
 
 use crate::{Error, ErrorKind, Result};
 
+pub(crate) use nested::Lists;
 use target::{Fault, Target};
 
 /// Fits the batches of one stream, and counts its rows for error messages.

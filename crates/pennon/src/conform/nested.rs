@@ -100,11 +100,11 @@ type Rebuild<'a> = Box<dyn Fn(FieldRef, ArrayRef) -> Built + 'a>;
 type Built = std::result::Result<ArrayRef, ArrowError>;
 
 /// A list of any form, taken apart.
-pub(super) struct Lists<'a> {
+pub(crate) struct Lists<'a> {
     /// The items, less those that a slice has cut off where that is easy to tell.
     pub items: ArrayRef,
     /// Where in `items` a row's are.
-    range: Box<dyn Fn(usize) -> Range<usize> + 'a>,
+    pub range: Box<dyn Fn(usize) -> Range<usize> + 'a>,
     /// The same lists over other items.
     pub rebuild: Rebuild<'a>,
 }

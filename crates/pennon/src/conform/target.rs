@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow_array::{Array, ArrayRef, new_null_array};
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::{ArrowError, DataType, FieldRef};
-use pennon_format::Field;
+use pennon_format::{Field, schema::children};
 
 use crate::{Error, Result};
 
@@ -73,15 +73,11 @@ impl Target {
             DataType::Struct(fields) => (fields.iter().enumerate())
                 .map(|(index, field)| child(index, format!("{path}.{}", field.name()), field))
                 .collect(),
-            DataType::List(item)
-            | DataType::LargeList(item)
-            | DataType::FixedSizeList(item, _)
-            | DataType::Map(item, _) => vec![child(0, path.clone(), item)],
             DataType::Dictionary(_, values) => {
                 let values = arrow_schema::Field::new("values", values.as_ref().clone(), true);
                 vec![Self::new(path.clone(), Arc::new(values), None)]
             }
-            _ => Vec::new(),
+            other => children(other).iter().map(|item| child(0, path.clone(), item)).collect(),
         };
         let is_json = stored.is_some_and(Field::is_json);
         let is_blob = stored.is_some_and(Field::is_blob);

@@ -13,8 +13,9 @@ pub use cleanup::{Cleaned, CleanupOptions};
 pub use refs::Tag;
 pub use verify::{Damage, Verification, verify};
 
-use crate::commit::{Operation, Record, commit};
+use crate::commit::{Operation, Record};
 use crate::manifest::{Fragment, Manifest, Root};
+use crate::write::Uncommitted;
 use crate::{Dataset, Error, Result, interrupt};
 
 /// What is known of a version without reading its rows.
@@ -57,8 +58,7 @@ impl Dataset {
     /// Makes the contents of this version the latest, as a new version. It works even if the
     /// versions since are damaged.
     pub fn restore(&self) -> Result<Self> {
-        let operation = Operation::Restore { version: self.version() };
-        self.at(commit(&self.root, Some(&self.manifest), operation)?)
+        self.commit(Operation::Restore { version: self.version() }, Uncommitted::default())
     }
 }
 
@@ -71,7 +71,7 @@ fn describe(root: &Root, manifest: &Manifest) -> Result<VersionInfo> {
         ("total_data_file_rows", total(|fragment| fragment.physical_rows)),
         ("total_deletion_files", total(|fragment| fragment.deletion_file.is_some().into())),
         ("total_deletion_file_rows", total(Fragment::deleted_rows)),
-        ("total_files_size", manifest.data_files().fold(0, |sum, f| f.size.saturating_add(sum))),
+        ("total_files_size", manifest.data_bytes()),
     ];
     let record = Record::of(root, &manifest.file)?;
     Ok(VersionInfo {

@@ -10,7 +10,7 @@ use pennon_store::Store;
 
 use crate::dataset::root_of;
 use crate::manifest::{Fragment, Index, Manifest, Root};
-use crate::read::FileSource;
+use crate::read::{FileSource, check_rows, zone_map};
 use crate::{Dataset, Error, ErrorKind, OpenOptions, Projection, Result, blob};
 
 /// The findings of [`verify`].
@@ -205,7 +205,7 @@ impl Checker {
         for file in &index.files {
             let opened =
                 self.root.index_file(manifest, index, &file.path).and_then(|(store, path)| {
-                    match file.path == "zonemap.lance" {
+                    match file.path == zone_map::FILE {
                         true => open(&store, &path, file.size, None),
                         false => check_size(&store, &path, file.size).map(|_| Vec::new()),
                     }
@@ -249,9 +249,6 @@ fn open(store: &Store, path: &str, size: u64, rows: Option<u64>) -> Result<Vec<E
     let source = FileSource::new(Arc::new(store.file(path, Some(size))?));
     let reader =
         FileReader::open(&source, size, 64 << 10).map_err(|error| located(error.into()))?;
-    if let Some(rows) = rows.filter(|&rows| rows != reader.rows()) {
-        let message = format!("the file has {} rows, but the manifest says {rows}", reader.rows());
-        return Err(located(Error::corrupt(message)));
-    }
+    rows.map_or(Ok(()), |rows| check_rows(&reader, rows)).map_err(located)?;
     Ok(reader.verify(&source).into_iter().map(|error| located(error.into())).collect())
 }

@@ -1,6 +1,6 @@
 //! Feature flags: what a reader or a writer must understand before it touches a table.
 
-use super::Manifest;
+use super::{Index, Manifest};
 use crate::{Error, Result};
 
 const DELETION_FILES: u64 = 1 << 0;
@@ -104,12 +104,9 @@ impl Manifest {
         if !self.head.config.is_empty() {
             self.head.writer_flags |= CONFIG;
         }
-        let mut kinds = self.indices.iter().filter_map(|index| index.details.as_ref());
         if self.indices.is_empty() {
             self.head.writer_flags &= !ADDRESS_INDICES;
-        } else if self.has_stable_row_ids()
-            && kinds.any(|kind| kind.type_url.ends_with(".ZoneMapIndexDetails"))
-        {
+        } else if self.has_stable_row_ids() && self.indices.iter().any(Index::is_zone_map) {
             self.head.writer_flags |= ADDRESS_INDICES;
         }
     }

@@ -119,7 +119,7 @@ impl ManifestFile {
         let schema = Schema::default();
         let mut manifest = Manifest { version, schema, fragments, indices, head, file: self };
         manifest.check_readable()?;
-        manifest.schema = Schema::from_owned_messages(fields, metadata)?;
+        manifest.schema = Schema::from_messages(fields, metadata)?;
         manifest.check_fragments()?;
         Ok(manifest)
     }

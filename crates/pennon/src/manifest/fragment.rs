@@ -66,6 +66,11 @@ impl Fragment {
         self.physical_rows - self.deleted_rows()
     }
 
+    /// The size of its data files, as far as it is recorded.
+    pub(crate) fn bytes(&self) -> u64 {
+        self.files.iter().map(|file| file.size).fold(0, u64::saturating_add)
+    }
+
     /// Makes `file` the home of the fields that it holds, and lets go of files left with none.
     pub(crate) fn replace_columns(&mut self, file: DataFile) {
         for field in self.files.iter_mut().flat_map(|old| &mut old.fields) {

@@ -46,6 +46,13 @@ lossless! {
 }
 
 impl Index {
+    /// The `type_url` of a zone map's details.
+    pub(crate) const ZONE_MAP: &str = "/lance.table.ZoneMapIndexDetails";
+
+    pub(crate) fn is_zone_map(&self) -> bool {
+        self.details.as_ref().is_some_and(|of| of.type_url.eq_ignore_ascii_case(Self::ZONE_MAP))
+    }
+
     /// Names the segment's folder in `_indices`.
     pub(crate) fn uuid(&self) -> Result<uuid::Uuid> {
         let bytes = self.id.as_ref().map_or(&[][..], |id| &id.uuid);

@@ -142,6 +142,11 @@ impl Manifest {
         self.fragments.iter().map(Fragment::live_rows).sum()
     }
 
+    /// The size of its data files, as far as it is recorded.
+    pub(crate) fn data_bytes(&self) -> u64 {
+        self.fragments.iter().map(Fragment::bytes).fold(0, u64::saturating_add)
+    }
+
     /// Where the fragment with this id stands in `fragments`.
     pub(crate) fn position(&self, id: u64) -> Option<usize> {
         // Nearly all writers keep fragments sorted, but a reader may not rely on it.

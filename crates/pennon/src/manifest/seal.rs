@@ -18,13 +18,13 @@ pub(super) fn of(contents: &[u8]) -> [u8; SIZE] {
     seal
 }
 
-/// Checks `contents` if `seal` is one, or a slightly damaged one, and says whether it is.
-pub(super) fn check(seal: &[u8; SIZE], contents: &[u8]) -> Result<bool> {
+/// Checks `contents` if `seal` is one, or a slightly damaged one.
+pub(super) fn check(seal: &[u8; SIZE], contents: &[u8]) -> Result<()> {
     if seal.iter().zip(MARK).filter(|&(found, mark)| *found != mark).count() > 1 {
-        return Ok(false);
+        return Ok(());
     }
     if *seal != of(contents) {
         return Err(Error::corrupt("the checksum does not match: the file is damaged"));
     }
-    Ok(true)
+    Ok(())
 }

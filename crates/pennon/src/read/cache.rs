@@ -8,6 +8,7 @@ use std::{
 };
 
 use arrow_schema::SchemaRef;
+use pennon_store::PerProcess;
 
 use super::{
     Projection, bound::Bound, deleted::Deleted, descriptors::SharedFile, file::OpenFile,
@@ -16,7 +17,6 @@ use super::{
 use crate::{
     Dataset, Result,
     manifest::{DataFile, DeletionFile, Fragment, RowIds},
-    per_process::PerProcess,
     pool::lock,
 };
 
@@ -27,17 +27,11 @@ const SCAN_BUDGET: usize = 64 << 20;
 /// How many projections and filters each fragment stays bound to.
 const BINDINGS: usize = 4;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Caches {
     /// Shared by the versions of a table.
     fragments: Arc<PerProcess<Mutex<Fragments>>>,
     memo: Arc<PerProcess<Memo>>,
-}
-
-impl Default for Caches {
-    fn default() -> Self {
-        Self { fragments: Arc::new(PerProcess::new()), memo: Arc::new(PerProcess::new()) }
-    }
 }
 
 impl Caches {
@@ -170,7 +164,7 @@ impl Dataset {
         let opened = OpenFile::open_all(missing().map(locate).collect::<Result<_>>()?)?;
         let mut cached = self.cached();
         for ((fragment, file), open) in missing().zip(&opened) {
-            open.check_rows(fragment.physical_rows)?;
+            super::check_rows(&open.reader, fragment.physical_rows).map_err(|e| open.blame(e))?;
             let entry = cached.entry(fragment.id);
             if entry.file(file).is_none() {
                 entry.files.push((file.base_id, file.path.clone(), open.clone()));

@@ -25,7 +25,7 @@ use super::{
     source::{self, FileSource},
 };
 use crate::{
-    Dataset, Error, Result,
+    Dataset, Error, Result, address,
     conform::json,
     pool::{self, Pool},
 };
@@ -122,10 +122,10 @@ impl Dataset {
         let mut keys = Vec::with_capacity(rows_in(pieces));
         for piece in pieces {
             let offsets = (0..piece.len()).map(|index| piece.offset(index));
-            let base = self.manifest.fragments[piece.bound.fragment].id << 32;
+            let fragment = self.manifest.fragments[piece.bound.fragment].id;
             match if stable { self.row_ids(piece.bound.fragment)? } else { None } {
                 Some(ids) => keys.extend(offsets.map(|offset| ids.get(offset))),
-                None => keys.extend(offsets.map(|offset| base | u64::from(offset))),
+                None => keys.extend(offsets.map(|offset| address::of(fragment, offset))),
             }
         }
         Ok(Arc::new(UInt64Array::from(keys)))

@@ -5,9 +5,9 @@ use std::{
     sync::{Arc, Mutex, Weak},
 };
 
-use pennon_store::{File, Store};
+use pennon_store::{File, PerProcess, Store};
 
-use crate::{Result, per_process::PerProcess, pool::lock};
+use crate::{Result, pool::lock};
 
 /// Descriptors kept between reads. As many again may be in use, and a forked child inherits its
 /// parent's, which together stay under the common limit of 256.

@@ -32,6 +32,16 @@ fn tail_guess(columns: usize, remote: bool) -> u64 {
     }
 }
 
+/// Fails unless a data file has the rows that the manifest says.
+pub(crate) fn check_rows(file: &FileReader, expected: u64) -> Result<()> {
+    match file.rows() {
+        rows if rows == expected => Ok(()),
+        rows => Err(Error::corrupt(format!(
+            "the file has {rows} rows, but the manifest says {expected}"
+        ))),
+    }
+}
+
 impl OpenFile {
     /// Opens files, each given with its number of columns. Remote ones cost one round together.
     pub(super) fn open_all(files: Vec<(SharedFile, usize)>) -> Result<Vec<Arc<Self>>> {
@@ -63,16 +73,6 @@ impl OpenFile {
     #[cold]
     pub(super) fn blame(&self, error: impl Into<Error>) -> Error {
         error.into().within(self.file.location())
-    }
-
-    pub(super) fn check_rows(&self, expected: u64) -> Result<()> {
-        match self.reader.rows() {
-            rows if rows == expected => Ok(()),
-            rows => Err(Error::corrupt(format!(
-                "{} has {rows} rows, but the manifest says {expected}",
-                self.file.location()
-            ))),
-        }
     }
 
     pub(crate) fn source<'a>(&self) -> Result<FileSource<'a>> {

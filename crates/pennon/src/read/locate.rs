@@ -3,7 +3,7 @@
 use std::{ops::Range, sync::Arc};
 
 use super::deleted::Deleted;
-use crate::{Dataset, Error, ErrorKind, Result, manifest::RowIds};
+use crate::{Dataset, Error, ErrorKind, Result, address, manifest::RowIds};
 
 /// Rows to take, in any order and with repeats.
 #[derive(Debug, Clone, Copy)]
@@ -60,7 +60,7 @@ impl Dataset {
     /// The address of each row named; `None` for an id or address that no live row has.
     pub(crate) fn addresses(&self, rows: RowKeys) -> Result<Vec<Option<u64>>> {
         let address = |place: Place| {
-            self.manifest.fragments[place.fragment as usize].id << 32 | u64::from(place.offset)
+            address::of(self.manifest.fragments[place.fragment as usize].id, place.offset)
         };
         Ok(self.locate(rows)?.into_iter().map(|place| place.map(address)).collect())
     }
@@ -115,7 +115,7 @@ impl Dataset {
     }
 
     fn place_of(&self, address: u64) -> Result<Place> {
-        let (id, offset) = (address >> 32, address as u32);
+        let (id, offset) = (u64::from(address::fragment(address)), address::offset(address));
         let why = match self.manifest.position(id) {
             None => format!("there is no fragment {id}"),
             Some(position) => match self.manifest.fragments[position].physical_rows {

@@ -28,6 +28,7 @@ pub(crate) mod zone_map;
 pub use batches::Batches;
 pub(crate) use cache::Caches;
 pub(crate) use descriptors::SharedFile;
+pub(crate) use file::check_rows;
 pub use locate::RowKeys;
 pub(crate) use nested::assemble;
 pub(crate) use projection::Selection;

@@ -3,7 +3,7 @@
 use arrow_array::{Array, ArrayRef, StructArray, cast::AsArray, make_array, new_null_array};
 use arrow_buffer::NullBuffer;
 use arrow_schema::{DataType, FieldRef, Fields};
-use pennon_format::Field;
+use pennon_format::{Field, schema::children};
 
 use crate::{Error, Result};
 
@@ -19,17 +19,6 @@ pub(super) fn keep(field: &Field, wanted: &dyn Fn(i32) -> bool) -> Option<Field>
     (!children.is_empty()).then(|| Field { children, ..field.clone() })
 }
 
-/// The item of any kind of list.
-pub(super) fn item(data_type: &DataType) -> Option<&FieldRef> {
-    match data_type {
-        DataType::List(item)
-        | DataType::LargeList(item)
-        | DataType::FixedSizeList(item, _)
-        | DataType::Map(item, _) => Some(item),
-        _ => None,
-    }
-}
-
 /// An array of type `wanted` from `parts`: arrays of the same rows, each with some of its struct
 /// children and perhaps others. A child that none has is null. There must be a part.
 pub(crate) fn assemble(wanted: &DataType, parts: &[ArrayRef]) -> Result<ArrayRef> {
@@ -40,7 +29,7 @@ pub(crate) fn assemble(wanted: &DataType, parts: &[ArrayRef]) -> Result<ArrayRef
     if let DataType::Struct(fields) = wanted {
         return assemble_struct(fields, parts);
     }
-    let Some(item) = item(wanted) else { return Ok(arrow_cast::cast(first, wanted)?) };
+    let [item] = children(wanted) else { return Ok(arrow_cast::cast(first, wanted)?) };
     let lists: Vec<_> = parts.iter().map(|part| part.to_data()).collect();
     let items: Vec<_> = lists.iter().map(|list| make_array(list.child_data()[0].clone())).collect();
     if lists[1..].iter().any(|list| list.buffers() != lists[0].buffers())

@@ -1,6 +1,9 @@
 //! A scan's options, and the rows of which fragments they come down to.
 
-use std::ops::Range;
+use std::{
+    ops::Range,
+    sync::{Arc, OnceLock},
+};
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
@@ -18,6 +21,8 @@ pub struct Scan {
     pub(crate) dataset: Dataset,
     pub(crate) projection: Projection,
     conditions: Vec<String>,
+    /// The conditions, once they have been checked.
+    planned: OnceLock<Arc<Filter>>,
     pub(super) limit: Option<u64>,
     pub(super) offset: u64,
     pub(super) batch_size: Option<usize>,
@@ -34,6 +39,7 @@ impl Dataset {
             dataset: self.clone(),
             projection: Projection::all(),
             conditions: Vec::new(),
+            planned: OnceLock::new(),
             limit: None,
             offset: 0,
             batch_size: None,
@@ -54,7 +60,7 @@ impl Scan {
     /// Keeps the rows for which a SQL condition is true. A second call adds a condition.
     pub fn filter(mut self, sql: impl Into<String>) -> Self {
         self.conditions.push(sql.into());
-        self
+        Self { planned: OnceLock::new(), ..self }
     }
 
     /// Returns at most this many rows.
@@ -98,8 +104,9 @@ impl Scan {
         Self { with_deleted_rows: true, pruning: false, ..self }
     }
 
-    /// The schema of the batches.
+    /// The schema of the batches. It checks the columns and the filter, and reads nothing.
     pub fn schema(&self) -> Result<SchemaRef> {
+        self.plan_filter()?;
         Ok(match Conversion::new(&self.dataset, &self.projection)? {
             Some(conversion) => conversion.schema,
             None => self.dataset.plan(&self.projection)?.schema.clone(),
@@ -148,16 +155,18 @@ impl Scan {
         Ok(extents.iter().map(|(position, _)| FragmentInfo::of(&fragments[*position])).collect())
     }
 
-    pub(super) fn plan_filter(&self) -> Result<Option<Filter>> {
-        match &self.conditions[..] {
-            [] => Ok(None),
-            [sql] => self.dataset.plan_filter(sql).map(Some),
+    pub(super) fn plan_filter(&self) -> Result<Option<Arc<Filter>>> {
+        let filter = match &self.conditions[..] {
+            _ if let Some(planned) = self.planned.get() => return Ok(Some(planned.clone())),
+            [] => return Ok(None),
+            [sql] => self.dataset.plan_filter(sql)?,
             several => {
                 // Each must stand alone, so that none can close the bracket around it.
                 several.iter().try_for_each(|sql| self.dataset.plan_filter(sql).map(drop))?;
-                self.dataset.plan_filter(&format!("({}\n)", several.join("\n) AND ("))).map(Some)
+                self.dataset.plan_filter(&format!("({}\n)", several.join("\n) AND (")))?
             }
-        }
+        };
+        Ok(Some(self.planned.get_or_init(|| Arc::new(filter)).clone()))
     }
 
     /// The rows of the chosen fragments.

@@ -18,7 +18,7 @@ use crate::{Dataset, ErrorKind, Result};
 pub(super) struct Reading {
     pub dataset: Dataset,
     pub plan: Arc<Plan>,
-    pub filter: Option<Filter>,
+    pub filter: Option<Arc<Filter>>,
     /// No task need return more rows than this.
     pub most_rows: usize,
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, FieldRef, Schema};
+use pennon_format::schema::{item, retype_children};
 
-use super::nested;
 use crate::{Error, Result};
 
 /// `natural` with views wherever `requested` has them. Any other difference is an error.
@@ -66,25 +66,19 @@ fn type_with_views(natural: &DataType, requested: &DataType) -> Option<DataType>
 /// `stored` with the views of `wanted`, which is the type of its nested field at `path`. Either
 /// may have struct children that the other lacks.
 pub(super) fn push_down(stored: &DataType, path: &[String], wanted: &DataType) -> DataType {
-    use DataType::*;
-    let retype = |field: &FieldRef, path: &[String], wanted: &DataType| {
-        let data_type = push_down(field.data_type(), path, wanted);
-        Arc::new(field.as_ref().clone().with_data_type(data_type))
-    };
-    if let Struct(children) = stored {
-        let child = |child: &FieldRef| match (path, wanted) {
-            ([name, below @ ..], _) if name == child.name() => retype(child, below, wanted),
-            ([], Struct(others)) if let Some((_, other)) = others.find(child.name()) => {
-                retype(child, &[], other.data_type())
+    match (stored, item(stored).and(item(wanted))) {
+        (DataType::Struct(_), _) => retype_children(stored, |_, child| match (path, wanted) {
+            ([name, below @ ..], _) if name == child.name() => {
+                push_down(child.data_type(), below, wanted)
             }
-            _ => child.clone(),
-        };
-        return Struct(children.iter().map(child).collect());
-    }
-    match (stored, nested::item(wanted).map(|item| item.data_type())) {
-        (List(item), Some(other)) => List(retype(item, &[], other)),
-        (LargeList(item), Some(other)) => LargeList(retype(item, &[], other)),
-        (FixedSizeList(item, n), Some(other)) => FixedSizeList(retype(item, &[], other), *n),
+            ([], DataType::Struct(others)) if let Some((_, other)) = others.find(child.name()) => {
+                push_down(child.data_type(), &[], other.data_type())
+            }
+            _ => child.data_type().clone(),
+        }),
+        (_, Some(other)) => {
+            retype_children(stored, |_, item| push_down(item.data_type(), &[], other.data_type()))
+        }
         _ => type_with_views(stored, wanted).unwrap_or_else(|| stored.clone()),
     }
 }

@@ -18,7 +18,6 @@ use super::{descriptors::SharedFile, file::OpenFile};
 use crate::{Dataset, Error, Result, manifest::Index, pool::lock};
 
 pub(crate) const FILE: &str = "zonemap.lance";
-pub(crate) const DETAILS: &str = "/lance.table.ZoneMapIndexDetails";
 /// The newest version of the index that is understood, and the one written.
 pub(crate) const VERSION: i32 = 1;
 /// Far more zones than a real index has: a trillion rows at the usual size.
@@ -37,10 +36,7 @@ impl Dataset {
         let mut map = ZoneMap::new();
         for index in &self.manifest.indices {
             if index.fields == [field]
-                && index
-                    .details
-                    .as_ref()
-                    .is_some_and(|details| details.type_url.eq_ignore_ascii_case(DETAILS))
+                && index.is_zone_map()
                 && index.index_version.unwrap_or(0) <= VERSION
                 && let Some(coverage) = index.coverage()?
             {

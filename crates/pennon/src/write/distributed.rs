@@ -130,7 +130,8 @@ impl Dataset {
     }
 
     /// Removes the files of fragments that will never be committed. Those that the latest
-    /// version holds are left alone, so this is safe after a commit whose outcome is unknown.
+    /// version holds are left alone. After a commit whose outcome is unknown, do not call this:
+    /// leave the files to cleanup.
     pub fn discard_fragments(
         uri: &str,
         fragments: &[NewFragment],

@@ -13,9 +13,9 @@ use pennon_format::Schema;
 use super::{FileSettings, Uncommitted, data_file::Encoding};
 use crate::{
     Dataset, Error, ErrorKind, Projection, Result,
-    commit::{Operation, commit},
+    commit::Operation,
     manifest::{INDICES, Index, IndexDetails, IndexFile, IndexId},
-    read::zone_map::{DETAILS, FILE, VERSION},
+    read::zone_map::{FILE, VERSION},
 };
 
 const ROWS_PER_ZONE: usize = 8192;
@@ -60,7 +60,7 @@ impl Dataset {
             fields: vec![field.id],
             name,
             dataset_version: self.version(),
-            details: Some(IndexDetails { type_url: DETAILS.into(), ..Default::default() }),
+            details: Some(IndexDetails { type_url: Index::ZONE_MAP.into(), ..Default::default() }),
             index_version: Some(VERSION),
             created_at: Some(chrono::Utc::now().timestamp_millis() as u64),
             files: vec![IndexFile { path: FILE.into(), size, ..Default::default() }],
@@ -69,11 +69,7 @@ impl Dataset {
         index.set_coverage(
             &self.manifest.fragments.iter().map(|fragment| fragment.id as u32).collect(),
         );
-        self.at(written.settle(commit(
-            &self.root,
-            Some(&self.manifest),
-            Operation::CreateIndex { index },
-        ))?)
+        self.commit(Operation::CreateIndex { index }, written)
     }
 
     fn indexable_field(&self, path: &str) -> Result<&pennon_format::Field> {

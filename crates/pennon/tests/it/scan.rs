@@ -103,6 +103,15 @@ fn unknown_and_repeated_columns_are_named() {
 }
 
 #[test]
+fn asking_for_the_schema_checks_the_filter() {
+    let (_folder, dataset) = table(&rows(0..4), 25);
+    let scan = dataset.scan().filter("id > 1");
+    assert_eq!(scan.schema().unwrap(), dataset.schema());
+    assert!(scan.clone().filter("nope = 1").schema().unwrap_err().to_string().contains("nope"));
+    assert_eq!(scan.filter("id < 3").count().unwrap(), 1);
+}
+
+#[test]
 fn a_second_filter_cannot_escape_the_first() {
     let (_folder, dataset) = table(&rows(0..10), 25);
     let first = dataset.scan().filter("id < 2 OR id > 7 -- the ends");

@@ -23,7 +23,7 @@ use settings::Settings;
 
 use crate::{
     Entry, Error, ErrorKind, Result, StorageOptions,
-    backend::{Backend, Put, Sink, join},
+    backend::{Backend, Put, Sink},
     file::Handle,
 };
 
@@ -216,10 +216,6 @@ impl Backend for Bucket {
             link.until_whole(request).await
         };
         self.start(delete)?.wait()?
-    }
-
-    fn delete_dir(&self, dir: &str) -> Result<()> {
-        self.delete(&self.list(dir)?.iter().map(|file| join(dir, &file.path)).collect::<Vec<_>>())
     }
 }
 

@@ -5,19 +5,14 @@
 
 use std::{
     collections::HashMap,
-    ptr,
-    sync::{
-        Arc, Mutex, PoisonError,
-        atomic::{AtomicPtr, Ordering},
-        mpsc,
-    },
+    sync::{Arc, Mutex, PoisonError, mpsc},
     time::Duration,
 };
 
 use tokio::{sync::Semaphore, task::AbortHandle};
 
 use super::{Service, settings::Settings};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, PerProcess, Result};
 
 /// The most reads that a process has in flight; each holds a socket.
 const MAX_READS: usize = 128;
@@ -26,28 +21,26 @@ const MAX_THREADS: usize = 8;
 
 pub struct Runtime {
     process: u32,
-    tokio: tokio::runtime::Runtime,
+    tokio: tokio::runtime::Handle,
+    _threads: Threads,
     /// Kept so that opening a table again finds connections and credentials ready.
     clients: Mutex<HashMap<Arc<Settings>, Arc<dyn Service>>>,
     pub reads: Semaphore,
 }
 
+/// The loser of a race to start a runtime may be a task of another, and must not wait for it to end.
+struct Threads(Option<tokio::runtime::Runtime>);
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(tokio::runtime::Runtime::shutdown_background);
+    }
+}
+
 impl Runtime {
     pub fn get() -> Result<&'static Self> {
-        static CURRENT: AtomicPtr<Runtime> = AtomicPtr::new(ptr::null_mut());
-        loop {
-            let seen = CURRENT.load(Ordering::Acquire);
-            // SAFETY: the pointer is null or a box that is never freed. A lock in its place could
-            // be held by another thread at the moment of a fork.
-            if let Some(runtime) = unsafe { seen.as_ref() }.filter(|runtime| runtime.is_ours()) {
-                return Ok(runtime);
-            }
-            let new = Box::into_raw(Box::new(Self::start()?));
-            if CURRENT.compare_exchange(seen, new, Ordering::AcqRel, Ordering::Acquire).is_err() {
-                // SAFETY: the box was made above, and no other thread has seen it.
-                unsafe { Box::from_raw(new) }.tokio.shutdown_background();
-            }
-        }
+        static CURRENT: PerProcess<Runtime> = PerProcess::new();
+        CURRENT.get_or_try(Self::start)
     }
 
     fn start() -> Result<Self> {
@@ -61,7 +54,13 @@ impl Runtime {
             .enable_all()
             .build()?;
         let (process, reads) = (std::process::id(), Semaphore::new(MAX_READS));
-        Ok(Self { process, tokio, clients: Mutex::default(), reads })
+        Ok(Self {
+            process,
+            tokio: tokio.handle().clone(),
+            _threads: Threads(Some(tokio)),
+            clients: Mutex::default(),
+            reads,
+        })
     }
 
     pub fn is_ours(&self) -> bool {

@@ -154,7 +154,8 @@ impl Settings {
                 && text.chars().all(|c| c.is_ascii_graphic() && !"@?#".contains(c))
         };
         for (key, value) in &self.values {
-            let problem = if key.contains("endpoint") && !is_address(value) {
+            let problem = if key.contains("endpoint") && !key.contains("use_") && !is_address(value)
+            {
                 "must be an http:// or https:// address without a password or a query"
             } else if key.contains("region")
                 && !value.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))

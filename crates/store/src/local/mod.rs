@@ -11,7 +11,7 @@ use sink::DiskSink;
 use crate::{
     Entry, Error, ErrorKind, Result,
     backend::{Backend, Put, Sink, join, unique_name},
-    file::{Handle, filled},
+    file::{Handle, read_new},
 };
 
 pub(crate) struct Disk;
@@ -28,7 +28,7 @@ impl Backend for Disk {
             let file = sys::open(key)?;
             let size = size_of(&file)?;
             let len = size.min(limit);
-            Ok((filled(len, |into| sys::read_exact(&file, size - len, into))?, size))
+            Ok((read_new(len, |into| sys::read_exact(&file, size - len, into))?, size))
         };
         keys.iter().map(tail).collect()
     }

@@ -60,6 +60,13 @@ fn bad_options_are_named_and_their_values_are_not() {
 }
 
 #[test]
+fn a_switch_with_endpoint_in_its_name_need_not_be_an_address() {
+    let account = [("account_name", "test"), ("account_key", "dGVzdA=="), ("endpoint", &SERVER.1)];
+    let options = account.into_iter().chain([("use_fabric_endpoint", "false")]).collect();
+    assert_eq!(Store::open("az://tables/x", &options).unwrap().uri(), "az://tables/x");
+}
+
+#[test]
 fn a_namespaces_options_win_however_they_are_spelt() {
     let own = [("access_key_id", "mine"), ("token", "mine"), ("region", "here")];
     let theirs = [("aws_access_key_id", "theirs"), ("for_another_client", "x")];

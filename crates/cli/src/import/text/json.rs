@@ -6,6 +6,7 @@ use arrow_array::{ArrayRef, ListArray, RecordBatch, StringArray, StructArray, ca
 use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::{DataType, Field, FieldRef, Fields, Schema};
 use pennon::Result;
+use pennon_format::schema::item;
 
 use super::{
     BATCH_BYTES, BATCH_ROWS, MAX_COLUMNS, TextArgs,
@@ -175,17 +176,7 @@ impl Shape {
             (Self::Scalar(survey), _) => Builder::Scalar(survey.plan(path, wanted, None)),
             (_, Some(wanted)) if wanted.is_string() => Builder::Text,
             (Self::List(shape), _) => {
-                let item = shape.builder(
-                    path,
-                    match wanted {
-                        Some(
-                            DataType::List(item)
-                            | DataType::LargeList(item)
-                            | DataType::FixedSizeList(item, _),
-                        ) => Some(item.data_type()),
-                        _ => None,
-                    },
-                );
+                let item = shape.builder(path, wanted.and_then(item).map(|item| item.data_type()));
                 Builder::List(Arc::new(Field::new_list_field(item.data_type(), true)), item.into())
             }
             (Self::Object(keys), _) if keys.shapes.is_empty() => Builder::Text,

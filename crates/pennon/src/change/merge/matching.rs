@@ -10,9 +10,8 @@ use pennon_expr::{ColumnPath, Expr};
 
 use super::{Merge, WhenMatched, WhenNotInSource};
 use crate::{
-    Batches, Error, ErrorKind, Projection, Result,
+    Batches, Error, ErrorKind, Projection, Result, address,
     change::{
-        addresses,
         keys::{KeyIndex, Keys},
         mark,
         source::Place,
@@ -116,7 +115,7 @@ impl Join<'_> {
     }
 
     fn probe(&mut self, batch: &RecordBatch) -> Result<()> {
-        let (found, addresses) = (self.index.find(batch)?, addresses(batch));
+        let (found, addresses) = (self.index.find(batch)?, address::column(batch));
         let (mut pairs, mut doomed) = (Vec::new(), Vec::new());
         for &(row, first) in &found {
             if !self.matched[first] {
@@ -160,7 +159,7 @@ impl Join<'_> {
             Some(condition) => Some(condition.matches(&self.both_sides(condition, batch, pairs)?)?),
             None => None,
         };
-        let addresses = addresses(batch);
+        let addresses = address::column(batch);
         for (pair, &(row, place)) in pairs.iter().enumerate() {
             if passed.as_ref().is_some_and(|passed| !passed.value(pair)) {
                 continue;

@@ -226,12 +226,14 @@ impl<'a> Merge<'a> {
 
     fn move_rows(&self, updates: &[(u64, Place)], writer: &mut FragmentWriter) -> Result<Update> {
         /// A guess at how much larger than its file a row is in memory.
-        const EXPANSION: u64 = 8;
+        const EXPANSION: usize = 8;
         let manifest = &self.dataset.manifest;
-        let stored =
-            manifest.data_files().map(|file| file.size).sum::<u64>() / manifest.live_rows().max(1);
-        let fetched =
-            if self.omitted.fields.is_empty() { 0 } else { (stored * EXPANSION) as usize };
+        let stored = manifest.data_bytes() / manifest.live_rows().max(1);
+        let fetched = if self.omitted.fields.is_empty() {
+            0
+        } else {
+            stored.min(1 << 32) as usize * EXPANSION
+        };
         let mut update = Update::default();
         for updates in updates.chunks(rows_per_batch(self.source.bytes_per_row() + fetched)) {
             let (addresses, places): (Vec<_>, Vec<_>) = updates.iter().copied().unzip();

@@ -4,25 +4,32 @@
 //! ever, and a pool has no workers, so the child leaves the parent's value alone and makes its own.
 
 use std::{
+    convert::Infallible,
     marker::PhantomData,
     process, ptr,
     sync::atomic::{AtomicPtr, Ordering},
 };
 
 /// A lazily made value, made again after each `fork`. Getting it takes no lock.
-pub(crate) struct PerProcess<T> {
+pub struct PerProcess<T> {
     current: AtomicPtr<(u32, T)>,
     /// Makes this `Send` and `Sync` only when `T` is both.
     owns: PhantomData<std::sync::Arc<T>>,
 }
 
 impl<T> PerProcess<T> {
-    pub(crate) const fn new() -> Self {
+    pub const fn new() -> Self {
         Self { current: AtomicPtr::new(ptr::null_mut()), owns: PhantomData }
     }
 
     /// This process's value. Of threads that race to make it, all but one drop theirs.
-    pub(crate) fn get_or(&self, make: impl Fn() -> T) -> &T {
+    pub fn get_or(&self, make: impl Fn() -> T) -> &T {
+        let Ok(value) = self.get_or_try::<Infallible>(|| Ok(make()));
+        value
+    }
+
+    /// The same for a value that may fail to be made.
+    pub(crate) fn get_or_try<E>(&self, make: impl Fn() -> Result<T, E>) -> Result<&T, E> {
         let id = process::id();
         loop {
             let seen = self.current.load(Ordering::Acquire);
@@ -31,9 +38,9 @@ impl<T> PerProcess<T> {
             if let Some((owner, value)) = unsafe { seen.as_ref() }
                 && *owner == id
             {
-                return value;
+                return Ok(value);
             }
-            let made = Box::into_raw(Box::new((id, make())));
+            let made = Box::into_raw(Box::new((id, make()?)));
             let swap =
                 self.current.compare_exchange(seen, made, Ordering::AcqRel, Ordering::Acquire);
             if swap.is_err() {
@@ -44,8 +51,14 @@ impl<T> PerProcess<T> {
     }
 }
 
+impl<T> Default for PerProcess<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl<T: Default> PerProcess<T> {
-    pub(crate) fn get(&self) -> &T {
+    pub fn get(&self) -> &T {
         self.get_or(T::default)
     }
 }
