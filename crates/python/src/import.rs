@@ -16,7 +16,8 @@ use pyo3::{
     exceptions::PyTypeError,
     intern,
     prelude::*,
-    types::{PyCapsule, PyList},
+    sync::PyOnceLock,
+    types::{PyCapsule, PyList, PyType},
 };
 
 use crate::{call, check::checked};
@@ -119,10 +120,13 @@ fn row_number(row: &Bound<'_, PyAny>) -> PyResult<u64> {
 
 /// The quick way for the usual arrays. `None` leaves the rest, and every complaint, to the slow.
 fn from_64_bit_array(rows: &Bound<'_, PyAny>) -> PyResult<Option<Vec<u64>>> {
+    static INT64_ARRAY: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    static UINT64_ARRAY: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+
     let py = rows.py();
-    let class = rows.get_type().name()?;
-    let signed = class == "Int64Array";
-    if !(signed || class == "UInt64Array") || !rows.hasattr(intern!(py, "_export_to_c"))? {
+    let class = rows.get_type();
+    let signed = class.is(INT64_ARRAY.import(py, "pyarrow", "Int64Array")?);
+    if !signed && !class.is(UINT64_ARRAY.import(py, "pyarrow", "UInt64Array")?) {
         return Ok(None);
     }
     let data = data(rows, if signed { DataType::Int64 } else { DataType::UInt64 })?;

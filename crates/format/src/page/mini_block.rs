@@ -49,6 +49,7 @@ pub(crate) struct MiniBlock {
 struct Index {
     /// One more than there are chunks; the extra one marks the end.
     chunks: Vec<Chunk>,
+    rows: u32,
     last_values: usize,
     has_sums: bool,
 }
@@ -67,6 +68,18 @@ struct Chunk {
 
 fn bad_index() -> Error {
     Error::corrupt("the chunk table does not add up to the page")
+}
+
+/// Fills in a chunk for each word. Returns where they end, and the values ahead of the last.
+fn lay_out<T: Copy + Into<u64>>(words: &[T], chunks: &mut [Chunk]) -> (u64, u64) {
+    let (mut offset, mut values, mut before_last) = (0u64, 0u64, 0);
+    for (chunk, word) in chunks.iter_mut().zip(words.iter().map(|&word| word.into())) {
+        (chunk.offset, chunk.row, chunk.log_values) =
+            (offset as u32, values as u32, word as u8 & 15);
+        (offset, before_last, values) =
+            (offset + (word >> 4) + 1, values, values + (1 << (word & 15)));
+    }
+    (offset, before_last)
 }
 
 impl MiniBlock {
@@ -115,23 +128,16 @@ impl MiniBlock {
     }
 
     fn load_index(&self, Reading { buffers, source, .. }: Reading) -> Result<Index> {
-        let (count, words) = (self.chunk_count(buffers), buffers[0].read_all(source)?);
+        let (count, mut words) = (self.chunk_count(buffers), buffers[0].read_all(source)?);
+        words.truncate(count * self.word);
         let sums = buffers[1].chunk_sums(count).map(|sums| sums.read_all(source)).transpose()?;
-        let mut chunks = Vec::with_capacity(count + 1);
-        let (mut offset, mut values, mut before_last) = (0u64, 0u64, 0);
-        let mut chunk_sums = sums.as_ref().map_or(&[][..], ByteBuf::typed::<u32>).iter();
-        for word in words.as_slice().chunks_exact(self.word).map(number) {
-            let (sum, log_values) = (chunk_sums.next().copied().unwrap_or(0), word as u8 & 15);
-            chunks.push(Chunk {
-                offset: offset as u32,
-                row: values as u32,
-                sum,
-                log_values,
-                continues: false,
-            });
-            (offset, before_last, values) =
-                (offset + (word >> 4) + 1, values, values + (1 << log_values));
-        }
+        let mut chunks = vec![Chunk::default(); count + 1];
+        let (offset, before_last) = match self.word {
+            2 => lay_out(words.typed::<u16>(), &mut chunks),
+            _ => lay_out(words.typed::<u32>(), &mut chunks),
+        };
+        let chunk_sums = sums.as_ref().map_or(&[][..], ByteBuf::typed::<u32>);
+        chunks.iter_mut().zip(chunk_sums).for_each(|(chunk, &sum)| chunk.sum = sum);
         let last_values = self.values.wrapping_sub(before_last);
         if count == 0
             || offset > (buffers[1].len() / 8).min(u32::MAX.into())
@@ -139,11 +145,16 @@ impl MiniBlock {
         {
             return Err(bad_index());
         }
-        chunks.push(Chunk { offset: offset as u32, row: self.rows, ..Chunk::default() });
+        chunks[count] = Chunk { offset: offset as u32, row: self.rows, ..Chunk::default() };
         if let (Some(_), Some(buffer)) = (&self.rep, buffers.last()) {
             self.place_rows(&mut chunks, buffer.read_all(source)?.as_slice())?;
         }
-        Ok(Index { chunks, last_values: last_values as usize, has_sums: sums.is_some() })
+        Ok(Index {
+            chunks,
+            rows: self.rows,
+            last_values: last_values as usize,
+            has_sums: sums.is_some(),
+        })
     }
 
     fn place_rows(&self, chunks: &mut [Chunk], index: &[u8]) -> Result<()> {
@@ -269,13 +280,20 @@ impl Index {
 
     /// The first chunk with a part of `row`.
     fn find(&self, row: u64) -> usize {
-        // Most pages have chunks of one size, and then there is nothing to search.
-        let guess = ((row >> self.chunks[0].log_values) as usize).min(self.chunks.len() - 2);
-        if !self.chunks[guess].continues && self.rows_of(guess).contains(&row) {
-            return guess;
+        // Chunks hold about as many rows each, so the search starts where the row should be and
+        // widens from there. Halving the whole table would miss the cache at every step.
+        let ends = &self.chunks[1..];
+        let is_before = |end: &Chunk| u64::from(end.row) + u64::from(end.continues) <= row;
+        let guess =
+            ((row * ends.len() as u64 / u64::from(self.rows).max(1)) as usize).min(ends.len());
+        let mut reach = 2;
+        loop {
+            let (low, high) = (guess.saturating_sub(reach), ends.len().min(guess + reach));
+            if (low == 0 || is_before(&ends[low - 1])) && !ends.get(high).is_some_and(is_before) {
+                return low + ends[low..high].partition_point(is_before);
+            }
+            reach *= 4;
         }
-        self.chunks[1..]
-            .partition_point(|next| u64::from(next.row) + u64::from(next.continues) <= row)
     }
 
     /// Calls `visit` with the number and the verified bytes of each chunk that holds `runs`.

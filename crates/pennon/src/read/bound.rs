@@ -56,8 +56,6 @@ pub(super) struct Bound {
     pub homes: Vec<Home>,
     /// The decoded size of an average row, at least 1.
     pub row_bytes: u64,
-    /// The stored size of an average value, in bits and at least 1.
-    pub value_bits: u64,
 }
 
 /// The column of `file` that belongs to a field.
@@ -106,11 +104,17 @@ impl Bound {
         };
         let widths = homes.iter().zip(&inputs.stored).map(width);
         let row_bytes = widths.fold(1, u64::saturating_add);
-        let stored = homes.iter().flat_map(Home::parts).map(|part| part.column.stored_bytes());
-        let stored_bits = stored.fold(0, u64::saturating_add).saturating_mul(8);
-        let value_bits = (stored_bits / rows / homes.len().max(1) as u64).max(1);
         let files = files.iter().map(|(_, open)| open.clone()).collect();
-        Ok(Self { inputs: inputs.id, fragment, files, homes, row_bytes, value_bits })
+        Ok(Self { inputs: inputs.id, fragment, files, homes, row_bytes })
+    }
+
+    /// The stored size of an average value of a column, in bits and at least 1.
+    pub(super) fn value_bits(&self, column: usize) -> u64 {
+        let bits = |part: &Part| {
+            part.column.stored_bytes().saturating_mul(8)
+                / self.files[part.file].reader.rows().max(1)
+        };
+        self.homes[column].parts().map(bits).fold(0, u64::saturating_add).max(1)
     }
 
     pub(super) fn is_remote(&self) -> bool {

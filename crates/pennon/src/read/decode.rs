@@ -15,6 +15,7 @@ use std::{
 
 use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, UInt64Array};
 use arrow_schema::DataType;
+use foldhash::fast::FixedState;
 use pennon_format::{Decoder, Field, Rows};
 
 use super::{
@@ -100,13 +101,7 @@ impl Dataset {
         known.resize(inputs.stored.len(), None);
         let wanted: Vec<_> =
             inputs.stored.iter().enumerate().filter(|(at, _)| known[*at].is_none()).collect();
-        let remote = pieces.iter().any(|piece| piece.bound.is_remote());
-        let decoded = if spread == Spread::Here || remote {
-            columns(&wanted, pieces, remote)?
-        } else {
-            columns_in_parallel(wanted, pieces)?
-        };
-        let mut arrays = super::cache::filled(known, decoded);
+        let mut arrays = super::cache::filled(known, stored(wanted, pieces, spread)?);
         if inputs.row_id {
             arrays.push(self.row_keys(pieces, self.has_stable_row_ids())?);
         }
@@ -134,6 +129,19 @@ impl Dataset {
 
 /// Stored columns, each with its index among the inputs.
 type Wanted<'a> = [(usize, &'a Stored)];
+
+/// An array for each of the `wanted` columns.
+pub(super) fn stored(
+    wanted: Vec<(usize, &Stored)>,
+    pieces: &[Piece],
+    spread: Spread,
+) -> Result<Vec<ArrayRef>> {
+    let remote = pieces.iter().any(|piece| piece.bound.is_remote());
+    match spread == Spread::Here || remote {
+        true => columns(&wanted, pieces, remote),
+        false => columns_in_parallel(wanted, pieces),
+    }
+}
 
 /// The largest columns go first, so that no thread is left alone with one at the end.
 fn columns_in_parallel(
@@ -199,7 +207,7 @@ struct Window<'a> {
 impl<'a> Window<'a> {
     fn open(pieces: &'a [Piece<'a>], cold: Option<&'a AtomicBool>) -> Result<Self> {
         let mut window = Self { pieces: Vec::new(), sources: Vec::new() };
-        let (mut firsts, mut on_disk) = (HashMap::new(), 0);
+        let (mut firsts, mut on_disk) = (HashMap::with_hasher(FixedState::default()), 0);
         let most =
             if pieces.len() > 1 { descriptors::KEPT / (Pool::Compute.threads() + 1) } else { 1 };
         for piece in pieces {

@@ -40,11 +40,14 @@ pub(super) struct Plan {
 
 impl Plan {
     /// The output for a batch of the inputs.
-    pub(super) fn finish(&self, inputs: &RecordBatch) -> Result<RecordBatch> {
+    pub(super) fn finish(&self, inputs: RecordBatch) -> Result<RecordBatch> {
+        if Arc::ptr_eq(inputs.schema_ref(), &self.schema) {
+            return Ok(inputs);
+        }
         let column = |((output, position), field): (&(Output, usize), &FieldRef)| {
             let array = match output {
                 Output::Column(_) => inputs.column(*position).clone(),
-                Output::Computed(expr) => expr.evaluate(inputs)?,
+                Output::Computed(expr) => expr.evaluate(&inputs)?,
             };
             nested::assemble(field.data_type(), &[array])
         };
@@ -200,7 +203,7 @@ impl<'a> Planner<'a> {
 
     fn finish(self, has_views: bool) -> Result<Plan> {
         let Self { dataset, needs, outputs, fields, .. } = self;
-        let inputs = needs.finish(|input| match has_views {
+        let mut inputs = needs.finish(|input| match has_views {
             true => with_views(input, &outputs, &fields),
             false => input,
         })?;
@@ -210,9 +213,15 @@ impl<'a> Planner<'a> {
             Output::Column(name) if let Some(&position) = positions.get(name) => (output, position),
             _ => (output, usize::MAX),
         };
-        let outputs = outputs.into_iter().map(place).collect();
-        let schema = Schema::new_with_metadata(fields, dataset.schema().metadata().clone());
-        Ok(Plan { inputs, outputs, schema: Arc::new(schema) })
+        let outputs: Vec<_> = outputs.into_iter().map(place).collect();
+        let schema =
+            Arc::new(Schema::new_with_metadata(fields, dataset.schema().metadata().clone()));
+        // Most reads return their inputs as they are, and then a batch is made only once.
+        let in_order = outputs.iter().zip(0..).all(|((_, position), own)| *position == own);
+        if in_order && inputs.schema.fields() == schema.fields() {
+            inputs.schema = schema.clone();
+        }
+        Ok(Plan { inputs, outputs, schema })
     }
 }
 

@@ -71,7 +71,7 @@ impl Reading {
             Some(filter) => self.filtered(filter, spans, pieces, spread),
             None => self.dataset.decode(&self.plan.inputs, pieces, Vec::new(), spread).map(Some),
         };
-        match inputs.and_then(|inputs| inputs.map(|inputs| self.plan.finish(&inputs)).transpose()) {
+        match inputs.and_then(|inputs| inputs.map(|inputs| self.plan.finish(inputs)).transpose()) {
             Err(error) if error.kind() == ErrorKind::Overflow && decode::rows_in(pieces) > 1 => {
                 decode::halves(pieces)
                     .iter()
