@@ -1,11 +1,14 @@
 //! What takes return.
 
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, BinaryArray, RecordBatch};
 use arrow_select::concat::concat_batches;
 use pennon::{Dataset, ErrorKind, Projection, ROW_ADDRESS, ROW_ID, RowKeys, WriteMode};
 
 use crate::tables::*;
 
-fn taken(dataset: &Dataset, rows: RowKeys) -> arrow_array::RecordBatch {
+fn taken(dataset: &Dataset, rows: RowKeys) -> RecordBatch {
     let batches = dataset.take_batches(rows, &Projection::all()).unwrap();
     concat_batches(&dataset.schema(), &batches).unwrap()
 }
@@ -33,6 +36,22 @@ fn random_takes_equal_the_rows_in_memory() {
                 indices.dedup();
             }
         }
+    }
+}
+
+#[test]
+fn rows_that_are_close_in_one_column_and_far_in_another_stay_together() {
+    let mut random = fastrand::Rng::with_seed(3);
+    let pictures = (0..12_000).map(|_| (0..600).map(|_| random.u8(..)).collect::<Vec<_>>());
+    let pictures: ArrayRef = Arc::new(BinaryArray::from_iter_values(pictures));
+    let all = [("picture", pictures), ("id", rows(0..12_000)["id"].clone())];
+    let all = RecordBatch::try_from_iter(all).unwrap();
+    let (_folder, dataset) = table(&all, 5000);
+    for count in [20, 150, 420] {
+        let indices: Vec<_> = (0..count).map(|_| random.u64(..12_000)).collect();
+        let expected = picked(&all, &indices);
+        assert_same(&dataset.take(&indices, &Projection::all()).unwrap(), &expected, "one batch");
+        assert_same(&taken(&dataset, RowKeys::Indices(&indices)), &expected, "batches");
     }
 }
 
