@@ -184,12 +184,9 @@ def test_a_filter_means_what_spark_means(tricky, setting):
     assert not misplaced
 
 
-def test_a_filter_too_deep_for_pennon_is_left_to_spark(tricky):
+def test_a_filter_too_long_for_pennon_is_left_to_spark(tricky):
     frame, _ = tricky
-    condition = frame.id == 3
-    for n in range(135):
-        condition = (condition & (frame.id != 200 + n)) | (frame.id == 1000 + n)
-    assert rows(frame.where(condition).select("id")) == [(3,)]
+    assert rows(frame.where(frame.s < "b" * (17 << 20)).select("id")) == [(0,), (1,), (4,)]
 
 
 def test_only_the_wanted_fields_are_read(spark, table):
