@@ -21,6 +21,8 @@ mod buffer;
 mod messages;
 mod reader;
 mod verify;
+#[cfg(target_arch = "x86_64")]
+mod wide_hash;
 
 pub(crate) use assemble::{Assembler, Grain, NewBuffer, NewColumn, NewPage};
 pub(crate) use buffer::{PageBuffer, neighbours};
@@ -35,10 +37,31 @@ const SEAL_LEN: usize = 20;
 /// The low half of the 64-bit XXH3. On blocks of a few kilobytes it measured twice as fast as
 /// CRC-32C, on a processor without wide carry-less multiplication.
 pub fn checksum(bytes: &[u8]) -> u32 {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(hash) = wide_hash::hash(bytes) {
+        return hash as u32;
+    }
     twox_hash::XxHash3_64::oneshot(bytes) as u32
 }
 
 /// The checksum of a tail whose seal starts at `seal`.
 fn tail_checksum(tail: &[u8], seal: usize) -> u32 {
     checksum(&tail[..seal + SEAL_LEN - 4]) ^ checksum(&tail[seal + SEAL_LEN..]).rotate_left(1)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::hash::Hasher;
+
+    #[test]
+    fn a_checksum_is_the_streamed_xxh3_at_every_length_and_alignment() {
+        let mut bytes = vec![0; 1 << 20];
+        fastrand::Rng::with_seed(1).fill(&mut bytes);
+        for len in (0..4200).chain([65_535, 65_536, 65_537, 1_000_000]) {
+            let input = &bytes[len % 67..][..len];
+            let mut streamed = twox_hash::XxHash3_64::new();
+            streamed.write(input);
+            assert_eq!(super::checksum(input), streamed.finish() as u32, "{len} bytes");
+        }
+    }
 }
