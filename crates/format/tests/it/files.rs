@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch};
+use arrow_buffer::Buffer;
 use pennon_format::{
     Column, Decoder, Field, FileReader, FileWriter, Result, Rows, Schema, WriterOptions,
 };
@@ -12,22 +13,28 @@ pub struct File {
     pub field: Field,
 }
 
+/// The buffers that the writer gives for one column, and its field.
+pub fn encode(arrays: &[ArrayRef], options: WriterOptions) -> (Vec<Buffer>, Field) {
+    let batch = |array: &ArrayRef| {
+        RecordBatch::try_from_iter_with_nullable([("x", array.clone(), true)]).unwrap()
+    };
+    let schema = Schema::from_arrow(&batch(&arrays[0]).schema(), options.version).unwrap();
+    let mut writer = FileWriter::new(&schema, options).unwrap();
+    let mut jobs: Vec<_> =
+        arrays.iter().flat_map(|array| writer.push(&batch(array)).unwrap()).collect();
+    jobs.extend(writer.flush());
+    let mut parts: Vec<_> =
+        jobs.into_iter().flat_map(|job| writer.place(job.encode().unwrap())).collect();
+    parts.extend(writer.finish().unwrap());
+    (parts, schema.fields[0].clone())
+}
+
 impl File {
     /// A file of one column, given in batches.
     pub fn write(arrays: &[ArrayRef], options: WriterOptions) -> Self {
-        let batch = |array: &ArrayRef| {
-            RecordBatch::try_from_iter_with_nullable([("x", array.clone(), true)]).unwrap()
-        };
-        let schema = Schema::from_arrow(&batch(&arrays[0]).schema(), options.version).unwrap();
-        let mut writer = FileWriter::new(&schema, options).unwrap();
-        let mut jobs: Vec<_> =
-            arrays.iter().flat_map(|array| writer.push(&batch(array)).unwrap()).collect();
-        jobs.extend(writer.flush());
-        let mut parts: Vec<_> =
-            jobs.into_iter().flat_map(|job| writer.place(job.encode().unwrap())).collect();
-        parts.extend(writer.finish().unwrap());
+        let (parts, field) = encode(arrays, options);
         let bytes = parts.iter().map(|part| part.as_slice()).collect::<Vec<_>>().concat();
-        Self { bytes, field: schema.fields[0].clone() }
+        Self { bytes, field }
     }
 
     pub fn open(&self) -> Result<Arc<FileReader>> {

@@ -1,13 +1,18 @@
 use std::{collections::BTreeSet, mem::MaybeUninit, ops::Range, sync::Arc};
 
-use arrow_array::{Array, ArrayRef, Int32Array, ListArray, UInt32Array, types::Int32Type};
+use arrow_array::{
+    Array, ArrayRef, BinaryArray, Int32Array, ListArray, UInt32Array, types::Int32Type,
+};
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::Field;
 use arrow_select::take::take;
 use fastrand::Rng;
 use pennon_format::{Decoder, Error, Fetched, FileVersion, Result, Rows, Source, WriterOptions};
 
-use crate::{files::File, random};
+use crate::{
+    files::{File, encode},
+    random,
+};
 
 /// A file of which only the planned ranges can be read.
 struct Planned<'a>(&'a Vec<u8>, Vec<Range<u64>>);
@@ -114,4 +119,18 @@ fn a_long_batch_is_cut_into_pages() {
     let file = File::write(std::slice::from_ref(&array), WriterOptions::default());
     assert_eq!(file.column().unwrap().pages(), 3);
     check(&file, &array, &mut rng, "pages");
+}
+
+#[test]
+fn long_first_values_do_not_make_the_writer_reserve_as_much_for_the_rest() {
+    let mut rng = Rng::with_seed(0);
+    let values = (0..300_000).map(|row| {
+        let mut value = vec![0; if row < 8 { 4000 } else { 8 }];
+        rng.fill(&mut value);
+        value
+    });
+    let (parts, _) =
+        encode(&[Arc::new(BinaryArray::from_iter_values(values))], WriterOptions::default());
+    let most = parts.iter().map(|part| part.capacity()).max().unwrap();
+    assert!(most < 32 << 20, "{most} bytes");
 }
