@@ -1,5 +1,5 @@
-//! The 64-bit XXH3 of long inputs, on AVX-512. No crate chooses those instructions at run time,
-//! and they hash twice as fast as AVX2, which shows in reads that do little but copy.
+//! The 64-bit XXH3 of long inputs, on AVX-512. `twox-hash` stops at AVX2, which is half as fast,
+//! and that shows in reads that do little but copy.
 
 use std::arch::x86_64::*;
 
