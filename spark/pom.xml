@@ -4,7 +4,7 @@
 
   <groupId>pennon</groupId>
   <artifactId>pennon-spark</artifactId>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Reads and writes Lance tables from Apache Spark</description>
   <licenses>
     <license>

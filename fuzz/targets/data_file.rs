@@ -25,7 +25,8 @@ fn read_file(source: &dyn Source, size: u64) -> Result<()> {
             let _ = file.zones(source, index, &data_type);
         }
         let Ok(column) = file.column(field, &column_of) else { continue };
-        let _ = (column.encodings(), column.stored_bytes(), column.decoded_bytes());
+        let _ = (column.encodings(), column.stored_bytes(), column.sampled_bytes());
+        let _ = column.decoded_bytes(&(file.rows() / 2..file.rows()));
         let ranges = [0..rows, rows / 3..rows / 2].map(Rows::Range);
         for rows in ranges.into_iter().chain([Rows::Picked(&sparse), Rows::Picked(&dense)]) {
             let _ = read_rows(field, &column, source, rows);

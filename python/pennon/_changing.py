@@ -29,33 +29,35 @@ class UpdateResult(TypedDict):
     num_rows_updated: int
 
 
+def _as_sql(
+    table: _pennon.Table, condition: Filter, retries: int, timeout: timedelta
+) -> tuple[str, tuple[int, timedelta]]:
+    """The condition of a change, and the limits on evaluating it again after a conflict.
+
+    What only pyarrow can evaluate becomes a list of rows, which holds for `table` alone.
+    """
+    sql, remainder = split_filter(condition, table)
+    if remainder is None:
+        if sql is None:
+            raise TypeError("a condition is needed: SQL or a pyarrow expression")
+        return sql, (retries, timeout)
+    from pennon import _expression
+
+    # Not the dataset's `scanner`, whose default options could leave rows out.
+    rows = LanceScanner(table, columns=["_rowaddr"], filter=condition).to_table()
+    return _expression.at_addresses(rows["_rowaddr"].to_pylist()), (0, timeout)
+
+
 class Changing(Reading):
-    @property
-    def _changes(self) -> _pennon.Changes:
-        return _pennon.Changes(self._table)
-
-    def _as_sql(self, condition: Filter, retries: int) -> tuple[str, int]:
-        """The condition of a change, and how often it may be evaluated again after a conflict.
-
-        What only pyarrow can evaluate becomes a list of rows, which holds for this version alone.
-        """
-        sql, remainder = split_filter(condition, self._table)
-        if remainder is None:
-            if sql is None:
-                raise TypeError("a condition is needed: SQL or a pyarrow expression")
-            return sql, retries
-        from pennon import _expression
-
-        # Not `self.scanner`, whose default options could leave rows out.
-        rows = LanceScanner(self._table, columns=["_rowaddr"], filter=condition).to_table()
-        return _expression.at_addresses(rows["_rowaddr"].to_pylist()), 0
+    def _change(self, change: Callable[[_pennon.Changes], _pennon.Table]) -> None:
+        self._move(lambda table: change(_pennon.Changes(table)))
 
     def insert(
         self, data: Any, *, mode: str = "append", schema: pa.Schema | None = None, **options: Any
     ) -> None:
         """Appends `data`. The arguments are those of `write_dataset`."""
         native = Settings.of("insert", options).native(mode, self._storage_options)
-        self._table = _pennon.insert(self._table, _input.stream(data, schema), native)
+        self._move(lambda table: _pennon.insert(table, _input.stream(data, schema), native))
 
     def delete(
         self,
@@ -65,8 +67,10 @@ class Changing(Reading):
         retry_timeout: timedelta = RETRY_TIMEOUT,
     ) -> DeleteResult:
         """Deletes the rows for which a SQL condition or a pyarrow expression is true."""
-        sql, retries = self._as_sql(predicate, conflict_retries)
-        self._table, _, _, deleted = self._changes.delete(sql, (retries, retry_timeout))
+        limits = conflict_retries, retry_timeout
+        _, _, deleted = self._count_change(
+            lambda table: _pennon.Changes(table).delete(*_as_sql(table, predicate, *limits))
+        )
         return {"num_deleted_rows": deleted}
 
     def truncate_table(self) -> None:
@@ -83,11 +87,13 @@ class Changing(Reading):
     ) -> UpdateResult:
         """Sets each column of `updates` to its SQL expression, in the rows that pass `where`."""
         refuse_others("update", options)
-        sql, retries = (
-            (None, conflict_retries) if where is None else self._as_sql(where, conflict_retries)
-        )
-        limits = retries, retry_timeout
-        self._table, _, updated, _ = self._changes.update(list(updates.items()), sql, limits)
+        limits = conflict_retries, retry_timeout
+
+        def change(table: _pennon.Table) -> "_pennon.Counted":
+            rows = (None, limits) if where is None else _as_sql(table, where, *limits)
+            return _pennon.Changes(table).update(list(updates.items()), *rows)
+
+        _, updated, _ = self._count_change(change)
         return {"num_rows_updated": updated}
 
     def merge_insert(self, on: str | Iterable[str] | None = None) -> MergeInsertBuilder:
@@ -112,21 +118,24 @@ class Changing(Reading):
         if isinstance(transforms, pa.Field):
             transforms = [transforms]
         if isinstance(transforms, pa.Schema) or _is_list_of(pa.Field, transforms):
-            self._table = self._changes.add_null_columns(pa.schema(transforms))
+            self._change(lambda table: table.add_null_columns(pa.schema(transforms)))
         elif isinstance(transforms, Mapping) and _is_list_of(str, list(transforms.values())):
-            self._table = self._changes.add_columns(list(transforms.items()))
+            self._change(lambda table: table.add_columns(list(transforms.items())))
         elif callable(transforms):
             self._add_computed(transforms, _pennon.Projection(read_columns), batch_size)
         else:
-            self._table = self._changes.add_columns_from(_input.stream(transforms, reader_schema))
+            data = _input.stream(transforms, reader_schema)
+            self._change(lambda table: table.add_columns_from(data))
 
     def _add_computed(
         self, function: Callable[..., Any], read: _pennon.Projection, batch_size: int | None
     ) -> None:
         schema = function.output_schema if isinstance(function, BatchUDF) else None
-        self._table = self._changes.add_columns_with(
-            lambda batch: _input.one_batch(function(batch), schema), read, batch_size, schema
-        )
+
+        def compute(batch: pa.RecordBatch) -> pa.RecordBatch:
+            return _input.one_batch(function(batch), schema)
+
+        self._change(lambda table: table.add_columns_with(compute, read, batch_size, schema))
 
     def merge(
         self,
@@ -137,7 +146,7 @@ class Changing(Reading):
     ) -> None:
         """Adds the columns of `data_obj` by a left join. Rows without a match get nulls."""
         data = _input.stream(data_obj, schema)
-        self._table = self._changes.add_columns_by_key(data, left_on, right_on or left_on)
+        self._change(lambda table: table.add_columns_by_key(data, left_on, right_on or left_on))
 
     def alter_columns(self, *alterations: Mapping[str, Any]) -> None:
         """Each alteration has a `path`, and a new `name`, `nullable` or `data_type` for it."""
@@ -146,11 +155,11 @@ class Changing(Reading):
             if "path" not in alteration or not set(alteration) <= set(keys):
                 raise ValueError(f"an alteration has a path and any of {keys[1:]}: {alteration}")
         rows = [tuple(alteration.get(key) for key in keys) for alteration in alterations]
-        self._table = self._changes.alter_columns(rows)
+        self._change(lambda table: table.alter_columns(rows))
 
     def drop_columns(self, columns: Sequence[str]) -> None:
         """Drops columns or nested fields. Their bytes stay until compaction and cleanup."""
-        self._table = self._changes.drop_columns(columns)
+        self._change(lambda table: table.drop_columns(columns))
 
     @property
     def metadata(self) -> dict[str, str]:
@@ -166,12 +175,12 @@ class Changing(Reading):
 
     def update_metadata(self, values: MetadataChanges, *, replace: bool = False) -> dict[str, str]:
         """Sets keys, or with `None` removes them. `replace` removes all the others."""
-        self._table = self._changes.update_metadata(dict(values), replace)
+        self._change(lambda table: table.update_metadata(dict(values), replace))
         return self.metadata
 
     def update_config(self, values: MetadataChanges, *, replace: bool = False) -> dict[str, str]:
         """Like `update_metadata`, for the table's settings."""
-        self._table = self._changes.update_config(dict(values), replace)
+        self._change(lambda table: table.update_config(dict(values), replace))
         return self.config()
 
     def delete_config_keys(self, keys: Iterable[str]) -> None:
@@ -181,7 +190,7 @@ class Changing(Reading):
         self, values: MetadataChanges, *, replace: bool = False
     ) -> dict[str, str]:
         """Like `update_metadata`, for the schema's."""
-        self._table = self._changes.update_schema_metadata(dict(values), replace)
+        self._change(lambda table: table.update_schema_metadata(dict(values), replace))
         return self.schema_metadata
 
     def update_field_metadata(
@@ -189,7 +198,7 @@ class Changing(Reading):
     ) -> None:
         """Like `update_metadata`, for each column or nested field that is named."""
         changes = {path: dict(values) for path, values in field_updates.items()}
-        self._table = self._changes.update_field_metadata(changes, replace)
+        self._change(lambda table: table.update_field_metadata(changes, replace))
 
     def replace_schema_metadata(self, new_metadata: Mapping[str, str]) -> None:
         self.update_schema_metadata(new_metadata, replace=True)
@@ -208,7 +217,7 @@ class Changing(Reading):
     ) -> None:
         """Builds an index. The one `index_type` is "ZONEMAP"."""
         refuse_others("create_scalar_index", options)
-        self._table = self._changes.create_scalar_index(column, index_type, name, replace)
+        self._change(lambda table: table.create_scalar_index(column, index_type, name, replace))
 
     create_index = unsupported("vector search or its indices")
     list_indices = describe_indices = drop_index = unsupported("listing or dropping indices")
@@ -252,13 +261,15 @@ class DatasetOptimizer:
         """
         options.pop("batch_size", None)  # Only a hint here.
         refuse_others("compact_files", options)
-        self._dataset._table, counts = self._dataset._changes.compact_files(
+        base = self._dataset._table
+        table, counts = _pennon.Changes(base).compact_files(
             target_rows_per_fragment,
             max_bytes_per_file,
             materialize_deletions,
             materialize_deletions_threshold,
             list(excluded_fragment_ids or ()),
         )
+        _pennon.advance(self._dataset, base, table)
         return CompactionMetrics(*counts)
 
     optimize_indices = unsupported("updating indices")

@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from pennon import _pennon
+from pennon.errors import UnsupportedError
 
 _COLUMNS, _ROWS, _ITEMS, _CHARACTERS = 30, 5, 4, 60
 
@@ -31,7 +32,10 @@ def as_html(table: _pennon.Table) -> str:
 
 
 def _summary(table: _pennon.Table) -> str:
-    rows = table.count_rows()
+    try:
+        rows = table.count_rows()
+    except UnsupportedError:
+        return f"version {table.version}, in a format that cannot be read"
     return f"version {table.version}, {rows:,} row{'' if rows == 1 else 's'}"
 
 

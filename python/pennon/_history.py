@@ -121,7 +121,7 @@ class History(Reading):
 
     def checkout_latest(self) -> None:
         """Moves this dataset to the newest version."""
-        self._table = self._table.checkout(None)
+        self._move(lambda table: table.checkout(None))
 
     def versions(
         self, *, offset: int = 0, limit: int | None = None, descending: bool = False
@@ -161,7 +161,7 @@ class History(Reading):
 
     def restore(self) -> None:
         """Makes the contents of this version the latest, as a new version."""
-        self._table = _pennon.Past(self._table).restore()
+        self._move(lambda table: _pennon.Past(table).restore())
 
     def cleanup_old_versions(
         self,

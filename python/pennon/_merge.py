@@ -87,8 +87,10 @@ class MergeInsertBuilder:
 
     def execute(self, data_obj: Any, *, schema: pa.Schema | None = None) -> ExecuteResult:
         """Merges anything that `write_dataset` takes, in one commit."""
-        changes, source = _pennon.Changes(self._dataset._table), _input.stream(data_obj, schema)
-        self._dataset._table, inserted, updated, deleted = changes.merge_insert(source, self._plan)
+        source = _input.stream(data_obj, schema)
+        inserted, updated, deleted = self._dataset._count_change(
+            lambda table: _pennon.Changes(table).merge_insert(source, self._plan)
+        )
         return {
             "num_inserted_rows": inserted,
             "num_updated_rows": updated,

@@ -1,7 +1,7 @@
 """The half of `LanceDataset` that reads: scans, takes, fragments and statistics."""
 
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -37,6 +37,20 @@ class Reading(pyarrow.dataset.UnionDataset):
         dataset = super().__new__(cls)
         pyarrow.dataset.UnionDataset.__init__(dataset, _NO_SCHEMA, [_UNREADABLE])
         return dataset
+
+    def _move(self, step: Callable[[_pennon.Table], _pennon.Table]) -> None:
+        """Goes on to the version that `step` makes of this one, or a later one of another thread."""
+        base = self._table
+        _pennon.advance(self, base, step(base))
+
+    def _count_change(
+        self, change: Callable[[_pennon.Table], "_pennon.Counted"]
+    ) -> tuple[int, int, int]:
+        """Like `_move`, and gives the rows inserted, updated and deleted."""
+        base = self._table
+        table, inserted, updated, deleted = change(base)
+        _pennon.advance(self, base, table)
+        return inserted, updated, deleted
 
     @property
     def schema(self) -> pa.Schema:
@@ -182,24 +196,26 @@ class Reading(pyarrow.dataset.UnionDataset):
         **options: Any,
     ) -> pa.Table:
         """Distinct rows chosen by Python's `random`, so `random.seed` repeats the choice."""
-        total = self._table.count_rows()
+        snapshot: Reading = self.__copy__()
+        total = snapshot._table.count_rows()
         if not 0 <= num_rows <= total:
             raise ValueError(f"cannot sample {num_rows} rows from a table of {total}")
         rows = random.sample(range(total), num_rows)
-        return self.take(rows if randomize_order else sorted(rows), columns, **options)
+        return snapshot.take(rows if randomize_order else sorted(rows), columns, **options)
 
     def get_fragments(self, filter: Filter | None = None) -> list[LanceFragment]:
         """The fragments in order; with `filter`, those that statistics cannot rule out."""
-        if filter is None:
-            rows = self._table.fragments()
-        else:
-            rows = self.scanner(filter=filter)._scan.candidate_fragments()
         snapshot = self.__copy__()
+        if filter is None:
+            rows = snapshot._table.fragments()
+        else:
+            rows = snapshot.scanner(filter=filter)._scan.candidate_fragments()
         return [LanceFragment._of(snapshot, row) for row in rows]
 
     def get_fragment(self, fragment_id: int) -> LanceFragment | None:
-        row = self._table.fragment(fragment_id)
-        return None if row is None else LanceFragment._of(self.__copy__(), row)
+        snapshot = self.__copy__()
+        row = snapshot._table.fragment(fragment_id)
+        return None if row is None else LanceFragment._of(snapshot, row)
 
     def __copy__(self) -> Any:
         copy = type(self).__new__(type(self))

@@ -18,6 +18,7 @@ use parquet::{
     file::properties::WriterProperties,
 };
 use pennon::{BlobHandling, Error, ErrorKind, Result};
+use pennon_format::Sizes;
 use serde_json::json;
 
 use crate::{
@@ -30,6 +31,7 @@ use crate::{
 
 /// Parquet's writer holds a row group in memory.
 const ROW_GROUP_BYTES: usize = 128 << 20;
+const BATCH_BYTES: u64 = 64 << 20;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
@@ -95,6 +97,11 @@ impl Export {
         let total = self.selection.filter.is_none().then(|| scan.count()).transpose()?;
         let (batches, mut rows) = (scan.batches()?, 0);
         let schema = batches.schema();
+        // Most formats repeat a dictionary's value in each row that has it.
+        let batches = batches.flat_map(|batch| match batch {
+            Ok(batch) => Sizes::expanded(&batch).split(batch, BATCH_BYTES).map(Ok).collect(),
+            Err(error) => vec![Err(error)],
+        });
         if self.file == Path::new("-") && out.is_terminal {
             return match is_text {
                 true => self.write(format, &schema, &mut { batches }, &mut out.escaping()),

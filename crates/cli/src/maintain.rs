@@ -33,7 +33,8 @@ impl Versions {
             if out.json {
                 out.json_line(&version.to_string())?;
             }
-            let (number, count) = (info.version.to_string(), info.rows.to_string());
+            let (number, count) =
+                (info.version.to_string(), info.rows.map_or("?".into(), |rows| rows.to_string()));
             rows.push(vec![number, time, info.operation, count, tags.join(", ")]);
         }
         let headings = ["version", "time", "operation", "rows", "tags"]

@@ -1,13 +1,15 @@
 //! A syntax tree to typed nodes: names are resolved, and each form of SQL finds its constructor.
 
+use std::cell::Cell;
+
 use arrow_array::Int64Array;
-use arrow_schema::{DataType, IntervalUnit, Schema};
+use arrow_schema::{DataType, IntervalUnit};
 use sqlparser::ast::{self, BinaryOperator as Op, Expr as Sql, UnaryOperator};
 
 use crate::{
-    ColumnPath, Error, ErrorKind, Result,
+    ColumnPath, Error, ErrorKind, Result, Scope,
     compare::{self, Comparison, compare},
-    function::{self, Operator, list, math, text},
+    function::{self, Operator, list, math, text, time},
     literal,
     node::Node,
     types,
@@ -17,16 +19,17 @@ use crate::{
 const MAX_DEPTH: usize = 256;
 
 pub(crate) struct Binder<'a> {
-    schema: &'a Schema,
+    scope: &'a Scope,
     /// Some forms use an operand twice, which nesting would make exponential.
     max_size: usize,
     /// Whether integers are computed in 64 bits rather than in their operands' type.
     widen: bool,
+    pub reads_clock: Cell<bool>,
 }
 
 impl<'a> Binder<'a> {
-    pub fn new(schema: &'a Schema, text_len: usize, widen: bool) -> Self {
-        Self { schema, max_size: 10_000 + 16 * text_len, widen }
+    pub fn new(scope: &'a Scope, text_len: usize, widen: bool) -> Self {
+        Self { scope, max_size: 10_000 + 16 * text_len, widen, reads_clock: Cell::new(false) }
     }
 
     /// A bare column keeps the type that it is stored in. Anything computed has the type that it
@@ -35,7 +38,7 @@ impl<'a> Binder<'a> {
         let node = self.bind(sql, 0)?;
         match (unwrapped(sql), node.as_column()) {
             (Sql::Cast { .. } | Sql::Function(_), Some(path))
-                if *path.resolve(self.schema)?.1.data_type() != node.data_type =>
+                if *path.resolve(self.scope)?.1.data_type() != node.data_type =>
             {
                 Node::call(vec![node], |args| args.array(0))
             }
@@ -187,17 +190,25 @@ impl<'a> Binder<'a> {
             Unnamed(FunctionArgExpr::Expr(arg)) => self.bind(arg, depth),
             _ => Err(odd()),
         });
-        function::call(&name, args.collect::<Result<_>>()?)
+        self.function(&name, args.collect::<Result<_>>()?)
+    }
+
+    fn function(&self, name: &str, args: Vec<Node>) -> Result<Node> {
+        let Some(time) = time::clock(name, &args, self.scope.now)? else {
+            return function::call(name, args);
+        };
+        self.reads_clock.set(true);
+        Ok(time)
     }
 
     fn name(&self, name: &ast::Ident) -> Result<Node> {
-        let error = match ColumnPath::column(&name.value).resolve(self.schema) {
+        let error = match ColumnPath::column(&name.value).resolve(self.scope) {
             Ok((path, field)) => return Ok(Node::column(path, &field)),
             Err(error) => error,
         };
         match (name.quote_style, name.value.to_ascii_lowercase().as_str()) {
             (None, clock @ ("current_date" | "current_timestamp")) => {
-                function::call(clock, Vec::new())
+                self.function(clock, Vec::new())
             }
             (Some('"'), _) => Err(Error::new(
                 ErrorKind::UnknownColumn,
@@ -210,7 +221,7 @@ impl<'a> Binder<'a> {
     fn field(&self, parent: Node, name: &str) -> Result<Node> {
         match parent.as_column() {
             Some(path) => {
-                let (path, field) = path.clone().child(name).resolve(self.schema)?;
+                let (path, field) = path.clone().child(name).resolve(self.scope)?;
                 Ok(Node::column(path, &field))
             }
             None => list::field(parent, name),

@@ -18,18 +18,20 @@ mod node;
 mod parse;
 mod path;
 mod prune;
+mod scope;
 mod set;
 mod types;
 
 use arrow_array::{Array, ArrayRef, RecordBatch, cast::AsArray};
 use arrow_buffer::BooleanBuffer;
-use arrow_schema::{DataType, Schema};
+use arrow_schema::DataType;
 
 pub use cast::cast_exactly;
 pub use compare::canonical_floats;
 pub use error::{Error, ErrorKind, Result};
 pub use path::{ColumnPath, quote_name, quote_string};
 pub use prune::ZoneStats;
+pub use scope::Scope;
 
 use bind::Binder;
 use node::{Kind, Node};
@@ -40,29 +42,30 @@ pub struct Expr {
     root: Node,
     data_type: DataType,
     columns: Vec<ColumnPath>,
+    reads_clock: bool,
     /// The start of the text, for errors.
     excerpt: String,
 }
 
 impl Expr {
     /// Parses an expression of any type.
-    pub fn parse(sql: &str, schema: &Schema) -> Result<Self> {
-        Self::new(sql, schema, false, Node::settled)
+    pub fn parse(sql: &str, scope: &Scope) -> Result<Self> {
+        Self::new(sql, scope, false, Node::settled)
     }
 
     /// Parses a condition.
-    pub fn filter(sql: &str, schema: &Schema) -> Result<Self> {
-        Self::new(sql, schema, true, Node::condition)
+    pub fn filter(sql: &str, scope: &Scope) -> Result<Self> {
+        Self::new(sql, scope, true, Node::condition)
     }
 
     /// Parses a value for a column of type `target`. One that the type cannot hold is an error.
-    pub fn assignment(sql: &str, schema: &Schema, target: &DataType) -> Result<Self> {
-        Self::new(sql, schema, true, |node| cast::assign(node, target))
+    pub fn assignment(sql: &str, scope: &Scope, target: &DataType) -> Result<Self> {
+        Self::new(sql, scope, true, |node| cast::assign(node, target))
     }
 
     fn new(
         sql: &str,
-        schema: &Schema,
+        scope: &Scope,
         widen: bool,
         finish: impl FnOnce(Node) -> Result<Node> + Send,
     ) -> Result<Self> {
@@ -71,15 +74,19 @@ impl Expr {
             Some((end, _)) => format!("{}...", &sql[..end]),
             None => sql.to_owned(),
         };
-        let bind = |tree: &_| finish(Binder::new(schema, sql.len(), widen).bind_root(tree)?);
-        let root = parse::with_tree(sql, bind).map_err(|error| error.within(&excerpt))?;
+        let bind = |tree: &_| {
+            let binder = Binder::new(scope, sql.len(), widen);
+            Ok((finish(binder.bind_root(tree)?)?, binder.reads_clock.get()))
+        };
+        let (root, reads_clock) =
+            parse::with_tree(sql, bind).map_err(|error| error.within(&excerpt))?;
         let mut columns = Vec::new();
         root.visit(&mut |node| columns.extend(node.as_column().cloned()));
         let data_type = match root.as_column() {
-            Some(path) => path.resolve(schema)?.1.data_type().clone(),
+            Some(path) => path.resolve(scope)?.1.data_type().clone(),
             None => root.data_type.clone(),
         };
-        Ok(Self { root, data_type, columns: distinct(columns), excerpt })
+        Ok(Self { root, data_type, columns: distinct(columns), reads_clock, excerpt })
     }
 
     /// The columns and nested fields read, each once, spelled as in the schema.
@@ -90,6 +97,17 @@ impl Expr {
     /// The column or nested field, if the expression is nothing more.
     pub fn as_column(&self) -> Option<&ColumnPath> {
         self.root.as_column()
+    }
+
+    /// Where the top-level columns that it reads are in `scope`. In a batch of those alone, it
+    /// finds each without a long search.
+    pub fn positions_in(&self, scope: &Scope) -> Vec<usize> {
+        self.columns.iter().filter_map(|path| scope.position(path.root())).collect()
+    }
+
+    /// Whether it holds the time of its scope, and so is good for one call only.
+    pub fn reads_clock(&self) -> bool {
+        self.reads_clock
     }
 
     pub fn data_type(&self) -> &DataType {

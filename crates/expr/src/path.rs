@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use arrow_schema::{DataType, FieldRef, Fields, Schema};
+use arrow_schema::{DataType, FieldRef, Fields};
 pub use pennon_format::schema::quote_name;
 use pennon_format::schema::{join_path, split_path};
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, Scope};
 
 /// A column's name, followed by the names of the struct children that lead to a nested field.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -20,10 +20,10 @@ impl ColumnPath {
 
     /// Finds what a user's `text` names: the column called exactly that, or else the path it
     /// spells. The result is spelled as in the schema.
-    pub fn find(text: &str, schema: &Schema) -> Result<(Self, FieldRef)> {
-        match schema.fields().find(text) {
-            Some((_, field)) => Ok((Self::column(text), field.clone())),
-            None => Self::parse(text)?.resolve(schema),
+    pub fn find(text: &str, scope: &Scope) -> Result<(Self, FieldRef)> {
+        match scope.position(text) {
+            Some(at) => Ok((Self::column(text), scope.schema().fields()[at].clone())),
+            None => Self::parse(text)?.resolve(scope),
         }
     }
 
@@ -49,8 +49,8 @@ impl ColumnPath {
 
     /// The path as the schema spells it, and its field, nullable if any ancestor is. Case is
     /// ignored where no name matches exactly and only one matches otherwise.
-    pub fn resolve(&self, schema: &Schema) -> Result<(Self, FieldRef)> {
-        let mut field = find_field(schema.fields(), self.root())?;
+    pub fn resolve(&self, scope: &Scope) -> Result<(Self, FieldRef)> {
+        let mut field = scope.field(self.root())?;
         let mut path = Self::column(field.name());
         let mut nullable = field.is_nullable();
         for part in &self.0[1..] {

@@ -8,10 +8,7 @@ use std::{mem::MaybeUninit, ptr::NonNull, sync::Arc};
 use arrow_buffer::Buffer;
 use bytemuck::Pod;
 
-use crate::{Error, ErrorKind, Result, Source};
-
-/// The most that one decoded buffer may hold, whatever a file claims.
-const MOST_BYTES: usize = if usize::BITS > 32 { (8u64 << 30) as usize } else { 1 << 30 };
+use crate::{Error, ErrorKind, Result, Source, limits::BUFFER_BYTES};
 
 /// Bytes aligned for any Arrow type. The first `len` are initialised.
 #[derive(Debug, Default)]
@@ -47,7 +44,7 @@ impl ByteBuf {
     }
 
     fn grow(&mut self, more: usize) -> Result<()> {
-        let needed = self.len.checked_add(more).filter(|&n| n <= MOST_BYTES);
+        let needed = self.len.checked_add(more).filter(|&n| n <= BUFFER_BYTES);
         let cells = needed.ok_or_else(too_large)?.max(self.len + self.len / 2).div_ceil(16);
         self.cells.truncate(self.len.div_ceil(16));
         self.cells.try_reserve_exact(cells - self.cells.len()).map_err(|_| too_large())?;

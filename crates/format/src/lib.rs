@@ -5,6 +5,8 @@
 
 #[cfg(target_endian = "big")]
 compile_error!("Lance files hold Arrow's little-endian buffers as they are");
+#[cfg(not(target_pointer_width = "64"))]
+compile_error!("the 64-bit sizes and positions in Lance files are cast to usize throughout");
 
 mod bytes;
 mod codec;
@@ -13,9 +15,11 @@ mod decode;
 mod encode;
 mod error;
 mod lazy;
+mod limits;
 mod page;
 pub mod schema;
 mod simd;
+mod sizes;
 mod source;
 mod v2_0;
 mod version;
@@ -27,6 +31,7 @@ pub use decode::{Column, Decoder, Rows};
 pub use encode::{EncodedPages, FileWriter, PageJob, WriterOptions};
 pub use error::{Error, ErrorKind, Result};
 pub use schema::{Field, Schema};
+pub use sizes::Sizes;
 pub use source::{Fetched, Source};
 pub use version::FileVersion;
 pub use zones::Zones;

@@ -18,6 +18,9 @@ pub unsafe trait Source: Sync {
 pub trait Fetched: Source {
     /// Whether reading `range` would cost no further request.
     fn holds(&self, range: &Range<u64>) -> bool;
+
+    /// Whether `bytes` more may be fetched on a guess, to save a round. If so, they are counted.
+    fn may_waste(&self, bytes: u64) -> bool;
 }
 
 // SAFETY: `into` is overwritten whole, or an error is returned.

@@ -66,7 +66,7 @@ pub struct FragmentInfo {
 impl FragmentInfo {
     pub(crate) fn of(fragment: &Fragment) -> Self {
         Self {
-            id: fragment.id as u32,
+            id: fragment.short_id(),
             physical_rows: fragment.physical_rows,
             deleted_rows: fragment.deleted_rows(),
             bytes: fragment.bytes(),
@@ -84,6 +84,8 @@ pub struct Dataset {
     pub(crate) root: Arc<Root>,
     pub(crate) manifest: Arc<Manifest>,
     schema: SchemaRef,
+    /// Whether the manifest's row counts can be relied on, as in all but the oldest tables.
+    is_counted: bool,
     pub(crate) caches: Caches,
     pub(crate) blobs: Arc<crate::blob::Access>,
 }
@@ -119,6 +121,7 @@ impl Dataset {
         let schema = Arc::new(manifest.schema.to_arrow()?);
         Ok(Self {
             root,
+            is_counted: manifest.check_counted().is_ok(),
             manifest: Arc::new(manifest),
             schema,
             caches: Caches::default(),
@@ -130,12 +133,18 @@ impl Dataset {
     pub(crate) fn at(&self, manifest: Manifest) -> Result<Self> {
         let (schema, caches) = (manifest.schema.to_arrow()?.into(), self.caches.of_next_version());
         Ok(Self {
+            is_counted: manifest.check_counted().is_ok(),
             manifest: Arc::new(manifest),
             schema,
             caches,
             blobs: self.blobs.inherit(),
             ..self.clone()
         })
+    }
+
+    /// Comes before any use of the manifest's row counts.
+    pub(crate) fn check_counted(&self) -> Result<()> {
+        if self.is_counted { Ok(()) } else { self.manifest.check_counted() }
     }
 
     /// Another version of the same table.
@@ -175,11 +184,13 @@ impl Dataset {
 
     /// The number of rows, from metadata. [`Scan::count`](crate::Scan::count) takes a filter.
     pub fn count_rows(&self) -> Result<u64> {
+        self.check_counted()?;
         Ok(self.manifest.live_rows())
     }
 
     /// The fragments, in the order of a scan.
     pub fn fragments(&self) -> Result<Vec<FragmentInfo>> {
+        self.check_counted()?;
         Ok(self.manifest.fragments.iter().map(FragmentInfo::of).collect())
     }
 

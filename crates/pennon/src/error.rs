@@ -98,6 +98,11 @@ impl Error {
         Self::new(ErrorKind::Conflict, message)
     }
 
+    /// Whether the table is at fault, rather than storage, access or a missing feature.
+    pub(crate) fn is_damage(&self) -> bool {
+        matches!(self.kind(), ErrorKind::Corrupt | ErrorKind::NotFound)
+    }
+
     /// The failure of a caller's stream. One of our own scans keeps its kind.
     pub(crate) fn input(error: ArrowError) -> Self {
         match error {
@@ -115,6 +120,17 @@ impl Error {
 pub fn panic_text(panic: &(dyn std::any::Any + Send)) -> &str {
     let text = panic.downcast_ref::<String>().map(String::as_str);
     text.or(panic.downcast_ref().copied()).unwrap_or("no reason given")
+}
+
+/// Fails unless two counts of the same rows agree. `what` found the one, where the other is due.
+pub(crate) fn check_count(what: impl fmt::Display, found: u64, due: u64) -> Result<()> {
+    match found == due {
+        true => Ok(()),
+        false => Err(Error::corrupt(format!(
+            "{what} has {found} rows where {due} are due. Verify the table; if it is intact, this \
+             is a bug in Pennon"
+        ))),
+    }
 }
 
 impl fmt::Display for Error {
@@ -177,25 +193,30 @@ impl From<pennon_format::Error> for Error {
             Format::Unsupported => ErrorKind::Unsupported,
             Format::Invalid => ErrorKind::Invalid,
             Format::Overflow => ErrorKind::Overflow,
-            Format::Io => ErrorKind::Io,
+            Format::Io => (std::error::Error::source(&error))
+                .and_then(|cause| cause.downcast_ref())
+                .map_or(ErrorKind::Io, kind_of),
         };
         Self::caused_by(kind, error)
     }
 }
 
+fn kind_of(error: &pennon_store::Error) -> ErrorKind {
+    use pennon_store::ErrorKind as Store;
+    match error.kind() {
+        Store::NotFound => ErrorKind::NotFound,
+        Store::AlreadyExists => ErrorKind::AlreadyExists,
+        Store::Truncated => ErrorKind::Corrupt,
+        Store::InvalidInput => ErrorKind::Invalid,
+        Store::Unsupported => ErrorKind::Unsupported,
+        Store::Interrupted => ErrorKind::Interrupted,
+        _ => ErrorKind::Io,
+    }
+}
+
 impl From<pennon_store::Error> for Error {
     fn from(error: pennon_store::Error) -> Self {
-        use pennon_store::ErrorKind as Store;
-        let kind = match error.kind() {
-            Store::NotFound => ErrorKind::NotFound,
-            Store::AlreadyExists => ErrorKind::AlreadyExists,
-            Store::Truncated => ErrorKind::Corrupt,
-            Store::InvalidInput => ErrorKind::Invalid,
-            Store::Unsupported => ErrorKind::Unsupported,
-            Store::Interrupted => ErrorKind::Interrupted,
-            _ => ErrorKind::Io,
-        };
-        Self::caused_by(kind, error)
+        Self::caused_by(kind_of(&error), error)
     }
 }
 

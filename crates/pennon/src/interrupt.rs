@@ -17,6 +17,8 @@ pub(crate) const INTERVAL: Duration = Duration::from_millis(50);
 struct Watch {
     should_stop: Rc<dyn Fn() -> bool>,
     asked: Instant,
+    /// Since when the answer has been to stop.
+    stopped: Option<Instant>,
 }
 
 thread_local! {
@@ -25,7 +27,8 @@ thread_local! {
 
 /// Runs `work`, during which this library's long calls ask `should_stop` on this thread, about
 /// twenty times a second. If it answers true, the call fails with [`ErrorKind::Interrupted`]
-/// and leaves the table as it was.
+/// and leaves the table as it was. Only a commit that storage has not answered within a second
+/// fails with [`ErrorKind::Unconfirmed`] instead.
 pub fn interruptible<T>(should_stop: impl Fn() -> bool + 'static, work: impl FnOnce() -> T) -> T {
     struct Restore(Option<Watch>);
     impl Drop for Restore {
@@ -33,8 +36,8 @@ pub fn interruptible<T>(should_stop: impl Fn() -> bool + 'static, work: impl FnO
             WATCH.set(self.0.take());
         }
     }
-    pennon_store::set_interrupt_check(|| check().is_err());
-    let watch = Watch { should_stop: Rc::new(should_stop), asked: Instant::now() };
+    pennon_store::set_interrupt_check(stopped_for);
+    let watch = Watch { should_stop: Rc::new(should_stop), asked: Instant::now(), stopped: None };
     let _outer = Restore(WATCH.replace(Some(watch)));
     work()
 }
@@ -66,10 +69,16 @@ fn ask(interval: Duration) -> Result<()> {
         watch.asked = Instant::now();
         Some(watch.should_stop.clone())
     });
-    match due {
-        Some(should_stop) if should_stop() => {
-            Err(Error::new(ErrorKind::Interrupted, "interrupted"))
-        }
-        _ => Ok(()),
-    }
+    let Some(stop) = due.map(|should_stop| should_stop()) else { return Ok(()) };
+    WATCH.with_borrow_mut(|watch| {
+        let Some(Watch { stopped, .. }) = watch else { return };
+        *stopped = stop.then(|| stopped.unwrap_or_else(Instant::now));
+    });
+    if stop { Err(Error::new(ErrorKind::Interrupted, "interrupted")) } else { Ok(()) }
+}
+
+/// How long ago the caller asked to stop, if it has.
+fn stopped_for() -> Option<Duration> {
+    check_now().err()?;
+    WATCH.with_borrow(|watch| Some(watch.as_ref()?.stopped?.elapsed()))
 }

@@ -9,7 +9,10 @@ use std::{
     num::NonZero,
     panic::{self, AssertUnwindSafe},
     process,
-    sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
+    sync::{
+        Arc, Condvar, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
     thread,
 };
 
@@ -62,28 +65,32 @@ impl Pool {
         let items: Vec<I> = items.into_iter().collect();
         let count = items.len();
         let helpers = if count > 1 { count.min(self.threads()) - 1 } else { 0 };
-        let pool = (helpers > 0).then(|| self.started()).flatten();
         let work = |item| interrupt::check().and_then(|()| work(item));
-        let Some(pool) = pool else { return items.into_iter().map(work).collect() };
+        if helpers == 0 {
+            return items.into_iter().map(work).collect();
+        }
         let queue = Mutex::new(items.into_iter().enumerate());
         let results = Mutex::new(Vec::with_capacity(count));
         let next = || lock(&queue).next();
         let drain = || {
             while let Some((index, item)) = next() {
-                let result = work(item);
-                if result.is_err() {
-                    lock(&queue).by_ref().for_each(drop);
-                }
+                let result = work(item).inspect_err(|_| lock(&queue).by_ref().for_each(drop))?;
                 lock(&results).push((index, result));
             }
+            Ok(())
         };
-        pool.in_place_scope(|scope| {
-            (0..helpers).for_each(|_| scope.spawn(|_| drain()));
-            drain();
-        });
+        type Drain<'a> = &'a (dyn Fn() -> Result<()> + Sync);
+        // SAFETY: only the jobs of `jobs` get the reference. It is dropped before `drain`, also on
+        // a panic, and then no job is running or can begin. A safe scope waits for its helpers to
+        // be scheduled, which held a take up for as long as other threads' queued work lasted.
+        let shared = unsafe { mem::transmute::<Drain<'_>, Drain<'static>>(&drain) };
+        let mut jobs = Ordered::new(self);
+        (0..helpers).for_each(|_| jobs.push(0, shared));
+        drain()?;
+        while jobs.pop()?.is_some() {}
         let mut results = mem::take(&mut *lock(&results));
         results.sort_unstable_by_key(|(index, _)| *index);
-        results.into_iter().map(|(_, result)| result).collect()
+        Ok(results.into_iter().map(|(_, result)| result).collect())
     }
 }
 
@@ -110,6 +117,8 @@ enum Stage<T> {
 struct Job<T> {
     stage: Mutex<Stage<T>>,
     done: Condvar,
+    /// What interrupts it on a thread of the pool.
+    cancelled: AtomicBool,
     weight: usize,
 }
 
@@ -137,7 +146,7 @@ impl<T> Job<T> {
 }
 
 /// Jobs that run in the background, and whose results are taken in the order they were added.
-/// Dropping it cancels those not begun and waits for the others.
+/// Dropping it cancels those not begun, and interrupts and waits for the others.
 pub(crate) struct Ordered<T> {
     pool: Pool,
     jobs: VecDeque<Arc<Job<T>>>,
@@ -157,11 +166,20 @@ impl<T: Send + 'static> Ordered<T> {
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) {
         let stage = Mutex::new(Stage::Queued(Box::new(work)));
-        let job = Arc::new(Job { stage, done: Condvar::new(), weight });
+        let job = Arc::new(Job {
+            stage,
+            done: Condvar::new(),
+            cancelled: AtomicBool::new(false),
+            weight,
+        });
         self.jobs.push_back(job.clone());
         self.weight += weight;
         if let Some(pool) = self.pool.started() {
-            pool.spawn_fifo(move || job.run());
+            pool.spawn_fifo(move || {
+                let watched = job.clone();
+                let is_cancelled = move || watched.cancelled.load(Ordering::Relaxed);
+                interrupt::interruptible(is_cancelled, || job.run());
+            });
         }
     }
 
@@ -212,6 +230,7 @@ impl<T> Drop for Ordered<T> {
             return mem::forget(mem::take(&mut self.jobs));
         }
         let cancel = |job: &Job<T>| {
+            job.cancelled.store(true, Ordering::Relaxed);
             let mut stage = lock(&job.stage);
             if !matches!(*stage, Stage::Running) {
                 *stage = Stage::Gone;
@@ -222,5 +241,26 @@ impl<T> Drop for Ordered<T> {
             while job.wait() {}
             cancel(job);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::RwLock;
+
+    use super::*;
+
+    #[test]
+    fn a_map_does_not_wait_for_threads_that_are_busy_with_other_work() {
+        let (gate, mut others) = (Arc::new(RwLock::new(())), Ordered::new(Pool::Waiting));
+        let closed = gate.write().unwrap();
+        for gate in vec![gate.clone(); 2 * Pool::Waiting.threads()] {
+            others.push(0, move || Ok(gate.read().is_ok()));
+        }
+        let (sender, receiver) = std::sync::mpsc::channel();
+        thread::spawn(move || sender.send(Pool::Waiting.map(0..100, |n| Ok(2 * n)).unwrap()));
+        let doubled = receiver.recv_timeout(std::time::Duration::from_secs(60));
+        drop(closed);
+        assert_eq!(doubled, Ok((0..200).step_by(2).collect()));
     }
 }

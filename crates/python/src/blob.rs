@@ -189,7 +189,7 @@ struct Stream(Py<PyAny>);
 
 impl Read for Stream {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        let read = Python::attach(|py| {
+        let read = crate::exit::attach(|py| {
             let bytes: PyBackedBytes =
                 self.0.bind(py).call_method1("read", (into.len(),))?.extract()?;
             let too_many = || PyValueError::new_err("a stream's read returned more than was asked");

@@ -1,7 +1,7 @@
 //! How Python calls the library: without the GIL, open to Ctrl-C, and with errors as exceptions.
 
 use std::{
-    cell::Cell,
+    cell::RefCell,
     error::Error as _,
     iter::successors,
     panic::{AssertUnwindSafe, catch_unwind},
@@ -10,9 +10,11 @@ use std::{
 use pennon::{Error, ErrorKind};
 use pyo3::{prelude::*, types::PyType};
 
+use crate::exit;
+
 thread_local! {
     /// What a signal handler raised while this thread was inside the library.
-    static RAISED: Cell<Option<PyErr>> = const { Cell::new(None) };
+    static RAISED: RefCell<Option<PyErr>> = const { RefCell::new(None) };
 }
 
 /// Runs `work` while other Python threads run.
@@ -20,9 +22,16 @@ pub(crate) fn detached<T: Send>(
     py: Python<'_>,
     work: impl FnOnce() -> pennon::Result<T> + Send,
 ) -> PyResult<T> {
+    let inside = exit::enter(py);
     let outcome =
         py.detach(|| catch_unwind(AssertUnwindSafe(|| pennon::interruptible(signalled, work))));
+    drop(inside);
+    let _inside = exit::enter(py); // Work that the shutdown interrupted raises nothing.
     match (RAISED.take(), outcome) {
+        (Some(raised), Ok(Err(error))) if error.kind() == ErrorKind::Unconfirmed => {
+            raised.set_cause(py, Some(exception(py, &error)));
+            Err(raised)
+        }
         (Some(raised), _) => Err(raised),
         (None, Ok(result)) => result.map_err(|error| exception(py, &error)),
         (None, Err(panic)) => {
@@ -36,7 +45,11 @@ pub(crate) fn detached<T: Send>(
     }
 }
 
+/// Once true it stays so until the call ends, so that tidying up is not waited for without end.
 fn signalled() -> bool {
+    if exit::is_stopping() || RAISED.with_borrow(Option::is_some) {
+        return true;
+    }
     let raised = Python::try_attach(|py| py.check_signals().err()).flatten();
     raised.map(|raised| RAISED.set(Some(raised))).is_some()
 }
@@ -70,6 +83,7 @@ pub(crate) fn exception(py: Python<'_>, error: &Error) -> PyErr {
 
 /// An exception of a class in `pennon.errors`.
 pub(crate) fn named(py: Python<'_>, class: &str, message: String) -> PyErr {
+    let _inside = exit::enter(py);
     let class = py.import("pennon.errors").and_then(|errors| errors.getattr(class));
     match class.and_then(|class| Ok(class.cast_into::<PyType>()?)) {
         Ok(class) => PyErr::from_type(class, message),

@@ -12,7 +12,8 @@ use pyo3::{exceptions::PyValueError, prelude::*};
 
 use crate::{
     call::{self, detached},
-    export,
+    check::Dictionaries,
+    exit, export,
     import::{self, Unchecked},
     input::Input,
     read::Projection,
@@ -95,13 +96,15 @@ fn alteration((path, name, nullable, data_type): AlterationRow) -> PyResult<Alte
 
 /// Calls a Python function from one pyarrow batch to another.
 fn apply(function: &Py<PyAny>, batch: RecordBatch) -> Result<RecordBatch, ArrowError> {
-    let result = Python::attach(|py| {
+    let result = exit::attach(|py| {
         let schema = export::schema(py, batch.schema_ref())?;
         let result = function.bind(py).call1((export::batch(batch, &schema)?,))?;
         let twin = result.getattr("schema")?;
         Unchecked::new(&result, &import::schema(&twin)?, &twin)
     });
-    Ok(result.map_err(call::raised_by_caller).and_then(Unchecked::check)?)
+    Ok(result
+        .map_err(call::raised_by_caller)
+        .and_then(|batch| batch.check(&mut Dictionaries::default()))?)
 }
 
 #[pymethods]

@@ -4,6 +4,8 @@
 //! The work follows the rows of the batch and not the size of whatever it was sliced from, so
 //! lists are cut down to the items that they refer to. Values are never copied.
 
+use std::collections::VecDeque;
+
 use arrow_array::{OffsetSizeTrait, make_array};
 use arrow_buffer::Buffer;
 use arrow_data::{ArrayData, ByteView, MAX_INLINE_VIEW_LEN};
@@ -12,7 +14,31 @@ use arrow_schema::DataType;
 /// What is wrong with an array.
 type Result<T> = std::result::Result<T, String>;
 
-pub(crate) fn checked(data: ArrayData) -> Result<ArrayData> {
+/// The dictionaries of a batch, as given and as checked. The next batch often has the same ones,
+/// which are then not checked again. Holding them keeps their addresses from being used for others.
+#[derive(Default)]
+pub(crate) struct Dictionaries {
+    last: VecDeque<(ArrayData, ArrayData)>,
+    met: VecDeque<(ArrayData, ArrayData)>,
+}
+
+impl Dictionaries {
+    /// Goes on to the next batch.
+    pub(crate) fn rewind(&mut self) {
+        self.last = std::mem::take(&mut self.met);
+    }
+
+    fn checked(&mut self, given: ArrayData) -> Result<ArrayData> {
+        let sound = match self.last.pop_front().filter(|(last, _)| last.ptr_eq(&given)) {
+            Some((_, sound)) => sound,
+            None => checked(given.clone(), &mut Self::default())?,
+        };
+        self.met.push_back((given, sound.clone()));
+        Ok(sound)
+    }
+}
+
+pub(crate) fn checked(data: ArrayData, known: &mut Dictionaries) -> Result<ArrayData> {
     // This moves the offset of a slice into the buffers, and into the children of a struct.
     let data = make_array(data).to_data();
     let (mut buffers, mut children) = (data.buffers().to_vec(), data.child_data().to_vec());
@@ -28,7 +54,11 @@ pub(crate) fn checked(data: ArrayData) -> Result<ArrayData> {
         DataType::LargeListView(_) => (buffers, children) = trimmed_views::<i64>(&data)?,
         _ => data.validate_values().map_err(|error| error.to_string())?,
     }
-    let children = children.into_iter().map(checked).collect::<Result<_>>()?;
+    let children = children.into_iter().map(|child| match data.data_type() {
+        DataType::Dictionary(..) => known.checked(child),
+        _ => checked(child, known),
+    });
+    let children = children.collect::<Result<_>>()?;
     let builder = data.into_builder().buffers(buffers).child_data(children);
     // SAFETY: checked above. Arrow's own check would also demand UTF-8 of the bytes under nulls.
     Ok(unsafe { builder.build_unchecked() })

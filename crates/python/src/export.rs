@@ -8,7 +8,7 @@ use arrow_array::{RecordBatch, StructArray, ffi::FFI_ArrowArray};
 use arrow_schema::{Schema, SchemaRef, ffi::FFI_ArrowSchema};
 use pyo3::{prelude::*, sync::PyOnceLock, types::PyList};
 
-use crate::call;
+use crate::{call, exit};
 
 /// A static method of a pyarrow class, looked up once.
 struct StaticMethod(&'static str, &'static str, PyOnceLock<Py<PyAny>>);
@@ -27,6 +27,7 @@ impl StaticMethod {
 }
 
 pub(crate) fn schema<'py>(py: Python<'py>, schema: &Schema) -> PyResult<Bound<'py, PyAny>> {
+    let _inside = exit::enter(py);
     let mut exported =
         FFI_ArrowSchema::try_from(schema).map_err(|error| call::exception(py, &error.into()))?;
     IMPORT_SCHEMA.get(py)?.call1((&raw mut exported as usize,))
@@ -67,6 +68,7 @@ pub(crate) fn batch<'py>(
     batch: RecordBatch,
     schema: &Bound<'py, PyAny>,
 ) -> PyResult<Bound<'py, PyAny>> {
+    let _inside = exit::enter(schema.py());
     let mut exported = FFI_ArrowArray::new(&StructArray::from(batch).into());
     IMPORT_BATCH.get(schema.py())?.call1((&raw mut exported as usize, schema))
 }
@@ -77,7 +79,7 @@ pub(crate) fn table<'py>(
     schema: &Bound<'py, PyAny>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let py = schema.py();
-    let list = PyList::empty(py);
+    let (_inside, list) = (exit::enter(py), PyList::empty(py));
     for each in batches {
         list.append(batch(each, schema)?)?;
     }

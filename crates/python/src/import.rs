@@ -20,7 +20,11 @@ use pyo3::{
     types::{PyCapsule, PyList, PyType},
 };
 
-use crate::{call, check::checked};
+use crate::{
+    call,
+    check::{Dictionaries, checked},
+    exit,
+};
 
 /// Reads the result of an object's `__arrow_c_schema__`.
 fn described<T>(object: &Bound<'_, PyAny>) -> PyResult<T>
@@ -28,6 +32,7 @@ where
     T: for<'a> TryFrom<&'a FFI_ArrowSchema, Error = ArrowError>,
 {
     let py = object.py();
+    let _inside = exit::enter(py);
     let Some(describe) = object.getattr_opt(intern!(py, "__arrow_c_schema__"))? else {
         let found = object.get_type().name()?;
         return Err(PyTypeError::new_err(format!("expected an Arrow schema or type, not {found}")));
@@ -75,13 +80,17 @@ impl Unchecked {
         Ok(Self(data(batch, DataType::Struct(schema.fields().clone()))?, schema.clone()))
     }
 
-    pub(crate) fn check(self) -> pennon::Result<RecordBatch> {
+    /// `known` has the dictionaries of the stream's last batch, and gets those of this one.
+    pub(crate) fn check(self, known: &mut Dictionaries) -> pennon::Result<RecordBatch> {
         let Self(data, schema) = self;
+        known.rewind();
         let column = |(field, column): (&Arc<arrow_schema::Field>, &ArrayData)| {
-            let column = checked(column.slice(data.offset(), data.len())).map_err(|error| {
-                let message = format!("column {:?} is not valid Arrow data: {error}", field.name());
-                Error::new(ErrorKind::Invalid, message)
-            })?;
+            let column =
+                checked(column.slice(data.offset(), data.len()), known).map_err(|error| {
+                    let message =
+                        format!("column {:?} is not valid Arrow data: {error}", field.name());
+                    Error::new(ErrorKind::Invalid, message)
+                })?;
             Ok(make_array(column))
         };
         let columns = schema.fields().iter().zip(data.child_data()).map(column);
@@ -94,6 +103,7 @@ impl Unchecked {
 /// Row numbers, from a pyarrow array of integers or from any iterable of them.
 pub(crate) fn row_numbers(rows: &Bound<'_, PyAny>) -> PyResult<Vec<u64>> {
     let py = rows.py();
+    let _inside = exit::enter(py);
     if let Ok(list) = rows.cast::<PyList>() {
         return list.iter().map(|row| row_number(&row)).collect();
     }

@@ -7,6 +7,7 @@ mod blob;
 mod call;
 mod change;
 mod check;
+mod exit;
 mod export;
 mod history;
 mod import;
@@ -39,6 +40,7 @@ fn process_reads() -> (u64, u64) {
 
 #[pymodule(gil_used = true)]
 fn _pennon(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    exit::install(module.py())?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<blob::BlobHandle>()?;
     module.add_class::<change::Changes>()?;
@@ -57,6 +59,7 @@ fn _pennon(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(namespace::locate, module)?)?;
     module.add_function(wrap_pyfunction!(process_reads, module)?)?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
+    module.add_function(wrap_pyfunction!(table::advance, module)?)?;
     module.add_function(wrap_pyfunction!(write::commit_fragments, module)?)?;
     module.add_function(wrap_pyfunction!(write::insert, module)?)?;
     module.add_function(wrap_pyfunction!(write::write, module)?)?;

@@ -6,7 +6,7 @@ use pennon::WriteMode;
 use pennon_namespace::{Client, Code, Error, Location, Properties, Result};
 use pyo3::prelude::*;
 
-use crate::call;
+use crate::{call, exit};
 
 /// A location's URI, storage options, and whether it asks for managed versioning.
 type Answer = (String, Properties, bool);
@@ -21,6 +21,7 @@ fn run<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> PyRe
         Ok(value) => return Ok(value),
         Err(error) => error,
     };
+    let _inside = exit::enter(py);
     let cause = std::error::Error::source(&error);
     if let Some(raised) = cause.and_then(|cause| cause.downcast_ref::<PyErr>()) {
         return Err(raised.clone_ref(py));
@@ -85,7 +86,7 @@ struct Asker(Py<PyAny>);
 
 impl Asker {
     fn ask(&self, method: &str, id: &[String]) -> Result<Location> {
-        Python::attach(|py| {
+        exit::attach(|py| {
             let asked = self.0.call1(py, (method, id)).and_then(|answer| answer.extract(py));
             let (uri, options, managed): Answer = asked.map_err(|raised: PyErr| {
                 let number = raised.value(py).getattr("code").and_then(|code| code.extract());

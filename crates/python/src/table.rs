@@ -7,7 +7,7 @@ use std::{
 
 use chrono::DateTime;
 use pennon::{At, Dataset, FragmentInfo, OpenOptions, RowKeys};
-use pyo3::{exceptions::PyValueError, prelude::*};
+use pyo3::{exceptions::PyValueError, intern, prelude::*};
 
 use crate::{
     call::{self, detached},
@@ -33,6 +33,22 @@ fn live_rows(fragment: &FragmentInfo) -> u64 {
 impl From<Dataset> for Table {
     fn from(dataset: Dataset) -> Self {
         Self { dataset, schemas: export::Schemas::default(), places: OnceLock::new() }
+    }
+}
+
+/// Moves a dataset from `base` to `table`, unless another thread has meanwhile moved it as far.
+/// Nothing here lets go of the GIL, so no thread comes between the test and the move.
+#[pyfunction]
+pub(crate) fn advance(
+    dataset: &Bound<'_, PyAny>,
+    base: &Bound<'_, Table>,
+    table: &Bound<'_, Table>,
+) -> PyResult<()> {
+    let name = intern!(dataset.py(), "_table");
+    let current = dataset.getattr(name)?.cast_into::<Table>()?;
+    match current.is(base) || current.get().version() < table.get().version() {
+        true => dataset.setattr(name, table),
+        false => Ok(()),
     }
 }
 

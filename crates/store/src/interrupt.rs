@@ -1,16 +1,16 @@
 //! Giving up a wait for the network when the caller wants to stop.
 
-use std::sync::OnceLock;
+use std::{sync::OnceLock, time::Duration};
 
-static CHECK: OnceLock<fn() -> bool> = OnceLock::new();
+static CHECK: OnceLock<fn() -> Option<Duration>> = OnceLock::new();
 
-/// Names the function that a thread asks, ten times a second while it waits for the network,
-/// whether to give up. Only the first call counts. A conditional put is never given up.
-pub fn set_interrupt_check(check: fn() -> bool) {
+/// Names the function that a thread asks, ten times a second while it waits for the network, how
+/// long ago it was told to stop, if it was. Only the first call counts.
+pub fn set_interrupt_check(check: fn() -> Option<Duration>) {
     CHECK.get_or_init(|| check);
 }
 
-#[cfg(feature = "cloud")]
-pub(crate) fn is_interrupted() -> bool {
-    CHECK.get().is_some_and(|check| check())
+/// How long ago this thread was told to stop, if it was.
+pub fn interrupted_for() -> Option<Duration> {
+    CHECK.get().and_then(|check| check())
 }

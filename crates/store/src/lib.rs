@@ -27,7 +27,7 @@ pub use bytes::Bytes;
 pub use error::{Error, ErrorKind, Result};
 pub use faults::{Fault, FaultyStore};
 pub use file::{File, filled, read_ranges};
-pub use interrupt::set_interrupt_check;
+pub use interrupt::{interrupted_for, set_interrupt_check};
 pub use local::sys::prefault;
 pub use options::StorageOptions;
 pub use per_process::PerProcess;

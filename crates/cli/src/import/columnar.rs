@@ -8,38 +8,16 @@ use std::{
     sync::{Arc, Once},
 };
 
-use arrow_array::{ArrayRef, RecordBatch, RecordBatchReader, StringArray};
+use arrow_array::{RecordBatch, RecordBatchReader, StringArray};
 use arrow_ipc::reader::{FileReader, StreamReader};
 use arrow_schema::{DataType, Field, FieldRef, Schema};
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use pennon::{Error, ErrorKind, Result};
+use pennon_format::Sizes;
 
 use super::{Stream, source::Source};
 
-const BATCH_ROWS: i64 = 32_768;
-const BATCH_BYTES: i64 = 16 << 20;
-
-fn unreadable(format: &str, error: impl std::fmt::Display) -> Error {
+pub(super) fn unreadable(format: &str, error: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Input, format!("not readable as {format}: {error}"))
-}
-
-pub(super) fn parquet(source: &Source) -> Result<Stream> {
-    let failed = |error| unreadable("Parquet", error);
-    let builder = ParquetRecordBatchReaderBuilder::try_new(source.file()?).map_err(failed)?;
-    let groups = builder.metadata().row_groups().iter();
-    let row_bytes = groups.map(|group| group.total_byte_size() / group.num_rows().max(1)).max();
-    let batch_rows = (BATCH_BYTES / row_bytes.unwrap_or(1).max(1)).clamp(1, BATCH_ROWS);
-    let rows = builder.metadata().file_metadata().num_rows().max(1);
-    let (progress, stored_per_row) =
-        (source.progress().clone(), source.size() as f64 / rows as f64);
-    let schema = builder.schema().clone();
-    let batches =
-        builder.with_batch_size(batch_rows as usize).build().map_err(failed)?.map(move |batch| {
-            let batch = batch.map_err(|error| unreadable("Parquet", error))?;
-            progress.inc((batch.num_rows() as f64 * stored_per_row) as u64);
-            Ok(batch)
-        });
-    Ok(Stream { schema, batches: Box::new(batches) })
 }
 
 pub(super) fn arrow(source: &Source) -> Result<Stream> {
@@ -54,8 +32,7 @@ pub(super) fn arrow(source: &Source) -> Result<Stream> {
     let batches = reader.map(move |batch| {
         let batch = batch.map_err(failed)?;
         // Only a guess, as the file may be compressed.
-        let size = |column: &ArrayRef| column.to_data().get_slice_memory_size().unwrap_or(0) as u64;
-        let read = unreported.min(batch.columns().iter().map(size).sum());
+        let read = unreported.min(Sizes::of(&batch).bytes(0..batch.num_rows()));
         unreported -= read;
         progress.inc(read);
         Ok(batch)

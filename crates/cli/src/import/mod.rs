@@ -3,6 +3,7 @@
 mod columnar;
 mod folder;
 mod names;
+mod parquet_file;
 mod source;
 mod stream;
 mod text;
@@ -143,7 +144,7 @@ impl Import {
         let stream = names::without_dots(match format {
             Format::Csv => text::csv::read(sources, &self.text, table)?,
             Format::Jsonl => text::json::read(sources, &self.text, table)?,
-            Format::Parquet => columnar::read(sources, columnar::parquet)?,
+            Format::Parquet => columnar::read(sources, parquet_file::open)?,
             Format::Arrow => columnar::read(sources, columnar::arrow)?,
             Format::Files => folder::read(sources),
         });

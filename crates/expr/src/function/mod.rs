@@ -3,7 +3,7 @@
 pub(crate) mod list;
 pub(crate) mod math;
 pub(crate) mod text;
-mod time;
+pub(crate) mod time;
 
 use std::ops::RangeInclusive;
 

@@ -14,17 +14,23 @@ use crate::{Error, Result, cast::convert, literal, node::Node, types::Family};
 
 const MICROSECONDS: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 
-pub(super) fn call(call: &Call) -> Result<Option<Node>> {
-    let now = || {
-        call.count(0..=0)?;
-        let now = TimestampMicrosecondArray::from_value(Utc::now().timestamp_micros(), 1);
-        Ok::<_, Error>(Node::constant(now.with_timezone("UTC")))
+/// The value at `now` of a function that reads the clock, if `name` is one.
+pub(crate) fn clock(name: &str, args: &[Node], now: DateTime<Utc>) -> Result<Option<Node>> {
+    let is_date = match name {
+        "now" | "current_timestamp" => false,
+        "current_date" | "today" => true,
+        _ => return Ok(None),
     };
+    Call { name, args: args.to_vec() }.count(0..=0)?;
+    let now = TimestampMicrosecondArray::from_value(now.timestamp_micros(), 1);
+    let now = Node::constant(now.with_timezone("UTC"));
+    Ok(Some(if is_date { now.cast(&DataType::Date32)? } else { now }))
+}
+
+pub(super) fn call(call: &Call) -> Result<Option<Node>> {
     let only = || call.exactly().map(|[value]| value);
     let second = || call.exactly().map(|[_, value]| value);
     Ok(Some(match call.name {
-        "now" | "current_timestamp" => now()?,
-        "current_date" | "today" => now()?.cast(&DataType::Date32)?,
         "to_date" | "date" => only()?.cast(&DataType::Date32)?,
         "to_timestamp" => match only()? {
             seconds if seconds.data_type.is_numeric() => {

@@ -12,10 +12,9 @@ use crate::{
     Error, Result,
     bytes::{ByteBuf, Cursor, put_number},
     decode::scratch,
+    limits::{EXPANDED_BYTES, exceeded},
 };
 
-/// The most that one compressed buffer may expand to.
-const MOST_PLAIN_BYTES: u64 = 2 << 30;
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xB5, 0x2F, 0xFD];
 const ZSTD_LEVEL: i32 = 3;
 
@@ -33,6 +32,10 @@ thread_local! {
 
 fn damaged(why: impl std::fmt::Display) -> Error {
     Error::corrupt(format!("a compressed buffer is damaged: {why}"))
+}
+
+fn too_long() -> Error {
+    Error::unsupported("a compressed buffer expands to more than 2 GiB, which is the limit")
 }
 
 /// Calls `decode` with `buffers`, the first of them decompressed.
@@ -66,15 +69,18 @@ pub(crate) fn decompress(scheme: Scheme, bytes: &[u8], out: &mut ByteBuf) -> Res
     let (prefix, ratio) = if scheme == Scheme::Lz4 { (4, 256) } else { (8, 1 << 15) };
     let mut bytes = Cursor(bytes);
     let size = bytes.size(prefix)?;
-    if size as u64 > MOST_PLAIN_BYTES.min(ratio * bytes.0.len() as u64) {
+    if size > ratio * bytes.0.len() {
         return Err(damaged(format_args!("it claims to hold {size} bytes")));
+    } else if size > EXPANDED_BYTES {
+        return Err(too_long());
     }
     let start = out.len();
     out.repeat(0u8, size)?;
     let plain = &mut out.as_mut_slice()[start..];
     let written = match scheme {
         Scheme::Lz4 => {
-            lz4::block::decompress_to_buffer(bytes.0, Some(size as i32), plain).map_err(damaged)?
+            let size = i32::try_from(size).map_err(damaged)?;
+            lz4::block::decompress_to_buffer(bytes.0, Some(size), plain).map_err(damaged)?
         }
         Scheme::Zstd => DECOMPRESSOR
             .with_borrow_mut(|zstd| zstd.decompress_to_buffer(bytes.0, plain))
@@ -88,14 +94,17 @@ fn decompress_bare_frame(frame: &[u8], out: &mut ByteBuf) -> Result<()> {
     let (mut piece, start) = ([0; 1 << 14], out.len());
     while let len @ 1.. = plain.read(&mut piece).map_err(damaged)? {
         out.push(&piece[..len])?;
-        if (out.len() - start) as u64 > MOST_PLAIN_BYTES {
-            return Err(damaged("it holds more than 2 GiB"));
+        if out.len() - start > EXPANDED_BYTES {
+            return Err(too_long());
         }
     }
     Ok(())
 }
 
 pub(crate) fn compress(scheme: Scheme, plain: &[u8], out: &mut Vec<u8>) -> Result<()> {
+    if plain.len() > EXPANDED_BYTES {
+        return Err(exceeded("over 2 GiB in one compressed buffer"));
+    }
     let failed = |why: &dyn std::fmt::Display| Error::invalid(format!("compression failed: {why}"));
     let (prefix, bound) = match scheme {
         Scheme::Lz4 => (4, lz4::block::compress_bound(plain.len()).map_err(|why| failed(&why))?),

@@ -11,7 +11,7 @@ use super::{
     messages::{ColumnMetadata, Encoding, FileDescriptor, FileSchema, PageMetadata, Place},
     tail_checksum,
 };
-use crate::{FileVersion, Schema, bytes::put_number};
+use crate::{Error, FileVersion, Result, Schema, bytes::put_number, limits::TAIL_BYTES};
 
 /// How much of a buffer each checksum covers, which is the least that can be read of it.
 #[derive(Debug)]
@@ -182,7 +182,12 @@ impl Assembler {
     }
 
     /// Everything that follows the last page.
-    pub fn finish(self, schema: &Schema, rows: u64, attachments: Vec<(String, Vec<u8>)>) -> Buffer {
+    pub fn finish(
+        self,
+        schema: &Schema,
+        rows: u64,
+        attachments: Vec<(String, Vec<u8>)>,
+    ) -> Result<Buffer> {
         let start = self.position as usize;
         let align = |tail: &mut Vec<u8>| {
             tail.resize((start + tail.len()).next_multiple_of(64) - start, 0);
@@ -227,9 +232,15 @@ impl Assembler {
             put_number(&mut tail, value, width);
         }
         tail.extend(MAGIC);
+        if (tail.len() - covered) as u64 > TAIL_BYTES {
+            return Err(Error::unsupported(
+                "a data file would have more than 1 GiB of metadata; lower max_rows_per_file, or \
+                 keep less in the schema",
+            ));
+        }
         let sum = tail_checksum(&tail[covered..], seal - covered);
         tail[seal + SEAL_LEN - 4..][..4].copy_from_slice(&sum.to_le_bytes());
-        Buffer::from_vec(tail)
+        Ok(Buffer::from_vec(tail))
     }
 }
 

@@ -20,11 +20,9 @@ use super::{
 use crate::{
     Error, FileVersion, Result, Schema, Source, Zones,
     bytes::{ByteBuf, Cursor, number},
+    limits::TAIL_BYTES,
     page::Layout,
 };
-
-/// The most metadata that a file may have.
-const MOST_TAIL_BYTES: u64 = 1 << 30;
 
 /// A file's parsed tail. It holds no source, so it can be cached apart from a descriptor.
 #[derive(Debug)]
@@ -81,8 +79,8 @@ impl Tail {
         if start >= self.start {
             return Ok(());
         }
-        if self.size() - start > MOST_TAIL_BYTES {
-            return Err(Error::corrupt("the file claims more than 1 GiB of metadata"));
+        if self.size() - start > TAIL_BYTES {
+            return Err(Error::unsupported("the file has more than the 1 GiB of metadata allowed"));
         }
         let mut bytes = ByteBuf::default();
         bytes.reserve((self.size() - start) as usize)?;
@@ -111,6 +109,7 @@ impl Tail {
             return Err(Error::corrupt("not a Lance file, or cut short: it does not end in LANC"));
         }
         let mut footer = Cursor(&self.bytes[self.bytes.len() - FOOTER_LEN..]);
+        // The version is two numbers of 16 bits, so the casts lose nothing.
         Ok(Footer {
             column_metadata: footer.number(8)?,
             column_table: footer.number(8)?,
@@ -141,7 +140,7 @@ impl FileReader {
     /// Reads the last `guess` bytes of a file of `size`, and more if its metadata is longer.
     pub fn open(source: &dyn Source, size: u64, guess: u64) -> Result<Self> {
         let mut tail = Tail { start: size, bytes: Bytes::new() };
-        tail.extend_to(source, size.saturating_sub(guess.clamp(256, MOST_TAIL_BYTES)))?;
+        tail.extend_to(source, size.saturating_sub(guess.clamp(256, TAIL_BYTES)))?;
         let footer = tail.footer()?;
         if footer.globals == 0 {
             return Err(Error::corrupt("the file has no descriptor"));
@@ -168,7 +167,8 @@ impl FileReader {
     /// The file's own schema. A table's data files take theirs from the manifest.
     pub fn schema(&self) -> Result<Schema> {
         let descriptor = self.tail.get(self.tail.entry(self.footer.global_table, 0)?)?;
-        let schema = FileDescriptor::decode(descriptor)?.schema.unwrap_or_default();
+        let schema = FileDescriptor::decode(descriptor)?.schema;
+        let schema = schema.ok_or_else(|| Error::corrupt("the file has no schema"))?;
         Schema::from_messages(schema.fields, schema.metadata)
     }
 
@@ -259,14 +259,30 @@ impl FileReader {
     }
 }
 
+impl Page {
+    pub fn stored_bytes(&self) -> u64 {
+        self.buffers.iter().map(PageBuffer::len).fold(0, u64::saturating_add)
+    }
+}
+
 impl ColumnPages {
     pub fn rows(&self) -> u64 {
         self.pages.last().map_or(0, |page| page.rows.end)
     }
 
     pub fn stored_bytes(&self) -> u64 {
-        let buffers = self.pages.iter().flat_map(|page| &page.buffers);
-        buffers.fold(0, |sum, buffer| sum.saturating_add(buffer.len()))
+        self.pages.iter().map(Page::stored_bytes).fold(0, u64::saturating_add)
+    }
+
+    /// The sum of the shares that `rows` have in the `bytes` of the pages that they touch.
+    pub fn share(&self, rows: &Range<u64>, bytes: impl Fn(&Page) -> u64) -> u64 {
+        let first = self.pages.partition_point(|page| page.rows.end <= rows.start);
+        let touched = self.pages[first..].iter().take_while(|page| page.rows.start < rows.end);
+        let share = |page: &Page| {
+            let own = page.rows.end.min(rows.end) - page.rows.start.max(rows.start);
+            (bytes(page) as f64 * own as f64 / (page.rows.end - page.rows.start) as f64) as u64
+        };
+        touched.map(share).fold(0, u64::saturating_add)
     }
 
     /// Calls `visit` with each page that `runs` touch, and the runs within it,

@@ -46,7 +46,8 @@ pub(super) struct LeafColumn {
     width: Option<u64>,
 }
 
-fn width_of(data_type: &DataType) -> Option<u64> {
+/// The decoded bytes of a value, unless they vary.
+pub(crate) fn width_of(data_type: &DataType) -> Option<u64> {
     match data_type {
         DataType::Null | DataType::Boolean => Some(1),
         DataType::FixedSizeBinary(width) => Some(*width as u64),
@@ -218,14 +219,24 @@ impl Column {
         }
     }
 
-    /// A rough size of the whole column once decoded, from metadata, for sizing batches.
-    pub fn decoded_bytes(&self) -> u64 {
-        let Leaves::Levelled(leaves) = &self.leaves else { return self.stored_bytes() };
-        leaves
-            .iter()
-            .flatten()
-            .map(|leaf| leaf.decoded_bytes(&self.file))
-            .fold(0, u64::saturating_add)
+    /// A guess at the size of `rows` once decoded, from the metadata of their pages.
+    pub fn decoded_bytes(&self, rows: &Range<u64>) -> u64 {
+        match &self.leaves {
+            Leaves::V2_0(column) => column.decoded_bytes(rows),
+            Leaves::Levelled(leaves) => (leaves.iter().flatten())
+                .map(|leaf| leaf.decoded_bytes(&self.file, rows))
+                .fold(0, u64::saturating_add),
+        }
+    }
+
+    /// The same for the whole column, more roughly, from a few of its pages.
+    pub fn sampled_bytes(&self) -> u64 {
+        match &self.leaves {
+            Leaves::V2_0(column) => column.decoded_bytes(&(0..self.file.rows())),
+            Leaves::Levelled(leaves) => (leaves.iter().flatten())
+                .map(|leaf| leaf.sampled_bytes(&self.file))
+                .fold(0, u64::saturating_add),
+        }
     }
 
     /// The distinct layouts and codecs of the pages, such as `mini-block dictionary bit-packed`.
@@ -255,19 +266,25 @@ impl Column {
 }
 
 impl LeafColumn {
-    /// Writers cut pages at one decoded size, so three of them tell enough. A page that cannot be
-    /// parsed counts for nothing; reading it reports the error.
-    fn decoded_bytes(&self, file: &FileReader) -> u64 {
+    /// A page that cannot be parsed counts for nothing; reading it reports the error.
+    fn page_bytes(&self, file: &FileReader, page: &Page) -> u64 {
+        Layout::of(page, file).map_or(0, |layout| layout.decoded_bytes(page, self.width))
+    }
+
+    fn decoded_bytes(&self, file: &FileReader, rows: &Range<u64>) -> u64 {
+        let rows = rows.start * self.scale..rows.end * self.scale;
+        match self.width.filter(|_| !self.nested) {
+            Some(width) => (rows.end - rows.start).saturating_mul(width),
+            None => self.pages.share(&rows, |page| self.page_bytes(file, page)),
+        }
+    }
+
+    /// Writers cut pages at one decoded size, so three of them tell enough.
+    fn sampled_bytes(&self, file: &FileReader) -> u64 {
         if let Some(width) = self.width.filter(|_| !self.nested) {
             return self.pages.rows().saturating_mul(width);
         }
-        let bytes = |page: &Page| {
-            Layout::of(page, file).map_or(0, |layout| {
-                let values = layout.values().unwrap_or(page.rows.end - page.rows.start);
-                let strings = if self.width.is_none() { layout.string_bytes(page) } else { 0 };
-                values.saturating_mul(self.width.unwrap_or(4)).saturating_add(strings)
-            })
-        };
+        let bytes = |page: &Page| self.page_bytes(file, page);
         let Some((last, others)) = self.pages.pages.split_last() else { return 0 };
         let typical = others.iter().step_by(others.len() / 2 + 1).map(bytes).max().unwrap_or(0);
         let sampled = typical.saturating_mul(others.len() as u64).saturating_add(bytes(last));

@@ -2,6 +2,7 @@
 
 use arrow_array::{ArrayRef, new_empty_array};
 use arrow_schema::DataType;
+use arrow_select::concat::concat;
 
 use super::{Column, Rows, categories::without_repeats, column::Leaves, tree::Tree};
 use crate::{Error, Field, Result, Source};
@@ -14,6 +15,7 @@ pub struct Decoder<'a> {
     /// Rows of version 2.0 files, which come as arrays, each after so many rows of `tree`.
     pieces: Vec<(usize, ArrayRef)>,
     name: &'a str,
+    budget: usize,
 }
 
 fn spent() -> Error {
@@ -25,7 +27,14 @@ impl<'a> Decoder<'a> {
     /// in place of strings or binaries where they are wanted. `rows` is the expected total.
     pub fn new(field: &'a Field, output: &'a DataType, rows: usize) -> Result<Self> {
         let tree = Some(Tree::new(field, output, rows)?);
-        Ok(Self { output, tree, pieces: Vec::new(), name: &field.name })
+        Ok(Self { output, tree, pieces: Vec::new(), name: &field.name, budget: usize::MAX })
+    }
+
+    /// Makes `read` fail with `ErrorKind::Overflow` once the strings of a leaf pass `bytes`. They
+    /// are the only values whose size the metadata of a page does not tell.
+    pub fn with_budget(mut self, bytes: usize) -> Self {
+        self.tree.iter_mut().for_each(|tree| tree.set_budget(bytes));
+        Self { budget: bytes, ..self }
     }
 
     pub fn read(&mut self, column: &Column, source: &dyn Source, rows: &Rows) -> Result<()> {
@@ -33,7 +42,8 @@ impl<'a> Decoder<'a> {
         let read = column.with_runs(rows, |runs| match &column.leaves {
             Leaves::Levelled(leaves) => column.read(leaves, source, runs, tree),
             Leaves::V2_0(column) => {
-                self.pieces.push((tree.rows(), column.read(source, runs, self.output)?));
+                self.pieces
+                    .push((tree.rows(), column.read(source, runs, self.output, self.budget)?));
                 Ok(())
             }
         });
@@ -65,9 +75,9 @@ fn splice(array: &ArrayRef, pieces: Vec<(usize, ArrayRef)>) -> Result<ArrayRef> 
         parts.extend((!piece.is_empty()).then_some(piece));
         done = before;
     }
-    without_repeats(match &parts[..] {
-        [] => array.clone(),
-        [only] => only.clone(),
-        _ => arrow_select::concat::concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?,
-    })
+    match &parts[..] {
+        [] => Ok(array.clone()),
+        [only] => Ok(only.clone()),
+        _ => without_repeats(concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?),
+    }
 }

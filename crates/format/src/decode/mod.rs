@@ -11,7 +11,8 @@ mod tree;
 mod unravel;
 mod validity;
 
-pub(crate) use categories::{Categories, key_capacity};
+pub(crate) use categories::{Categories, SMALL_DICTIONARY_BYTES, key_capacity};
+pub(crate) use column::width_of;
 pub use column::{Column, Rows};
 pub use decoder::Decoder;
 pub(crate) use sink::{Items, Sink};

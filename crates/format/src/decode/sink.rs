@@ -1,6 +1,6 @@
 //! Where a leaf's values are decoded to: the buffers of the Arrow array that they become.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow_array::{
     ArrayRef, BooleanArray, FixedSizeListArray, NullArray, PrimitiveArray, StructArray,
@@ -10,7 +10,7 @@ use arrow_buffer::{Buffer, NullBuffer};
 use arrow_data::ArrayData;
 use arrow_schema::DataType;
 
-use super::{Categories, StringItems, Strings, Validity, validity::to_bits};
+use super::{Categories, StringItems, Strings, Validity, categories::Shared, validity::to_bits};
 use crate::{
     Error, Result,
     bytes::ByteBuf,
@@ -48,7 +48,14 @@ impl FixedList {
 
 /// A page's dictionary, or its constant value, decoded.
 #[derive(Debug)]
-pub(crate) enum Items {
+pub(crate) struct Items {
+    values: ItemValues,
+    /// The forms in which batches of a dictionary type share them: with offsets, and with views.
+    pub(super) shared: [OnceLock<Shared>; 2],
+}
+
+#[derive(Debug)]
+enum ItemValues {
     Booleans(ByteBuf),
     Fixed(usize, ByteBuf),
     Strings(StringItems),
@@ -56,18 +63,20 @@ pub(crate) enum Items {
 
 impl Items {
     pub fn count(&self) -> usize {
-        match self {
-            Self::Booleans(bytes) => bytes.len(),
-            Self::Fixed(width, bytes) => bytes.len() / width,
-            Self::Strings(items) => items.count(),
+        match &self.values {
+            ItemValues::Booleans(bytes) => bytes.len(),
+            ItemValues::Fixed(width, bytes) => bytes.len() / width,
+            ItemValues::Strings(items) => items.count(),
         }
     }
 
-    pub fn memory(&self) -> usize {
-        match self {
-            Self::Booleans(bytes) | Self::Fixed(_, bytes) => bytes.len(),
-            Self::Strings(items) => items.memory(),
-        }
+    /// The heap bytes that they hold, once they have been read into `sink`.
+    pub fn memory(&self, sink: &Sink) -> usize {
+        let own = match &self.values {
+            ItemValues::Booleans(bytes) | ItemValues::Fixed(_, bytes) => bytes.len(),
+            ItemValues::Strings(items) => items.memory(),
+        };
+        if matches!(sink, Sink::Categories(_)) { 2 * own } else { own }
     }
 }
 
@@ -115,11 +124,21 @@ impl Sink {
     }
 
     pub fn into_items(self) -> Result<Items> {
+        let values = match self {
+            Self::Booleans(bytes) => ItemValues::Booleans(bytes),
+            Self::Fixed(width, bytes) => ItemValues::Fixed(width, bytes),
+            Self::Strings(strings) => ItemValues::Strings(strings.into_items()?),
+            _ => return Err(mismatch()),
+        };
+        Ok(Items { values, shared: Default::default() })
+    }
+
+    /// See `Decoder::with_budget`. A dictionary type has none, as its rows share their values.
+    pub fn set_budget(&mut self, bytes: usize) {
         match self {
-            Self::Booleans(bytes) => Ok(Items::Booleans(bytes)),
-            Self::Fixed(width, bytes) => Ok(Items::Fixed(width, bytes)),
-            Self::Strings(strings) => strings.into_items().map(Items::Strings),
-            _ => Err(mismatch()),
+            Self::Strings(strings) => strings.budget = bytes,
+            Self::Struct(fields) => fields.iter_mut().for_each(|field| field.set_budget(bytes)),
+            _ => {}
         }
     }
 
@@ -208,16 +227,18 @@ impl Sink {
 
     /// Appends the items at `indices`, which must be in range.
     pub fn gather(&mut self, items: &Arc<Items>, indices: &[u32]) -> Result<()> {
-        match (self, &**items) {
+        match (self, &items.values) {
             (Self::Categories(categories), _) => categories.gather(items, indices),
-            (Self::Strings(strings), Items::Strings(items)) => strings.gather(items, indices),
-            (Self::Booleans(out), Items::Booleans(items)) => gather::<u8>(items, indices, out),
-            (Self::Fixed(width, out), Items::Fixed(own, items)) if width == own => match *width {
-                16 => gather::<u128>(items, indices, out),
-                width => by_width!(width, T => gather::<T>(items, indices, out), else {
-                    indices.iter().try_for_each(|&i| out.push(&items.as_slice()[i as usize * width..][..width]))
-                }),
-            },
+            (Self::Strings(strings), ItemValues::Strings(items)) => strings.gather(items, indices),
+            (Self::Booleans(out), ItemValues::Booleans(items)) => gather::<u8>(items, indices, out),
+            (Self::Fixed(width, out), ItemValues::Fixed(own, items)) if width == own => {
+                match *width {
+                    16 => gather::<u128>(items, indices, out),
+                    width => by_width!(width, T => gather::<T>(items, indices, out), else {
+                        indices.iter().try_for_each(|&i| out.push(&items.as_slice()[i as usize * width..][..width]))
+                    }),
+                }
+            }
             _ => Err(mismatch()),
         }
     }

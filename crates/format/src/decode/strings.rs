@@ -15,6 +15,7 @@ use arrow_schema::DataType;
 use crate::{
     Error, Result,
     bytes::{ByteBuf, too_large},
+    limits::SHORT_OFFSET,
     simd::vectorised,
 };
 
@@ -26,7 +27,10 @@ pub(crate) struct Strings {
     pub ends: ByteBuf,
     /// The number of values that are expected in the end.
     expected: usize,
+    /// What the output type can hold.
     most_bytes: usize,
+    /// What the caller will have at once; see `Decoder::with_budget`.
+    pub budget: usize,
     is_text: bool,
     /// How many of `bytes` have been looked over, and how many are known to be ASCII.
     looked: usize,
@@ -103,8 +107,9 @@ impl Strings {
             most_bytes: if matches!(output, LargeUtf8 | LargeBinary) {
                 usize::MAX
             } else {
-                i32::MAX as usize
+                SHORT_OFFSET
             },
+            budget: usize::MAX,
             is_text: matches!(output, Utf8 | LargeUtf8 | Utf8View),
             ascii: 0,
             looked: 0,
@@ -130,6 +135,9 @@ impl Strings {
     #[inline]
     pub fn make_room(&mut self, more: usize) -> Result<()> {
         if self.bytes.len() >= self.looked + FRESH {
+            if self.bytes.len() > self.budget {
+                return Err(too_large());
+            }
             self.look()?;
         }
         if more <= self.bytes.room() { Ok(()) } else { self.grow(more) }
@@ -203,7 +211,7 @@ impl Strings {
             ..=STEP => indices.len() * longest,
             _ => indices.iter().map(span).map(|(start, end)| end - start).sum(),
         };
-        if self.bytes.len() + room > self.most_bytes {
+        if self.bytes.len() + room > self.most_bytes.min(self.budget) {
             return Err(too_large());
         }
         self.make_room(room + STEP)?;
@@ -296,6 +304,7 @@ impl Strings {
     }
 }
 
+/// `Strings::check` has seen that the last, and so every one, fits.
 fn narrowed(ends: &ByteBuf) -> Result<ByteBuf> {
     let mut offsets = ByteBuf::default();
     vectorised(

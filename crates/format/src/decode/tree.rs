@@ -10,7 +10,7 @@ use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::DataType;
 
 use super::{Leaf, Node, NodeKind, Sink};
-use crate::{Error, Field, Result, bytes::too_large, schema::children};
+use crate::{Error, Field, Result, bytes::too_large, limits::SPREAD_SLOTS, schema::children};
 
 /// A list that has one entry for a flat column, and then costs a take no allocation.
 type Flat<T> = smallvec::SmallVec<[T; 1]>;
@@ -68,6 +68,10 @@ impl Tree {
         let slots = slots.filter(|_| kind == NodeKind::Item);
         let mut pairs = field.children.iter().zip(children(output));
         pairs.try_for_each(|(child, output)| self.add(child, output.data_type(), node, slots))
+    }
+
+    pub fn set_budget(&mut self, bytes: usize) {
+        self.leaves.iter_mut().for_each(|(_, sink)| sink.set_budget(bytes));
     }
 
     pub fn rows(&self) -> usize {
@@ -201,7 +205,7 @@ fn spread(
     if nulls.is_none() {
         return Ok(items);
     }
-    if starts.len().saturating_mul(size) > 1 << 28 {
+    if starts.len().saturating_mul(size) > SPREAD_SLOTS {
         return Err(too_large());
     }
     let slots = |(row, &start): (usize, &i64)| {

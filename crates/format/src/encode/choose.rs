@@ -6,12 +6,13 @@
 use std::{ops::Range, sync::Arc};
 
 use super::{
-    Values, WriterOptions, dictionary::Dictionary, levels::Levels, page::LeafPage,
-    values::null_count,
+    Values, WriterOptions, categories::LARGEST_DICTIONARY, dictionary::Dictionary, levels::Levels,
+    page::LeafPage, values::null_count,
 };
 use crate::{
     Error, FileVersion, Result,
     codec::{Codec, Frame, Scheme, bitpack, fsst_encode::Encoder, general},
+    limits::{EXPANDED_BYTES, SHORT_OFFSET},
 };
 
 /// Fixed-width values from this size up are zipped, not chunked.
@@ -212,7 +213,7 @@ pub(super) fn indexed<'a>(
     let (mut codec, mut block) = (plain_codec(&items)?, Vec::new());
     codec.encode_block(&items, count, &mut block)?;
     let plain_len = block.len();
-    if effort.version >= FileVersion::V2_2 && plain_len >= 256 {
+    if effort.version >= FileVersion::V2_2 && (256..=LARGEST_DICTIONARY).contains(&plain_len) {
         let (scheme, mut compressed) =
             (if effort.small { Scheme::Zstd } else { Scheme::Lz4 }, Vec::new());
         general::compress(scheme, &block, &mut compressed)?;
@@ -302,11 +303,6 @@ fn strings<'a>(
     let (bytes, longest) = strings
         .iter()
         .fold((0, 0), |(sum, most), value| (sum + value.len(), value.len().max(most)));
-    if width == 4 && longest > i32::MAX as usize {
-        return Err(Error::invalid(
-            "a value is over 2 GiB; store the column as a large type or a blob",
-        ));
-    }
     let (mean, offsets) = (bytes as f64 / count as f64, (count * width) as f64);
     // FSST seldom does better than half, so a dictionary that beats that need not wait for it.
     if !effort.zipped
@@ -332,7 +328,7 @@ fn strings<'a>(
     if effort.small && chunked {
         return coded(values, zstd, chunks(2 * ZSTD_CHUNK, bytes));
     }
-    if (longest > 32 << 10 || effort.small) && zstd_pays(strings)? {
+    if (longest > 32 << 10 || effort.small) && longest <= EXPANDED_BYTES && zstd_pays(strings)? {
         let (mut bytes, mut ends) = (Vec::new(), vec![0]);
         for value in strings {
             general::compress(Scheme::Zstd, value, &mut bytes)?;
@@ -341,7 +337,8 @@ fn strings<'a>(
         return coded(Values::Coded { bytes, ends }, zstd, None);
     }
     if bytes >= 16 << 10
-        && longest > 2
+        // Escapes can double a value, whose length must still fit its 32 bits.
+        && (3..=SHORT_OFFSET).contains(&longest)
         && let Some(encoder) = Encoder::train(strings, bytes)
     {
         let (bytes, ends) = encoder.encode(strings);

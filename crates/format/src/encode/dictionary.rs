@@ -2,15 +2,10 @@
 
 use std::hash::Hash;
 
-use arrow_array::{Array, cast::AsArray};
-use arrow_schema::DataType;
 use foldhash::{HashMap, HashMapExt};
 
-use super::{
-    Values,
-    slots::{Slots, Valid, keys},
-};
-use crate::{Error, ErrorKind, Result, bytes::words, decode::key_capacity, simd::by_width};
+use super::Values;
+use crate::{bytes::words, simd::by_width};
 
 pub(crate) struct Dictionary<'a> {
     /// In the order of their first appearance.
@@ -23,7 +18,7 @@ pub(crate) struct Dictionary<'a> {
 const RECENT: usize = 1 << 13;
 
 /// Numbers `keys`, unless more than `most` are distinct. Returns where each first appears, and
-/// the numbers. `spread` needs to be quick, not good.
+/// the numbers. `spread` needs to be quick, not good. `most` is at most 2^31.
 #[inline(always)]
 fn intern<K: Copy + Eq + Hash>(
     keys: impl ExactSizeIterator<Item = K> + Clone,
@@ -138,83 +133,5 @@ impl<'a> Dictionary<'a> {
         places.iter().for_each(|&i| *seen.entry(values.bytes(i..i + 1)).or_default() += 1);
         let times = |times| seen.values().filter(|&&seen| seen == times).count() as f64;
         (seen.len() as f64 + times(1) * (times(1) - 1.0) / (2.0 * times(2) + 2.0)).min(count as f64)
-    }
-
-    /// The dictionary of a column of an Arrow dictionary type. It keeps the input's entries in
-    /// their order, used or not, unless they far outnumber the rows or the keys' range.
-    pub fn of_categories(
-        slots: &Slots<'a>,
-        valid: Valid,
-        key: &DataType,
-        stored: &DataType,
-    ) -> Result<Self> {
-        let most = key_capacity(key);
-        if let Some(dictionary) =
-            Self::merge(slots, valid, stored, most, Some(1024.max(4 * slots.len)))?
-        {
-            return Ok(dictionary);
-        }
-        Self::merge(slots, valid, stored, most, None)?.ok_or_else(|| {
-            Error::new(
-                ErrorKind::Overflow,
-                format!("a row has more distinct values than {key} keys can number"),
-            )
-        })
-    }
-
-    /// Merges the input's whole dictionaries, if they have at most `whole` entries; or, without
-    /// that, each row's own entry.
-    fn merge(
-        slots: &Slots<'a>,
-        valid: Valid,
-        stored: &DataType,
-        most: usize,
-        whole: Option<usize>,
-    ) -> Result<Option<Self>> {
-        let (mut entries, mut places) = (Slots::default(), Vec::with_capacity(slots.len));
-        let mut last: Option<(&dyn Array, usize)> = None;
-        slots.stretches(valid, |array, range| {
-            let Some(array) = array else {
-                places.resize(places.len() + range.len(), usize::MAX);
-                return Ok(());
-            };
-            let keys = keys(array, range)?;
-            let values = array.as_any_dictionary().values().as_ref();
-            let same = |(seen, _): &(&dyn Array, usize)| {
-                std::ptr::addr_eq(*seen, values) || seen.to_data().ptr_eq(&values.to_data())
-            };
-            let base = last.filter(same).map_or(entries.len, |(_, base)| base);
-            if whole.is_some() && base == entries.len {
-                entries.push(Some(values), 0..values.len());
-            }
-            last = Some((values, base));
-            for key in keys {
-                let key = key?.unwrap_or(0);
-                places.push(if whole.is_some() { base + key } else { entries.len });
-                if whole.is_none() {
-                    entries.push(Some(values), key..key + 1);
-                }
-            }
-            Ok(())
-        })?;
-        if whole.is_some_and(|whole| entries.len > whole) {
-            return Ok(None);
-        }
-        // Null entries are left out; rows that use them are null by now.
-        let (mut present, mut ranks) = (Slots::default(), Vec::with_capacity(entries.len));
-        entries.stretches(entries.validity(None)?.as_ref(), |array, range| {
-            ranks.extend(range.clone().map(|i| array.map_or(0, |_| present.len + i - range.start)));
-            present.push(array, if array.is_some() { range } else { 0..0 });
-            Ok(())
-        })?;
-        let mut values = Values::gather(&present, None, stored)?;
-        if matches!(values, Values::FixedList { .. } | Values::Struct(_)) {
-            return Err(Error::unsupported(format!("a dictionary of {stored} cannot be stored")));
-        }
-        values.join();
-        Ok(Self::of(&values, present.len, most).map(|merged| {
-            let index = |&place: &usize| ranks.get(place).map_or(0, |&rank| merged.indices[rank]);
-            Self { indices: places.iter().map(index).collect(), ..merged }
-        }))
     }
 }

@@ -4,10 +4,11 @@ use arrow_buffer::Buffer;
 
 use super::{Values, choose::Choice, levels::Levels, page::Laid};
 use crate::{
-    Error, ErrorKind, Result,
+    Result,
     bytes::put_number,
     codec::{Codec, Frame},
     container::{Grain, NewBuffer},
+    limits::{BUFFER_BYTES, exceeded},
     page::{
         control_width,
         message::{FullZipLayout, LayoutKind},
@@ -32,7 +33,7 @@ pub(super) fn encode(choice: Choice, rows: usize, levels: &Levels) -> Result<Lai
     let (rep_bits, def_bits, frame) =
         (bits(levels.layers.max_rep), bits(levels.layers.max_def), codec.frame());
     let (control, entries) = (control_width(rep_bits + def_bits), rows.max(levels.rep.len()));
-    let too_many = |_| Error::new(ErrorKind::Overflow, "a row has more than 2^32 values");
+    let too_many = |_| exceeded("over 2^32 values");
     let (value_bits, length_bits) = frame.bits();
     let layout = FullZipLayout {
         rep_bits,
@@ -70,6 +71,9 @@ pub(super) fn encode(choice: Choice, rows: usize, levels: &Levels) -> Result<Lai
         }
     }
     starts.push(bytes.len());
+    if bytes.len() > BUFFER_BYTES {
+        return Err(exceeded("over 8 GiB in one field, as it would be stored"));
+    }
     let buffers = match frame {
         Frame::Fixed(width) if levels.rep.is_empty() => {
             vec![NewBuffer::new(vec![Buffer::from_vec(bytes)], Grain::of_values(control + width))]

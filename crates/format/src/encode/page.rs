@@ -17,6 +17,7 @@ use crate::{
     bytes::put_number,
     codec::Codec,
     container::{NewBuffer, NewColumn, NewPage},
+    limits::{CONSTANT_LEVELS, exceeded},
     page::{
         Layers, Meaning,
         message::{BlobLayout, ConstantLayout, LayoutKind, PageLayout},
@@ -57,7 +58,8 @@ pub(super) fn encode(page: LeafPage, options: WriterOptions) -> Result<NewColumn
             valueless(&page.levels, effort)?
         }
         DataType::Dictionary(key, values) => {
-            let dictionary = Dictionary::of_categories(page.slots, page.valid, key, values)?;
+            let dictionary =
+                Dictionary::of_categories(page.slots, page.valid, (key, values), page.may_split)?;
             let choice = choose::indexed(dictionary, key.primitive_width(), effort)?;
             mini_block::encode(&choice, count, &page.levels, effort)?
         }
@@ -118,6 +120,8 @@ fn hollow(levels: &Levels) -> Result<Laid> {
 fn valueless(levels: &Levels, effort: Effort) -> Result<Laid> {
     if levels.layers.layers.len() == 1 {
         return Ok(all_null());
+    } else if levels.rep.len().max(levels.def.len()) as u64 > CONSTANT_LEVELS {
+        return Err(exceeded("over 2^28 items in its lists, and no value among them"));
     }
     let mut layout = ConstantLayout { layers: levels.layers.numbers(), ..Default::default() };
     let mut buffers = Vec::new();

@@ -1,6 +1,6 @@
 //! Walking a field down to its leaves: to measure rows, and to encode them.
 
-use arrow_array::{Array, ArrayRef, cast::AsArray};
+use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 
 use super::{
@@ -10,14 +10,18 @@ use super::{
     slots::{Slots, Valid, repeated},
     values::null_count,
 };
-use crate::{Error, ErrorKind, Field, Result, container::NewColumn};
+use crate::{
+    Error, ErrorKind, Field, Result,
+    container::NewColumn,
+    limits::{SPREAD_SLOTS, exceeded},
+};
 
 /// What a string costs a page beside its bytes, while the page is being encoded.
 const STRING_OVERHEAD: usize = 8;
 
 /// The size of the values in `slots`, as stored type `stored`. It depends only on the values, so
 /// that every Arrow form of them is cut into the same pages.
-pub(super) fn measure(slots: &Slots, above: Valid, stored: &DataType) -> Result<usize> {
+pub(crate) fn measure(slots: &Slots, above: Valid, stored: &DataType) -> Result<usize> {
     Ok(match stored {
         DataType::Utf8 | DataType::Binary | DataType::LargeUtf8 | DataType::LargeBinary => {
             STRING_OVERHEAD * slots.len + slots.string_bytes(slots.validity(above)?.as_ref())?
@@ -35,12 +39,8 @@ pub(super) fn measure(slots: &Slots, above: Valid, stored: &DataType) -> Result<
             let field = |i: usize| measure(&slots.field(i)?, valid.as_ref(), fields[i].data_type());
             (0..fields.len()).map(field).sum::<Result<usize>>()?.max(slots.len)
         }
-        DataType::Dictionary(_, values) => {
-            let entries = slots.runs.iter().find_map(|run| run.array?.as_any_dictionary_opt());
-            let used = entries
-                .map(|entries| entries.values().slice(0, entries.values().len().min(slots.len)));
-            4 * slots.len + measure(&Slots::of(used.as_slice()), None, values)?
-        }
+        // Rows share their dictionary, which the writer counts once.
+        DataType::Dictionary(..) => 4 * slots.len,
         DataType::FixedSizeBinary(width) => *width as usize * slots.len,
         other => other.primitive_width().unwrap_or(1) * slots.len,
     })
@@ -123,6 +123,10 @@ impl Shredder {
                 above.as_ref(),
             )?;
         } else {
+            let width = field.list_width().filter(|_| valid.is_some());
+            if width.is_some_and(|width| slots.len.saturating_mul(width as usize) > SPREAD_SLOTS) {
+                return Err(exceeded("over 2^28 items in fixed-size lists that have a null"));
+            }
             let mut ends = Vec::with_capacity(slots.len + 1);
             ends.push(0);
             let items = slots.items(valid.as_ref(), Some(&mut ends))?;

@@ -2,19 +2,20 @@
 
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_array::{Array, ArrayRef, RecordBatch, make_array};
 use arrow_buffer::Buffer;
+use arrow_data::ArrayData;
 use arrow_schema::DataType;
 
-use super::{shred, slots::Slots};
+use super::{categories::dictionaries, shred, slots::Slots};
 use crate::{
-    Error, Field, FileVersion, Result, Schema,
+    Error, Field, FileVersion, Result, Schema, Sizes,
     container::{Assembler, NewColumn},
-    v2_0,
+    limits, v2_0,
 };
 
 /// The plain size at which a field's rows become pages.
-const PAGE_BYTES: usize = 8 << 20;
+pub(super) const PAGE_BYTES: usize = 8 << 20;
 /// A slice may keep its whole batch alive, so none is held while this much more arrives.
 const MOST_HELD_BYTES: usize = 128 << 20;
 /// What holding an array costs, however short it is.
@@ -35,6 +36,8 @@ pub struct FileWriter {
     fields: Vec<Pending>,
     assembler: Assembler,
     rows: u64,
+    /// The rows that have been placed, summed over the fields.
+    placed: u64,
     /// The plain size of all that has been pushed.
     pushed: usize,
     /// The part of that which is only the cost of holding arrays.
@@ -50,6 +53,8 @@ struct Pending {
     step: usize,
     /// The writer's `pushed` when the first of these rows came.
     since: usize,
+    /// For a field that has dictionaries: those of the last array, and the size of all in `job`.
+    dictionaries: Option<(Vec<ArrayData>, usize)>,
 }
 
 /// The rows of one field that make its next pages.
@@ -68,6 +73,7 @@ pub struct PageJob {
 pub struct EncodedPages {
     first_column: usize,
     first_row: u64,
+    rows: u64,
     columns: Vec<NewColumn>,
 }
 
@@ -86,19 +92,32 @@ impl PageJob {
             FileVersion::V2_0 => v2_0::encode(&self.field, &self.arrays),
             _ => shred::encode(&self.field, &self.arrays, self.options, self.row_width),
         };
-        Ok(EncodedPages {
-            first_column: self.first_column,
-            first_row: self.first_row,
-            columns: columns.map_err(in_column(&self.field))?,
-        })
+        let (columns, rows) = (columns.map_err(in_column(&self.field))?, self.rows());
+        // A fixed-size list of structs gives its leaves several rows for each of the file's.
+        let encoded: u64 =
+            columns.iter().take(1).flat_map(|c| &c.pages).map(|page| page.rows).sum();
+        if encoded < rows || !encoded.is_multiple_of(rows) {
+            return Err(in_column(&self.field)(miscounted(rows, encoded)));
+        }
+        let Self { first_column, first_row, .. } = self;
+        Ok(EncodedPages { first_column, first_row, rows, columns })
     }
+
+    fn rows(&self) -> u64 {
+        self.arrays.iter().map(|array| array.len() as u64).sum()
+    }
+}
+
+fn miscounted(given: u64, stored: u64) -> Error {
+    Error::corrupt(format!("the writer was given {given} values, but would have stored {stored}"))
 }
 
 impl Pending {
     /// Takes in `array`, adding to `jobs` whenever a page is full. Returns the array's size.
     fn push(&mut self, array: &ArrayRef, jobs: &mut Vec<PageJob>) -> Result<usize> {
         // Rows before `start` have been stored in the job, and those before `end` measured.
-        let (mut start, mut end, mut total) = (0, 0, ARRAY_BYTES);
+        let (mut start, mut end) = (0, 0);
+        let mut total = ARRAY_BYTES + self.hold_dictionaries(array, jobs);
         while end < array.len() {
             let (len, mut slots) = (self.step.min(array.len() - end), Slots::default());
             slots.push(Some(array.as_ref()), end..end + len);
@@ -107,6 +126,8 @@ impl Pending {
                 (len * (PAGE_BYTES / 8) / bytes.max(1)).clamp(1, 8 * self.step).min(1 << 20);
             if bytes > PAGE_BYTES / 2 && len > 1 {
                 continue;
+            } else if bytes > limits::SHORT_OFFSET {
+                limits::check_row(&slots, None, &self.stored, self.job.options.version)?;
             }
             (end, total) = (end + len, total + bytes);
             self.job.bytes += bytes;
@@ -120,13 +141,28 @@ impl Pending {
         Ok(total)
     }
 
+    /// Counts the dictionaries of `array` that the array before did not have, and returns their
+    /// size. A page is cut for them only here: cutting it among the rows that share one would
+    /// store that one again.
+    fn hold_dictionaries(&mut self, array: &ArrayRef, jobs: &mut Vec<PageJob>) -> usize {
+        let Some((last, held)) = &self.dictionaries else { return 0 };
+        let own = dictionaries(&array.to_data());
+        let is_new = |at: &usize| last.get(*at).is_none_or(|last| !last.ptr_eq(&own[*at]));
+        let size = |at: usize| Sizes::total(&make_array(own[at].clone())) as usize;
+        let (added, mut held) = ((0..own.len()).filter(is_new).map(size).sum(), *held);
+        if added > 0 && self.job.bytes + held >= PAGE_BYTES {
+            jobs.extend(self.take());
+            held = 0;
+        }
+        self.dictionaries = Some((own, held + added));
+        added
+    }
+
     fn take(&mut self) -> Option<PageJob> {
-        let rows = self
-            .job
-            .arrays
-            .iter()
-            .map(|array| array.len() as u64)
-            .reduce(|sum, rows| sum + rows)?;
+        let rows = Some(self.job.rows()).filter(|&rows| rows > 0)?;
+        if let Some((_, held)) = &mut self.dictionaries {
+            self.job.bytes += std::mem::take(held);
+        }
         let next = PageJob {
             field: self.job.field.clone(),
             first_row: self.job.first_row + rows,
@@ -152,7 +188,9 @@ impl FileWriter {
                 arrays: Vec::new(),
                 bytes: 0,
             };
-            fields.push(Pending { job, stored: field.stored_type()?, step: 1024, since: 0 });
+            let dictionaries = field.has_dictionaries().then(Default::default);
+            let stored = field.stored_type()?;
+            fields.push(Pending { job, stored, step: 1024, since: 0, dictionaries });
             first_column += field.column_owners(options.version).len();
         }
         let assembler = Assembler::new(options.version, first_column);
@@ -161,6 +199,7 @@ impl FileWriter {
             fields,
             assembler,
             rows: 0,
+            placed: 0,
             pushed: 0,
             holding: 0,
             attachments: Vec::new(),
@@ -204,6 +243,7 @@ impl FileWriter {
 
     pub fn place(&mut self, pages: EncodedPages) -> Vec<Buffer> {
         let mut out = Vec::new();
+        self.placed += pages.rows;
         for (index, column) in (pages.first_column..).zip(pages.columns) {
             self.assembler.place(index, column, pages.first_row, &mut out);
         }
@@ -228,9 +268,10 @@ impl FileWriter {
 
     /// The file's tail. Column `i` belongs to the `i`th of the schema's `column_owners`.
     pub fn finish(self) -> Result<Vec<Buffer>> {
-        if self.fields.iter().any(|pending| !pending.job.arrays.is_empty()) {
-            return Err(Error::invalid("a file cannot be finished before its rows are flushed"));
+        let given = self.rows * self.fields.len() as u64;
+        if self.placed != given {
+            return Err(miscounted(given, self.placed));
         }
-        Ok(vec![self.assembler.finish(&self.schema, self.rows, self.attachments)])
+        Ok(vec![self.assembler.finish(&self.schema, self.rows, self.attachments)?])
     }
 }

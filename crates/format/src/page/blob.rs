@@ -47,8 +47,10 @@ impl Blob {
         };
         out_positions.push_flat(positions.as_slice(), 8)?;
         out_sizes.push_flat(sizes.as_slice(), 8)?;
-        let level =
-            |(&position, &size): (&u64, &u64)| if size == 0 { (position >> 16) as u16 } else { 0 };
+        let level = |(&position, &size): (&u64, &u64)| match size {
+            0 => u16::try_from(position >> 16).unwrap_or(u16::MAX), // Fails the check below.
+            _ => 0,
+        };
         let def: Vec<u16> = positions.typed().iter().zip(sizes.typed()).map(level).collect();
         self.layers.check(&[], &def)?;
         leaf.unravel(&self.layers, &[], &def, def.len())

@@ -20,10 +20,8 @@ use crate::{
     container::PageBuffer,
     decode::{Items, Leaf, Sink, positions},
     lazy::get_or_load,
+    limits::CONSTANT_LEVELS,
 };
-
-/// Levels are decoded whole, and can be stored in almost no bytes.
-const MOST_LEVELS: u64 = 1 << 28;
 
 #[derive(Debug)]
 pub(crate) struct Constant {
@@ -71,6 +69,12 @@ impl Constant {
         })
     }
 
+    /// The number of entries, which only lists make more than the rows.
+    pub(super) fn levels(&self, buffers: &[PageBuffer]) -> u64 {
+        let plain = || buffers.get(usize::from(self.has_scalar)).map_or(0, |rep| rep.len() / 2);
+        self.codecs[0].as_ref().map_or_else(plain, |(_, count)| *count).max(self.rows)
+    }
+
     fn load(&self, from: Reading, sink: &Sink) -> Result<Loaded> {
         let (scalar, levels) = from.buffers.split_at(self.has_scalar.into());
         let mut loaded = Loaded::default();
@@ -86,8 +90,10 @@ impl Constant {
             let (codec, count) = codec
                 .as_ref()
                 .map_or((&Codec::Flat(2), buffer.len() / 2), |(codec, count)| (codec, *count));
-            if count > MOST_LEVELS || codec.width() != Some(2) {
+            if codec.width() != Some(2) {
                 return Err(malformed());
+            } else if count > CONSTANT_LEVELS {
+                return Err(Error::unsupported("a constant page has more than 2^28 levels"));
             }
             if count > 0 {
                 let all = Range { start: 0, end: count as usize };
@@ -104,7 +110,7 @@ impl Constant {
         let mut levels = self.rows as usize;
         if self.layers.max_rep > 0 {
             positions(rep, self.layers.max_rep, &mut loaded.starts)?;
-            loaded.starts.repeat(rep.len() as u32, 1)?;
+            loaded.starts.repeat(rep.len() as u32, 1)?; // At most `CONSTANT_LEVELS`.
             let starts = loaded.starts.typed::<u32>();
             if starts.len() != levels + 1 || starts[0] != 0 {
                 return Err(malformed());

@@ -159,6 +159,7 @@ impl FullZip {
         let (mut bytes, max_visible) = (Cursor(bytes), self.layers.max_visible());
         while !bytes.0.is_empty() {
             let control = bytes.number(self.control)?;
+            // Each half has at most 16 bits; `Layers::check` sees them next.
             let level = (control & ((1 << self.def_bits) - 1)) as u16;
             rep.push((control >> self.def_bits) as u16);
             def.push(level);
@@ -184,7 +185,7 @@ impl FullZip {
             && !buffers[1].plan_spans(&scaled(runs, width, 1), plan.fetched, plan.wanted)?
         {
             let whole = runs[0].end - runs[0].start + 1 == buffers[1].len() / width;
-            if whole || buffers[0].len() <= 64 << 10 {
+            if whole || buffers[0].len() <= 64 << 10 && plan.fetched.may_waste(buffers[0].len()) {
                 buffers[0].plan_all(plan.fetched, plan.wanted)?;
             }
             return Ok(());

@@ -18,16 +18,14 @@ use super::{
     Few, Layers, Planning, Reading, expect_buffers, message::MiniBlockLayout, mini_chunk::Wanted,
 };
 use crate::{
-    Error, Result,
+    Error, Fetched, Result,
     bytes::{ByteBuf, number},
     codec::Codec,
     container::PageBuffer,
     decode::{Items, Leaf, Sink},
     lazy::get_or_load,
+    limits::LAST_CHUNK_VALUES,
 };
-
-/// The most values in a page's last chunk, which alone has no limit in the format.
-const MOST_LAST_VALUES: u64 = 1 << 24;
 
 #[derive(Debug)]
 pub(crate) struct MiniBlock {
@@ -71,6 +69,7 @@ fn bad_index() -> Error {
 }
 
 /// Fills in a chunk for each word. Returns where they end, and the values ahead of the last.
+/// Both only grow, so the caller's check of those two covers every cast here.
 fn lay_out<T: Copy + Into<u64>>(words: &[T], chunks: &mut [Chunk]) -> (u64, u64) {
     let (mut offset, mut values, mut before_last) = (0u64, 0u64, 0);
     for (chunk, word) in chunks.iter_mut().zip(words.iter().map(|&word| word.into())) {
@@ -138,12 +137,11 @@ impl MiniBlock {
         };
         let chunk_sums = sums.as_ref().map_or(&[][..], ByteBuf::typed::<u32>);
         chunks.iter_mut().zip(chunk_sums).for_each(|(chunk, &sum)| chunk.sum = sum);
-        let last_values = self.values.wrapping_sub(before_last);
-        if count == 0
-            || offset > (buffers[1].len() / 8).min(u32::MAX.into())
-            || last_values > MOST_LAST_VALUES
-        {
+        let last_values = self.values.checked_sub(before_last).ok_or_else(bad_index)?;
+        if count == 0 || offset > (buffers[1].len() / 8).min(u32::MAX.into()) {
             return Err(bad_index());
+        } else if last_values > LAST_CHUNK_VALUES {
+            return Err(Error::unsupported("a page's last chunk has more than 2^24 values"));
         }
         chunks[count] = Chunk { offset: offset as u32, row: self.rows, ..Chunk::default() };
         if let (Some(_), Some(buffer)) = (&self.rep, buffers.last()) {
@@ -166,6 +164,7 @@ impl MiniBlock {
         for (next, entry) in chunks[1..].iter_mut().zip(index.chunks_exact(stride)) {
             let ended = number(&entry[..8]);
             rows = rows.saturating_add(ended);
+            // The count only grows, and is compared with the page's 32-bit one at the end.
             (next.row, next.continues) = (rows as u32, number(&entry[8..16]) > 0);
             if ended == 0 && !next.continues || next.continues && rows >= self.rows.into() {
                 return Err(bad_index());
@@ -184,7 +183,7 @@ impl MiniBlock {
                 &mut items,
             )?;
             let items = items.into_items()?;
-            from.file.note_memory(items.memory());
+            from.file.note_memory(items.memory(sink));
             Ok(Arc::new(items))
         };
         get_or_load(&self.items, load).map(Some).map_err(|error| error.within("dictionary"))
@@ -224,11 +223,18 @@ impl MiniBlock {
     }
 
     /// Where `runs` probably lie among `len` bytes of chunks, unless a guess would be wasteful.
-    fn likely_bytes(&self, runs: &[Range<u64>], len: u64) -> Option<Range<u64>> {
+    fn likely_bytes(
+        &self,
+        runs: &[Range<u64>],
+        len: u64,
+        fetched: &dyn Fetched,
+    ) -> Option<Range<u64>> {
         const SMALL: u64 = 64 << 10;
         let (all, rows) = (u64::from(self.rows), runs.iter().map(|run| run.end - run.start));
         match runs {
-            _ if len <= SMALL || 2 * rows.sum::<u64>() >= all => Some(0..len),
+            _ if 2 * rows.sum::<u64>() >= all || len <= SMALL && fetched.may_waste(len) => {
+                Some(0..len)
+            }
             [run] if 32 * (run.end - run.start) >= all => {
                 let (place, margin) = (|row| len / all * row + len % all * row / all, len / 32);
                 Some(place(run.start).saturating_sub(margin)..len.min(place(run.end) + margin))
@@ -253,7 +259,7 @@ impl MiniBlock {
             }
             if !ready {
                 // Waiting for the table would cost a round, which is dearer than some waste.
-                if let Some(range) = self.likely_bytes(runs, buffers[1].len()) {
+                if let Some(range) = self.likely_bytes(runs, buffers[1].len(), plan.fetched) {
                     buffers[1].plan(range, plan.fetched, plan.wanted)?;
                 }
                 return Ok(());

@@ -116,8 +116,17 @@ impl Layout {
         }
     }
 
-    /// A guess at the bytes of the page's strings, once decoded.
-    pub fn string_bytes(&self, page: &Page) -> u64 {
+    /// A guess at the page's size once decoded, if a value has `width` bytes or else is a string.
+    pub fn decoded_bytes(&self, page: &Page, width: Option<u64>) -> u64 {
+        let values = match self {
+            Self::Constant(layout) => layout.levels(&page.buffers),
+            _ => self.values().unwrap_or(page.rows.end - page.rows.start),
+        };
+        let strings = if width.is_none() { self.string_bytes(page) } else { 0 };
+        values.saturating_mul(width.unwrap_or(4)).saturating_add(strings)
+    }
+
+    fn string_bytes(&self, page: &Page) -> u64 {
         let stored = |i: usize| page.buffers.get(i).map_or(0, PageBuffer::len);
         match self {
             Self::MiniBlock(layout) => match &layout.dictionary {

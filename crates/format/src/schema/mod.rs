@@ -98,7 +98,8 @@ impl Field {
         walk(std::slice::from_ref(self))
     }
 
-    fn descendant_mut(&mut self, id: i32) -> Option<&mut Field> {
+    /// This field or the descendant that has this id.
+    pub fn descendant_mut(&mut self, id: i32) -> Option<&mut Field> {
         if self.id == id {
             return Some(self);
         }
@@ -147,6 +148,11 @@ impl Field {
     /// Whether values are JSON: text to users, and JSONB in a file.
     pub fn is_json(&self) -> bool {
         self.logical_type == "json"
+    }
+
+    /// Whether this or a descendant is of an Arrow dictionary type.
+    pub fn has_dictionaries(&self) -> bool {
+        self.walk().any(|field| field.logical_type.starts_with("dict:"))
     }
 
     /// Whether this struct is stored as a single column. True of blob descriptors too.

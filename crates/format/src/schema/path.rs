@@ -1,5 +1,7 @@
 //! Naming nested fields by path: `a.b`, or ``a.`b.c` `` where a name needs quoting.
 
+use std::collections::{HashMap, HashSet};
+
 use super::{Field, Schema};
 use crate::{Error, Result};
 
@@ -49,20 +51,40 @@ impl Schema {
     /// The fields along `path`, from the top level down. A top-level name matches as it stands,
     /// and a list's item may be left out of the path to one of its children.
     pub fn resolve(&self, path: &str) -> Result<Vec<&Field>> {
-        if let Some(field) = self.field(path) {
+        self.resolve_by(path, |name| self.field(name))
+    }
+
+    /// [`Schema::resolve`] for many paths, without a search through the columns for each.
+    pub fn resolver<'a>(&'a self) -> impl Fn(&str) -> Result<Vec<&'a Field>> {
+        let columns = self.by_name();
+        move |path| self.resolve_by(path, |name| columns.get(name).copied())
+    }
+
+    /// The top-level fields. Of two with one name, it has the first.
+    pub fn by_name(&self) -> HashMap<&str, &Field> {
+        self.fields.iter().rev().map(|field| (field.name.as_str(), field)).collect()
+    }
+
+    fn resolve_by<'a>(
+        &'a self,
+        path: &str,
+        column: impl Fn(&str) -> Option<&'a Field>,
+    ) -> Result<Vec<&'a Field>> {
+        if let Some(field) = column(path) {
             return Ok(vec![field]);
         }
-        let mut chain: Vec<&Field> = Vec::new();
-        for name in split_path(path)? {
+        let names = split_path(path)?;
+        let mut chain = vec![column(&names[0]).ok_or_else(|| no_such_column(path, &self.fields))?];
+        for name in &names[1..] {
             loop {
-                let family = chain.last().map_or(&self.fields, |parent| &parent.children);
-                if let Some(field) = family.iter().find(|field| field.name == name) {
+                let parent = chain[chain.len() - 1];
+                if let Some(field) = parent.children.iter().find(|field| field.name == *name) {
                     chain.push(field);
                     break;
                 }
-                match (chain.last(), &family[..]) {
-                    (Some(parent), [item]) if !parent.is_struct() => chain.push(item),
-                    _ => return Err(no_such_column(path, family)),
+                match &parent.children[..] {
+                    [item] if !parent.is_struct() => chain.push(item),
+                    family => return Err(no_such_column(path, family)),
                 }
             }
         }
@@ -89,9 +111,13 @@ impl Schema {
 
     /// The fields that `paths` name, whole, under their ancestors, in order of first mention.
     pub fn project(&self, paths: &[impl AsRef<str>]) -> Result<Schema> {
-        let mut fields = Vec::new();
+        let (resolver, mut fields, mut places) = (self.resolver(), Vec::new(), HashMap::new());
         for path in paths {
-            graft(&mut fields, &self.resolve(path.as_ref())?);
+            let chain = resolver(path.as_ref())?;
+            match *places.entry(chain[0].id).or_insert(fields.len()) {
+                place if place == fields.len() => fields.push(cut_down(&chain)),
+                place => widen(&mut fields[place], &chain),
+            }
         }
         Ok(Schema { fields, metadata: self.metadata.clone() })
     }
@@ -99,7 +125,7 @@ impl Schema {
     /// The schema less the fields with these ids, and less any parent left without children.
     pub fn without(&self, ids: &[i32]) -> Schema {
         let mut schema = self.clone();
-        prune(&mut schema.fields, ids);
+        prune(&mut schema.fields, &ids.iter().copied().collect());
         schema
     }
 }
@@ -111,24 +137,27 @@ fn no_such_column(path: &str, family: &[Field]) -> Error {
     Error::invalid(format!("there is no column {path:?}; the names there are {names:?}{more}"))
 }
 
-fn graft(family: &mut Vec<Field>, chain: &[&Field]) {
-    let [field, below @ ..] = chain else { return };
-    match (family.iter_mut().find(|kept| kept.name == field.name), below) {
-        (Some(kept), []) => *kept = (*field).clone(),
-        (Some(kept), _) => graft(&mut kept.children, below),
-        (None, _) => {
-            let mut kept = (*field).clone();
-            // A map is not one without both its keys and its values.
-            if !below.is_empty() && field.logical_type != "map" {
-                kept.children.clear();
-                graft(&mut kept.children, below);
-            }
-            family.push(kept);
+/// The first field of `chain`, with only what leads to the last.
+fn cut_down(chain: &[&Field]) -> Field {
+    match chain {
+        // A map is not one without both its keys and its values.
+        [field, _, ..] if field.logical_type != "map" => {
+            Field { children: vec![cut_down(&chain[1..])], ..(*field).clone() }
         }
+        _ => chain[0].clone(),
     }
 }
 
-fn prune(family: &mut Vec<Field>, ids: &[i32]) {
+/// Adds to `kept`, a part of the first field of `chain`, what leads to the last.
+fn widen(kept: &mut Field, chain: &[&Field]) {
+    let Some(next) = chain.get(1) else { return *kept = chain[0].clone() };
+    match kept.children.iter_mut().find(|child| child.name == next.name) {
+        Some(child) => widen(child, &chain[1..]),
+        None => kept.children.push(cut_down(&chain[1..])),
+    }
+}
+
+fn prune(family: &mut Vec<Field>, ids: &HashSet<i32>) {
     family.retain_mut(|field| {
         let leaf = field.children.is_empty();
         prune(&mut field.children, ids);

@@ -8,7 +8,10 @@ use std::{
 
 use arrow_array::{
     Array, ArrayRef, FixedSizeListArray, GenericListArray, OffsetSizeTrait, StructArray,
-    UInt64Array, cast::AsArray, new_null_array, types::UInt64Type,
+    UInt64Array,
+    cast::AsArray,
+    new_null_array,
+    types::{UInt8Type, UInt64Type},
 };
 use arrow_buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow_schema::{DataType, FieldRef};
@@ -24,8 +27,9 @@ use crate::{
     Error, Fetched, Field, FileReader, Result, Source,
     bytes::{ByteBuf, too_large},
     container::{ColumnPages, Page},
-    decode::{Sink, Validity},
+    decode::{Sink, Validity, width_of},
     lazy::get_or_load,
+    limits::SHORT_OFFSET,
 };
 
 #[derive(Debug)]
@@ -40,6 +44,8 @@ enum Node {
     Absent,
     Leaf(Leaf),
     List(List),
+    /// Strings as the first writers of 2.0 kept them: lists, whose bytes are the next column.
+    ByteLists(List),
     Struct(Vec<Node>),
 }
 
@@ -58,6 +64,14 @@ struct List {
     /// For each page, its offsets and the rows of `items` that they count within.
     pages: Vec<(Ends, Range<u64>)>,
     items: Box<Node>,
+}
+
+/// What a read is from, and the budget of `Decoder::with_budget`.
+#[derive(Clone, Copy)]
+struct Reading<'a> {
+    file: &'a FileReader,
+    source: &'a dyn Source,
+    budget: usize,
 }
 
 impl Column {
@@ -80,8 +94,19 @@ impl Column {
     }
 
     /// A validated array of exactly the type `output`.
-    pub fn read(&self, source: &dyn Source, runs: &Runs, output: &DataType) -> Result<ArrayRef> {
-        self.root.read(&self.file, source, runs, output)
+    pub fn read(
+        &self,
+        source: &dyn Source,
+        runs: &Runs,
+        output: &DataType,
+        budget: usize,
+    ) -> Result<ArrayRef> {
+        self.root.read(Reading { file: &self.file, source, budget }, runs, output)
+    }
+
+    /// A guess at the size of `rows` once decoded.
+    pub fn decoded_bytes(&self, rows: &Range<u64>) -> u64 {
+        self.root.decoded_bytes(rows)
     }
 
     pub fn stored_bytes(&self) -> u64 {
@@ -133,17 +158,35 @@ impl Node {
         if let (true, [item]) = (field.is_list(), &field.children[..]) {
             return List::new(column, Self::new(file, item, column_of)?).map(Self::List);
         }
-        let encodings = column.pages.iter().map(|_| OnceLock::new()).collect();
-        let (stored_type, is_blob) =
-            (field.stored_type()?, field.is_blob_v1() && field.is_struct());
-        Ok(Self::Leaf(Leaf { column, stored_type, is_blob, encodings }))
+        let stored_type = field.stored_type()?;
+        if holds_byte_lists(&column, &stored_type)? {
+            let bytes = Leaf::new(file.pages(index + 1)?.clone(), DataType::UInt8, false);
+            return List::new(column, Self::Leaf(bytes)).map(Self::ByteLists);
+        }
+        Ok(Self::Leaf(Leaf::new(column, stored_type, field.is_blob_v1() && field.is_struct())))
+    }
+
+    fn decoded_bytes(&self, rows: &Range<u64>) -> u64 {
+        let times = |width: u64| (rows.end - rows.start).saturating_mul(width);
+        match self {
+            Self::Absent => 0,
+            Self::Leaf(leaf) => (width_of(&leaf.stored_type))
+                .map_or_else(|| leaf.column.share(rows, Page::stored_bytes), times),
+            Self::List(list) | Self::ByteLists(list) => {
+                let items = list.likely_item(rows.start)..list.likely_item(rows.end);
+                list.items.decoded_bytes(&items).saturating_add(times(4))
+            }
+            Self::Struct(children) => {
+                children.iter().map(|child| child.decoded_bytes(rows)).fold(0, u64::saturating_add)
+            }
+        }
     }
 
     fn visit(&self, each: &mut dyn FnMut(&ColumnPages, Option<&Leaf>)) {
         match self {
             Self::Absent => {}
             Self::Leaf(leaf) => each(&leaf.column, Some(leaf)),
-            Self::List(list) => {
+            Self::List(list) | Self::ByteLists(list) => {
                 each(&list.column, None);
                 list.items.visit(each);
             }
@@ -158,7 +201,7 @@ impl Node {
             Self::Leaf(leaf) => leaf.column.visit(runs, |page, runs| {
                 leaf.encoding(page)?.plan(Input { file, page, source }, runs, plan)
             }),
-            Self::List(list) => {
+            Self::List(list) | Self::ByteLists(list) => {
                 let mut ready = true;
                 list.column.visit(runs, |page, runs| {
                     ready &= list.pages[index_of(&list.column, page)].0.plan(page, runs, plan)?;
@@ -176,23 +219,21 @@ impl Node {
         }
     }
 
-    fn read(
-        &self,
-        file: &FileReader,
-        source: &dyn Source,
-        runs: &Runs,
-        output: &DataType,
-    ) -> Result<ArrayRef> {
+    fn read(&self, from: Reading, runs: &Runs, output: &DataType) -> Result<ArrayRef> {
+        let Reading { file, source, .. } = from;
         match (self, output) {
-            _ if count(runs)? > i32::MAX as usize => Err(too_large()),
+            _ if count(runs)? > SHORT_OFFSET => Err(too_large()),
             (Self::Absent, _) => Ok(new_null_array(output, count(runs)?)),
-            (Self::Leaf(leaf), _) => leaf.read(file, source, runs, output),
+            (Self::Leaf(leaf), _) => leaf.read(from, runs, output),
+            (Self::ByteLists(list), _) => {
+                let (lengths, spans) = list.spans(file, source, runs)?;
+                strings(lengths, &list.items.read(from, &spans, &DataType::UInt8)?, output)
+            }
             (Self::Struct(children), DataType::Struct(fields))
                 if fields.len() == children.len() =>
             {
                 let arrays = children.iter().zip(fields);
-                let arrays =
-                    arrays.map(|(child, field)| child.read(file, source, runs, field.data_type()));
+                let arrays = arrays.map(|(child, field)| child.read(from, runs, field.data_type()));
                 let arrays = arrays.collect::<Result<_>>()?;
                 Ok(Arc::new(StructArray::try_new_with_length(
                     fields.clone(),
@@ -206,7 +247,7 @@ impl Node {
                 DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _),
             ) => {
                 let (lengths, spans) = list.spans(file, source, runs)?;
-                let items = list.items.read(file, source, &spans, item.data_type())?;
+                let items = list.items.read(from, &spans, item.data_type())?;
                 match output {
                     DataType::List(_) => lists::<i32>(item, lengths, items),
                     DataType::FixedSizeList(_, width) => {
@@ -220,7 +261,22 @@ impl Node {
     }
 }
 
+fn holds_byte_lists(column: &ColumnPages, stored_type: &DataType) -> Result<bool> {
+    use DataType::{Binary, LargeBinary, LargeUtf8, Utf8};
+    match (stored_type, column.pages.first()) {
+        (Utf8 | LargeUtf8 | Binary | LargeBinary, Some(page)) => {
+            Ok(matches!(ArrayEncoding::decode(page.encoding.clone())?.kind, Some(Kind::List(_))))
+        }
+        _ => Ok(false),
+    }
+}
+
 impl Leaf {
+    fn new(column: Arc<ColumnPages>, stored_type: DataType, is_blob: bool) -> Self {
+        let encodings = column.pages.iter().map(|_| OnceLock::new()).collect();
+        Self { column, stored_type, is_blob, encodings }
+    }
+
     fn encoding(&self, page: &Page) -> Result<&Encoding> {
         get_or_load(&self.encodings[index_of(&self.column, page)], || {
             let message = ArrayEncoding::decode(page.encoding.clone())?;
@@ -228,18 +284,14 @@ impl Leaf {
         })
     }
 
-    fn read(
-        &self,
-        file: &FileReader,
-        source: &dyn Source,
-        runs: &Runs,
-        output: &DataType,
-    ) -> Result<ArrayRef> {
+    fn read(&self, from: Reading, runs: &Runs, output: &DataType) -> Result<ArrayRef> {
+        let Reading { file, source, .. } = from;
         if runs.last().is_some_and(|last| last.end > self.column.rows()) {
             return Err(Error::corrupt("a column has fewer values than its parent says"));
         }
         let (mut values, mut validity, rows) =
             (Sink::new(output)?, Validity::default(), count(runs)?);
+        values.set_budget(from.budget);
         values.expect(rows)?;
         self.column.visit(runs, |page, runs| {
             self.encoding(page)?.read(
@@ -274,9 +326,19 @@ impl List {
             let flat = Flat::parse(list.ends, &[64], page)?;
             let start = end;
             end = end.saturating_add(list.items).min(1 << 56);
-            pages.push((Ends { flat, null_adjustment: list.null_adjustment }, start..end));
+            pages.push((Ends::new(flat, list.null_adjustment)?, start..end));
         }
         Ok(Self { column, pages, items: Box::new(items) })
+    }
+
+    /// Where the items of `row` would begin if the lists of its page were all of one length.
+    fn likely_item(&self, row: u64) -> u64 {
+        let page = self.column.pages.partition_point(|page| page.rows.end <= row);
+        let Some((_, items)) = self.pages.get(page) else {
+            return self.pages.last().map_or(0, |(_, items)| items.end);
+        };
+        let earlier = self.column.pages[page].rows.start..row;
+        items.end.min(items.start + self.column.share(&earlier, |_| items.end - items.start))
     }
 
     /// The lengths of the lists in `runs`, and the runs of their items.
@@ -320,6 +382,16 @@ impl Lengths {
         let offsets = offsets.collect::<Option<Vec<_>>>().ok_or_else(too_large)?;
         Ok((OffsetBuffer::new(offsets.into()), self.validity.finish()?))
     }
+}
+
+fn strings(lengths: Lengths, bytes: &ArrayRef, output: &DataType) -> Result<ArrayRef> {
+    let (offsets, nulls) = lengths.finish::<i64>()?;
+    let (bytes, mut sink) = (bytes.as_primitive::<UInt8Type>().values(), Sink::new(output)?);
+    let strings = sink.strings()?;
+    strings.make_room(bytes.len())?;
+    strings.bytes.push(bytes)?;
+    strings.ends.extend(offsets[1..].iter().copied())?;
+    sink.finish(output, offsets.len() - 1, nulls)
 }
 
 fn lists<O: OffsetSizeTrait>(

@@ -101,7 +101,7 @@ impl Encoding {
             }
             (Kind::Binary(binary), _) => {
                 let flat = Flat::parse(binary.ends, &[64], page)?;
-                let ends = Ends { flat, null_adjustment: binary.null_adjustment };
+                let ends = Ends::new(flat, binary.null_adjustment)?;
                 Self::Binary(Binary { ends, bytes: Flat::parse(binary.bytes, &[8], page)? })
             }
             (Kind::FixedSizeBinary(equal), _) => {
@@ -277,6 +277,7 @@ impl Dictionary {
         self.items.read(input, slice::from_ref(&(0..count)), &mut all, &mut validity)?;
         let (mut kept, mut items) = (Vec::new(), Arc::new(all.into_items()?));
         let mut places = vec![None; self.first_key];
+        // The message counts its items in 32 bits.
         for item in 0..items.count() {
             places.push(validity.get(item).then_some(kept.len() as u32));
             kept.extend(validity.get(item).then_some(item as u32));
@@ -286,7 +287,7 @@ impl Dictionary {
             present.gather(&items, &kept)?;
             items = Arc::new(present.into_items()?);
         }
-        input.file.note_memory(items.memory() + size_of_val(&places[..]));
+        input.file.note_memory(items.memory(like) + size_of_val(&places[..]));
         Ok((items, places))
     }
 

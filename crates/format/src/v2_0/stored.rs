@@ -178,8 +178,8 @@ fn pick(bytes: &[u8], start: u64, ranges: &Runs, out: &mut ByteBuf) -> Result<()
 /// Where each list or string of a page ends, as u64. A null has `null_adjustment` added.
 #[derive(Debug)]
 pub(super) struct Ends {
-    pub flat: Flat,
-    pub null_adjustment: u64,
+    flat: Flat,
+    null_adjustment: u64,
 }
 
 /// Offsets of no lists or strings yet, for [`Ends::read`] to add to.
@@ -189,6 +189,14 @@ pub(super) fn new_offsets() -> Result<ByteBuf> {
 }
 
 impl Ends {
+    pub fn new(flat: Flat, null_adjustment: u64) -> Result<Self> {
+        match null_adjustment {
+            // Every row would read as null.
+            0 => Err(Error::corrupt("a page of offsets does not say how its nulls are marked")),
+            _ => Ok(Self { flat, null_adjustment }),
+        }
+    }
+
     /// Each run with the row before it, whose end is the run's start.
     fn widened(runs: &Runs) -> Vec<Range<u64>> {
         runs.iter().map(|run| run.start.saturating_sub(1)..run.end).collect()

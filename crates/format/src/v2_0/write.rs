@@ -101,7 +101,7 @@ fn dictionary_pages(slots: &Slots, key: &DataType, stored: &DataType) -> Result<
             let items = Values::gather(&Slots::default(), None, stored)?;
             Dictionary { items, count: 0, indices: vec![0; slots.len] }
         }
-        valid => match Dictionary::of_categories(slots, valid, key, stored) {
+        valid => match Dictionary::of_categories(slots, valid, (key, stored), slots.len > 1) {
             Ok(dictionary) if dictionary.count + usize::from(has_null) <= key_capacity(key) => {
                 dictionary
             }
@@ -119,6 +119,7 @@ fn dictionary_pages(slots: &Slots, key: &DataType, stored: &DataType) -> Result<
             }
         },
     };
+    // From here `count` is within `key_capacity`, and so fits 32 bits.
     if let Some(valid) = &valid {
         (!valid).set_indices().for_each(|slot| indices[slot] = count as u32);
         match &mut items {

@@ -31,6 +31,10 @@ impl Fetched for Planned<'_> {
     fn holds(&self, range: &Range<u64>) -> bool {
         self.1.iter().any(|held| held.start <= range.start && range.end <= held.end)
     }
+
+    fn may_waste(&self, _: u64) -> bool {
+        true
+    }
 }
 
 fn read_planned(file: &File, rows: &Rows) -> ArrayRef {

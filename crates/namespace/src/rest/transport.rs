@@ -1,6 +1,11 @@
 //! HTTP for the REST client: headers, TLS, time-outs, retries and errors.
 
-use std::{io, thread, time::Duration};
+use std::{
+    io,
+    sync::mpsc,
+    thread,
+    time::{Duration, Instant},
+};
 
 use serde_json::Value;
 use ureq::{
@@ -14,7 +19,10 @@ use crate::{Code, Error, Result, properties::Settings};
 const MAX_REPLY_BYTES: u64 = 32 << 20;
 const MAX_MESSAGE_CHARS: usize = 500;
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// How often a wait looks for an interrupt.
+const INTERVAL: Duration = Duration::from_millis(50);
 
+#[derive(Clone)]
 pub struct Request {
     /// The escaped path and query.
     pub path: String,
@@ -27,6 +35,7 @@ pub struct Request {
     pub on_table: bool,
 }
 
+#[derive(Clone)]
 pub struct Transport {
     agent: Agent,
     uri: String,
@@ -40,6 +49,16 @@ struct Failure {
     retry: bool,
     /// The pause that the server asked for.
     pause: Option<Duration>,
+}
+
+/// The body of a successful reply, or why there was none.
+type Attempt = std::result::Result<Vec<u8>, Failure>;
+
+fn check_interrupt() -> Result<()> {
+    match pennon_store::interrupted_for() {
+        Some(_) => Err(pennon::Error::new(pennon::ErrorKind::Interrupted, "interrupted").into()),
+        None => Ok(()),
+    }
 }
 
 impl Transport {
@@ -74,19 +93,38 @@ impl Transport {
     pub fn send(&self, request: &Request) -> Result<Vec<u8>> {
         let (mut retries, mut pause) = (0, Duration::from_millis(100));
         loop {
-            let failure = match self.attempt(request) {
+            let failure = match self.attempt_interruptibly(request)? {
                 Ok(body) => return Ok(body),
                 Err(failure) => failure,
             };
             if !failure.retry || retries == self.max_retries {
                 return Err(self.error(failure.code, request, &failure.problem));
             }
-            thread::sleep(failure.pause.unwrap_or(pause).min(LONGEST_PAUSE));
+            let end = Instant::now() + failure.pause.unwrap_or(pause).min(LONGEST_PAUSE);
+            while let Some(left) = end.checked_duration_since(Instant::now()) {
+                thread::sleep(left.min(INTERVAL));
+                check_interrupt()?;
+            }
             (retries, pause) = (retries + 1, pause.saturating_mul(2));
         }
     }
 
-    fn attempt(&self, request: &Request) -> std::result::Result<Vec<u8>, Failure> {
+    /// The client blocks, so it gets a thread. One that is given up ends at its time-out.
+    fn attempt_interruptibly(&self, request: &Request) -> Result<Attempt> {
+        let ((sender, receiver), transport, own) = (mpsc::channel(), self.clone(), request.clone());
+        let attempt = move || sender.send(transport.attempt(&own));
+        let thread = thread::Builder::new().name("pennon-rest".into()).spawn(attempt);
+        thread.map_err(|error| Error::caused_by(Code::Internal, error))?;
+        loop {
+            match receiver.recv_timeout(INTERVAL) {
+                Ok(attempt) => return Ok(attempt),
+                Err(mpsc::RecvTimeoutError::Timeout) => check_interrupt()?,
+                Err(_) => return Err(self.error(Code::Internal, request, "the client panicked")),
+            }
+        }
+    }
+
+    fn attempt(&self, request: &Request) -> Attempt {
         let broken = |error| Failure::of_connection(error, request);
         let mut builder = ureq::http::Request::builder()
             .uri([&self.uri, &request.path].map(String::as_str).concat());

@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use arrow_array::{Array, ArrayRef, LargeBinaryArray, RecordBatch, cast::AsArray};
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, Field as ArrowField, FieldRef, Schema, SchemaRef};
-use pennon_expr::{ColumnPath, Expr};
+use pennon_expr::{ColumnPath, Expr, Scope};
 use pennon_format::{Field, schema::EXTENSION_NAME};
 
 use super::{
@@ -48,8 +48,12 @@ impl Conversion {
             ..projection.clone()
         };
         let natural = dataset.scan().project(plain.clone()).schema()?;
-        let fields =
-            natural.fields().iter().map(|column| source_of(dataset, &plain, column.name()));
+        let expressions = match &projection.selection {
+            Selection::Expressions(named) => named.iter().map(|(n, sql)| (&**n, &**sql)).collect(),
+            _ => HashMap::new(),
+        };
+        let (names, scope) = (natural.fields().iter().map(|field| field.name()), dataset.scope()?);
+        let fields = names.map(|name| source_of(dataset, &scope, &expressions, name));
         let fields = fields.collect::<Result<Vec<_>>>()?;
         if fields.iter().all(Option::is_none) {
             return Ok(None);
@@ -249,24 +253,23 @@ fn bytes_field(field: &Field) -> Result<ArrowField> {
 }
 
 /// The field that the output column `name` is, if it has blobs.
-fn source_of(dataset: &Dataset, projection: &Projection, name: &str) -> Result<Option<Field>> {
-    let readable = dataset.readable_schema()?;
-    let path = match &projection.selection {
-        Selection::Expressions(named) => match named.iter().find(|(output, _)| output == name) {
-            Some(_) if name == ROW_ADDRESS => {
-                return Err(crate::Error::invalid(
-                    "an expression cannot be named _rowaddr when blobs are read",
-                ));
-            }
-            Some((_, sql)) => Expr::parse(sql, &readable)?.as_column().cloned(),
-            None => None,
-        },
-        _ => Some(ColumnPath::find(name, &readable)?.0),
+fn source_of(
+    dataset: &Dataset,
+    scope: &Scope,
+    expressions: &HashMap<&str, &str>,
+    name: &str,
+) -> Result<Option<Field>> {
+    let path = match expressions.get(name) {
+        Some(_) if name == ROW_ADDRESS => {
+            return Err(crate::Error::invalid(
+                "an expression cannot be named _rowaddr when blobs are read",
+            ));
+        }
+        Some(sql) => Expr::parse(sql, scope)?.as_column().cloned(),
+        None => Some(ColumnPath::find(name, scope)?.0),
     };
-    let (mut family, mut found) = (&dataset.manifest.schema.fields, None);
-    for part in path.iter().flat_map(|path| path.parts()) {
-        let Some(field) = family.iter().find(|field| field.name == *part) else { return Ok(None) };
-        (family, found) = (&field.children, Some(field));
-    }
-    Ok(found.filter(|field| field.has_blobs()).cloned())
+    let found = path.and_then(|path| dataset.field_at(scope, &path));
+    Ok(found
+        .filter(|(field, is_whole)| *is_whole && field.has_blobs())
+        .map(|found| found.0.clone()))
 }

@@ -277,7 +277,8 @@ impl BlobWriter {
                         fetched =
                             BlobFile::read_many(&next_small_files(&file, &tasks)?)?.into_iter();
                     }
-                    self.put_bytes(&fetched.next().unwrap_or_default(), limits, append)?
+                    let bytes = fetched.next().expect("the files read begin with this one");
+                    self.put_bytes(&bytes, limits, append)?
                 }
             });
         }

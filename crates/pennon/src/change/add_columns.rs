@@ -1,13 +1,15 @@
 //! Adding columns. Each fragment gets one more data file, and nothing else is rewritten.
 
+use std::collections::HashMap;
+
 use arrow_array::{RecordBatch, RecordBatchReader, new_null_array};
 use arrow_schema::{ArrowError, Field, Schema};
-use pennon_expr::ColumnPath;
+use pennon_expr::{ColumnPath, Scope};
 
 use super::{
     column_files::ColumnFiles,
     keys::Keys,
-    source::{self, Source, rows_per_batch},
+    source::{self, Source},
 };
 use crate::{Dataset, Error, Projection, Result, commit::Operation};
 
@@ -95,7 +97,7 @@ impl Dataset {
     ) -> Result<Self> {
         let left = self.key_columns(&[left_on.to_owned()])?;
         let (given, batches) = source::read_all(data)?;
-        let right = ColumnPath::column(right_on).resolve(&given)?.0;
+        let right = ColumnPath::column(right_on).resolve(&Scope::new(given.clone()))?.0;
         let is_key = |field: &Field| field.name() == right.root();
         let fields = given.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
         let added = Schema::new(fields.clone().filter(|field| !is_key(field)).collect::<Vec<_>>());
@@ -126,19 +128,24 @@ impl Dataset {
                 keys.describe(place)
             )));
         }
-        let scan = self
-            .scan()
-            .project(Projection::columns(key))
-            .batch_size(rows_per_batch(source.bytes_per_row()));
-        let batches = scan.batches()?.map(|batch| {
-            let batch = batch?;
-            let mut places = vec![index.places[nulls]; batch.num_rows()];
-            for (row, number) in index.find(&batch)? {
-                places[row] = index.places[number];
+        let mut rows = self.scan().project(Projection::columns(key)).batches()?;
+        // The places for one batch of keys. A large row may be wanted many times over.
+        let (mut places, mut done) = (Vec::new(), 0);
+        let mut next = || {
+            if done == places.len() {
+                let Some(batch) = rows.next().transpose()? else { return Ok(None) };
+                (places, done) = (vec![index.places[nulls]; batch.num_rows()], 0);
+                for (row, number) in index.find(&batch)? {
+                    places[row] = index.places[number];
+                }
             }
+            let run = source.runs(&places[done..], |place| *place).next();
+            let run = run.expect("no batch of a scan is empty");
             let names = added.fields().iter().map(|field| field.name().as_str());
-            Ok(RecordBatch::try_from_iter(source.gather(names, &places)?)?)
-        });
+            done += run.len();
+            Ok(Some(RecordBatch::try_from_iter(source.gather(names, run)?)?))
+        };
+        let batches = std::iter::from_fn(|| next().transpose());
         self.add_batches(added, batches)
     }
 
@@ -154,9 +161,8 @@ impl Dataset {
     /// The fields for new columns, numbered after all that the table has had.
     fn new_columns(&self, columns: &Schema) -> Result<pennon_format::Schema> {
         let mut added = self.stored_form(columns)?;
-        if let Some(field) =
-            added.fields.iter().find(|new| self.manifest.schema.field(&new.name).is_some())
-        {
+        let known = self.manifest.schema.by_name();
+        if let Some(field) = added.fields.iter().find(|new| known.contains_key(new.name.as_str())) {
             return Err(already_there(&field.name));
         }
         added.assign_ids(self.manifest.next_field_id());
@@ -201,8 +207,9 @@ fn graft(
     let is_plain_list = |field: &pennon_format::Field| {
         field.is_list() && field.logical_type != "map" && field.children.len() == 1
     };
+    let positions: HashMap<_, _> = fields.iter().map(|old| old.name.clone()).zip(0..).collect();
     for mut field in new {
-        let Some(mut old) = fields.iter_mut().find(|old| old.name == field.name) else {
+        let Some(mut old) = positions.get(&field.name).map(|&at: &usize| &mut fields[at]) else {
             if !field.nullable {
                 return Err(Error::invalid(format!(
                     "the all-null column {:?} must be nullable",

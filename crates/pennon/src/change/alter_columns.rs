@@ -1,12 +1,17 @@
 //! Renaming, retyping and dropping columns. Only a retyped column is rewritten.
 
+use std::collections::{HashMap, HashSet};
+
 use arrow_array::RecordBatch;
 use arrow_schema::DataType;
 use pennon_expr::cast_exactly;
 use pennon_format::{Field, Schema};
 
 use super::{column_files::ColumnFiles, columns_where, rewritable};
-use crate::{Dataset, Error, Result, commit::Operation, conform, write::Uncommitted};
+use crate::{
+    Dataset, Error, ErrorKind, Result, Scan, commit::Operation, conform, manifest::Fragment,
+    write::Uncommitted,
+};
 
 /// A change to one column or nested field. What is `None` stays as it is.
 #[derive(Debug, Clone)]
@@ -33,19 +38,22 @@ impl Dataset {
     pub fn alter_columns(&self, alterations: &[Alteration]) -> Result<Self> {
         self.manifest.check_writable()?;
         let old = &self.manifest.schema;
-        let chains = alterations.iter().map(|alteration| changeable(old, &alteration.path));
+        let resolver = old.resolver();
+        let chains = alterations.iter().map(|it| changeable(resolver(&it.path)?, &it.path));
         let chains = chains.collect::<Result<Vec<_>>>()?;
         check_alterations(alterations, &chains)?;
 
         // Names change last, as the columns are read and converted under their old ones.
         let (mut schema, mut next_id) = (old.clone(), self.manifest.next_field_id());
-        let (mut retyped, mut tightened, mut names) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut retyped, mut tightened, mut names) = (HashSet::new(), HashSet::new(), Vec::new());
+        let positions: HashMap<i32, usize> = old.fields.iter().map(|it| it.id).zip(0..).collect();
         for (alteration, chain) in alterations.iter().zip(&chains) {
             let (column, was) = (&chain[0].name, chain[chain.len() - 1]);
-            let Some(field) = schema.field_by_id_mut(was.id) else { continue };
+            let position = positions[&chain[0].id];
+            let Some(field) = schema.fields[position].descendant_mut(was.id) else { continue };
             field.nullable = alteration.nullable.unwrap_or(was.nullable);
             if was.nullable && !field.nullable {
-                tightened.push(column);
+                tightened.insert(column);
             }
             if let Some(data_type) = &alteration.data_type
                 && data_type != was.to_arrow()?.data_type()
@@ -57,38 +65,46 @@ impl Dataset {
                 }
                 *field = self.retyped(field, data_type)?;
                 next_id = field.assign_ids(next_id);
-                retyped.push(column);
+                retyped.insert(column);
             }
-            names.extend(alteration.name.as_ref().map(|name| (field.id, name)));
+            names.extend(alteration.name.as_ref().map(|name| (position, field.id, name)));
         }
         let to_check = columns_where(&schema, |field| {
-            tightened.contains(&&field.name) && !retyped.contains(&&field.name)
+            tightened.contains(&field.name) && !retyped.contains(&field.name)
         });
-        let to_convert = columns_where(&schema, |field| retyped.contains(&&field.name));
-        for (id, name) in names {
-            schema.field_by_id_mut(id).into_iter().for_each(|field| field.name.clone_from(name));
+        let under_old_names = schema.clone();
+        for (position, id, name) in names {
+            schema.fields[position]
+                .descendant_mut(id)
+                .into_iter()
+                .for_each(|it| it.name.clone_from(name));
         }
         schema.check_names()?;
-        self.check_nulls(&to_check)?;
-        let preserves_nullability = tightened.is_empty();
-        match retyped.is_empty() {
-            true => self.commit(
-                Operation::Project { schema, preserves_nullability },
-                Uncommitted::default(),
-            ),
-            false => self.commit_columns(schema, self.convert(&to_convert)?, false),
+        let with_nulls = self.check_nulls(&to_check)?;
+        let to_convert = columns_where(&under_old_names, |field| {
+            retyped.contains(&field.name)
+                || !with_nulls.is_empty() && tightened.contains(&field.name)
+        });
+        if to_convert.fields.is_empty() {
+            let preserves_nullability = tightened.is_empty();
+            let operation = Operation::Project { schema, preserves_nullability };
+            return self.commit(operation, Uncommitted::default());
         }
+        let fragments = if retyped.is_empty() { &with_nulls } else { &self.manifest.fragments };
+        self.commit_columns(schema, self.convert(&to_convert, fragments)?, false)
     }
 
     /// Drops columns or nested fields. Their bytes stay until compaction and cleanup.
     pub fn drop_columns(&self, paths: &[&str]) -> Result<Self> {
         let old = &self.manifest.schema;
-        let id = |path: &&str| Ok(changeable(old, path)?.last().map_or(-1, |field| field.id));
+        let resolver = old.resolver();
+        let id = |path: &&str| Ok(changeable(resolver(path)?, path)?.last().map_or(-1, |it| it.id));
         let schema = old.without(&paths.iter().map(id).collect::<Result<Vec<_>>>()?);
         if schema.fields.is_empty() {
             return Err(Error::invalid("cannot drop every column of a table"));
         }
-        let is_gone = |field: &&Field| schema.field_by_id(field.id).is_none();
+        let kept: HashSet<i32> = schema.walk().map(|field| field.id).collect();
+        let is_gone = |field: &&Field| !kept.contains(&field.id);
         let is_bound = |field: &&Field| field.logical_type == "map" && !is_gone(field);
         let mut entries = old
             .walk()
@@ -115,48 +131,65 @@ impl Dataset {
         Ok(Field { primary_key: old.primary_key, clustering_key: old.clustering_key, ..new })
     }
 
-    fn check_nulls(&self, columns: &Schema) -> Result<()> {
+    /// Fails if a row has a null where `columns` takes none. Returns the fragments in which only
+    /// a deleted row has: other readers decode those too, so they need the columns written anew.
+    fn check_nulls(&self, columns: &Schema) -> Result<Vec<Fragment>> {
         if columns.fields.is_empty() {
-            return Ok(());
+            return Ok(Vec::new());
         }
-        let mut batches = self.scan().project(rewritable(&columns.fields)).batches()?;
-        let mut conformer = conform::Conformer::new(columns, &batches.schema())?;
-        batches.try_for_each(|batch| conformer.fit(&batch?).map(drop))
+        let scan = self.scan().project(rewritable(&columns.fields));
+        let check = |scan: Scan| {
+            let mut batches = scan.batches()?;
+            let mut conformer = conform::Conformer::new(columns, &batches.schema())?;
+            batches.try_for_each(|batch| conformer.fit(&batch?).map(drop))
+        };
+        check(scan.clone())?;
+        let mut with_nulls = Vec::new();
+        for fragment in self.manifest.fragments.iter().filter(|it| it.deletion_file.is_some()) {
+            match check(scan.clone().fragments([fragment.short_id()]).with_deleted_rows()) {
+                Err(error) if error.kind() == ErrorKind::SchemaMismatch => {
+                    with_nulls.push(fragment.clone())
+                }
+                other => other?,
+            }
+        }
+        Ok(with_nulls)
     }
 
-    fn convert(&self, columns: &Schema) -> Result<ColumnFiles> {
+    fn convert(&self, columns: &Schema, fragments: &[Fragment]) -> Result<ColumnFiles> {
         // Whether a value may be null is for the writer to check, which can name the row.
         let mut lenient = columns.clone();
         lenient.fields.iter_mut().for_each(|field| field.nullable = true);
         let target = lenient.to_arrow()?;
         let convert = |batch: &RecordBatch| {
-            let arrays = target.fields().iter().zip(batch.columns()).map(|(field, array)| {
-                let array = cast_exactly(array, field.data_type());
-                Ok((
-                    field.name(),
-                    array.map_err(|e| {
-                        Error::from(e).within(format_args!("column {:?}", field.name()))
-                    })?,
-                ))
-            });
+            let arrays = target.fields().iter().zip(&columns.fields).zip(batch.columns()).map(
+                |((field, stored), array)| {
+                    // Blobs are never retyped, and come as references.
+                    let array = match stored.has_blobs() {
+                        true => Ok(array.clone()),
+                        false => cast_exactly(array, field.data_type()),
+                    };
+                    Ok((
+                        field.name(),
+                        array.map_err(|e| {
+                            Error::from(e).within(format_args!("column {:?}", field.name()))
+                        })?,
+                    ))
+                },
+            );
             Ok(RecordBatch::try_from_iter(arrays.collect::<Result<Vec<_>>>()?)?)
         };
-        let batches = self.scan().project(rewritable(&columns.fields)).batches()?;
+        let scan = self.scan().fragments(fragments.iter().map(Fragment::short_id));
+        let batches = scan.project(rewritable(&columns.fields)).batches()?;
         convert(&RecordBatch::new_empty(batches.schema()))?;
         let mut files = ColumnFiles::default();
-        files.write(
-            self,
-            columns,
-            &self.manifest.fragments,
-            batches.map(|batch| convert(&batch?)),
-        )?;
+        files.write(self, columns, fragments, batches.map(|batch| convert(&batch?)))?;
         Ok(files)
     }
 }
 
-/// The fields along `path`, unless it leads into something that is stored as one piece.
-fn changeable<'a>(schema: &'a Schema, path: &str) -> Result<Vec<&'a Field>> {
-    let chain = schema.resolve(path)?;
+/// The `chain` of fields along `path`, unless it leads into something that is stored as one piece.
+fn changeable<'a>(chain: Vec<&'a Field>, path: &str) -> Result<Vec<&'a Field>> {
     match chain[..chain.len() - 1].iter().find(|field| field.is_single_column()) {
         Some(whole) => Err(Error::unsupported(format!(
             "cannot change {path:?}: {:?} is stored as one column",
@@ -167,11 +200,11 @@ fn changeable<'a>(schema: &'a Schema, path: &str) -> Result<Vec<&'a Field>> {
 }
 
 fn check_alterations(alterations: &[Alteration], chains: &[Vec<&Field>]) -> Result<()> {
-    for (index, (alteration, chain)) in alterations.iter().zip(chains).enumerate() {
+    let mut mentions = HashMap::<i32, usize>::new();
+    chains.iter().flatten().for_each(|field| *mentions.entry(field.id).or_default() += 1);
+    for (alteration, chain) in alterations.iter().zip(chains) {
         let (path, field) = (&alteration.path, chain[chain.len() - 1]);
         let refuse = |why| Err(Error::invalid(format!("cannot alter {path:?}: {why}")));
-        let mut others =
-            chains.iter().enumerate().filter(|(other, _)| *other != index).map(|(_, chain)| chain);
         let is_map_part = match chain[..] {
             [.., map, _] if map.logical_type == "map" => true,
             [.., map, entries, _] => {
@@ -184,9 +217,7 @@ fn check_alterations(alterations: &[Alteration], chains: &[Vec<&Field>]) -> Resu
             && alteration.data_type.is_none()
         {
             return refuse("give a new name, nullability or type");
-        } else if alteration.data_type.is_some()
-            && others.any(|chain| chain.iter().any(|f| f.id == field.id))
-        {
+        } else if alteration.data_type.is_some() && mentions[&field.id] > 1 {
             return refuse(
                 "it is retyped, so no other alteration may name it or a field within it",
             );

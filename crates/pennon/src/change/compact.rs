@@ -83,7 +83,7 @@ impl Dataset {
         let schema = &self.manifest.schema;
         let mut writer = FragmentWriter::new(&self.root.store, schema, settings)?;
         let scan = self.scan().project(rewritable(&schema.fields));
-        for batch in scan.fragments(run.iter().map(|fragment| fragment.id as u32)).batches()? {
+        for batch in scan.fragments(run.iter().map(Fragment::short_id)).batches()? {
             writer.write(&batch?)?;
         }
         writer.finish()

@@ -13,7 +13,7 @@ use super::{
     sieve::Sieve,
     source::{Place, Source},
 };
-use crate::{Error, Result};
+use crate::{Error, Result, conform::shared::trimmed};
 
 /// Up to this many keys are named in a filter, so that zones without any are skipped.
 const FEW_KEYS: usize = 256;
@@ -29,7 +29,7 @@ pub(super) struct Keys<'a> {
 impl<'a> Keys<'a> {
     pub fn new(source: &'a Source, names: &'a [String]) -> Result<Self> {
         let field = |name: &String| {
-            Ok(SortField::new(source.schema.field_with_name(name)?.data_type().clone()))
+            Ok(SortField::new(source.columns.schema().field_with_name(name)?.data_type().clone()))
         };
         let converter = RowConverter::new(names.iter().map(field).collect::<Result<_>>()?);
         let converter = converter.map_err(|error| Error::from(error).within("the key"))?;
@@ -40,8 +40,8 @@ impl<'a> Keys<'a> {
     }
 
     fn encode(&self, batch: &RecordBatch) -> Result<(Rows, Option<NullBuffer>)> {
-        let columns: Vec<ArrayRef> =
-            self.names.iter().map(|name| canonical_floats(&batch[name.as_str()])).collect();
+        let column = |name: &String| Ok(canonical_floats(&trimmed(&batch[name.as_str()])?));
+        let columns = self.names.iter().map(column).collect::<Result<Vec<ArrayRef>>>()?;
         let nulls = columns.iter().fold(None, |nulls: Option<NullBuffer>, column| {
             NullBuffer::union(nulls.as_ref(), column.logical_nulls().as_ref())
         });
@@ -84,7 +84,7 @@ impl<'a> Keys<'a> {
     pub fn filter(&self) -> Option<String> {
         let name = self.names[0].as_str();
         let columns = || self.source.batches.iter().map(|batch| &batch[name]);
-        let data_type = self.source.schema.field_with_name(name).ok()?.data_type();
+        let data_type = self.source.columns.schema().field_with_name(name).ok()?.data_type();
         let is_text =
             matches!(data_type, arrow_schema::DataType::Utf8 | arrow_schema::DataType::LargeUtf8);
         let rows: usize = columns().map(|column| column.len()).sum();

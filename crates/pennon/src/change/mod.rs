@@ -13,6 +13,7 @@ mod delete;
 mod keys;
 mod merge;
 mod metadata;
+mod padding;
 mod patch;
 mod retry;
 mod sieve;

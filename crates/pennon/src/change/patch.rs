@@ -3,13 +3,13 @@
 use std::{collections::HashSet, iter::Peekable};
 
 use arrow_array::{Array, RecordBatch};
-use arrow_select::interleave::interleave;
-use pennon_format::Schema;
+use pennon_format::{Schema, Sizes};
 
-use super::{column_files::ColumnFiles, mark, rewritable};
+use super::{column_files::ColumnFiles, mark, rewritable, source::BATCH_BYTES};
 use crate::{
     Dataset, Error, Result, address,
     commit::{Offsets, Update},
+    conform::shared::interleave,
     write::Uncommitted,
 };
 
@@ -34,8 +34,16 @@ pub(super) fn apply(
         let fragment = fragment
             .ok_or_else(|| Error::corrupt(format!("row {address} cannot be found again")))?;
         let scan = dataset.scan().project(rewritable(&schema.fields).with_row_address());
-        let batches =
-            scan.fragments([fragment.id as u32]).batches()?.map(|old| pending.apply_to(&old?));
+        let (mut olds, mut rest) = (scan.fragments([fragment.short_id()]).batches()?, None);
+        let batches = std::iter::from_fn(|| {
+            let old = rest.take().map(Ok).or_else(|| olds.next())?;
+            Some(old.and_then(|old| {
+                let new = pending.apply_to(&old)?;
+                let left = old.num_rows() - new.num_rows();
+                rest = (left > 0).then(|| old.slice(new.num_rows(), left));
+                Ok(new)
+            }))
+        });
         files.write(dataset, schema, std::slice::from_ref(fragment), batches)?;
     }
     let (columns, written) = files.finish()?;
@@ -68,15 +76,22 @@ impl<I: Iterator<Item = Result<Patch>>> Pending<I> {
         Ok(self.first()?.map(|patch| patch.addresses[used]))
     }
 
-    /// `old` without its addresses, and with the new values of its rows.
+    /// `old` without its addresses, and with the new values of its rows: all of it, or as much as
+    /// keeps those values within a batch's bytes.
     fn apply_to(&mut self, old: &RecordBatch) -> Result<RecordBatch> {
         let rows = address::column(old);
         let mut picks: Vec<_> = (0..rows.len()).map(|row| (0, row)).collect();
-        let (mut sources, mut changed) = (vec![old.clone()], Vec::new());
+        let (mut sources, mut changed, mut bytes) = (vec![old.clone()], Vec::new(), 0);
         while let Some(address) = self.next_address()? {
             let Ok(row) = rows.binary_search(&address) else { break };
             if self.used == 0 || sources.len() == 1 {
-                sources.extend(self.first()?.map(|patch| patch.values.clone()));
+                if bytes >= BATCH_BYTES {
+                    picks.truncate(row);
+                    break;
+                }
+                let (used, values) = (self.used, self.first()?.map(|patch| patch.values.clone()));
+                bytes += values.as_ref().map_or(0, |it| Sizes::of(it).bytes(used..it.num_rows()));
+                sources.extend(values);
             }
             picks[row] = (sources.len() - 1, self.used);
             changed.push(address);

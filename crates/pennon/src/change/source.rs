@@ -4,18 +4,21 @@ use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchReader, new_null_array};
 use arrow_schema::{DataType, Field, SchemaRef};
-use arrow_select::interleave::interleave;
-use pennon_format::Schema;
+use pennon_expr::Scope;
+use pennon_format::{Schema, Sizes};
 
 use crate::{
     Error, Result, blob,
-    conform::{Conformer, json},
+    conform::{
+        Conformer, json,
+        shared::{interleave, trimmed},
+    },
     interrupt,
 };
 
-/// About how much is gathered into one batch.
-const BATCH_BYTES: usize = 16 << 20;
-const BATCH_ROWS: usize = 65_536;
+/// The most that is gathered into one batch of several rows.
+pub(super) const BATCH_BYTES: u64 = 16 << 20;
+pub(super) const BATCH_ROWS: usize = 65_536;
 
 /// A batch, and a row of it.
 pub(super) type Place = (usize, usize);
@@ -48,6 +51,14 @@ impl Uniform {
         Ok(Self { conformer: Conformer::new(columns, input)?, columns: columns.clone(), schema })
     }
 
+    /// The rows of `batch`, in pieces of a bounded size.
+    pub fn pieces(&mut self, batch: &RecordBatch) -> impl Iterator<Item = Result<RecordBatch>> {
+        // Where the table has a dictionary too, nothing is expanded.
+        let shares = self.columns.fields.iter().any(pennon_format::Field::has_dictionaries);
+        let sizes = if shares { Sizes::of(batch) } else { Sizes::expanded(batch) };
+        sizes.split(batch.clone(), BATCH_BYTES).map(|piece| self.convert(&piece))
+    }
+
     pub fn convert(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
         let fitted = self.conformer.fit(batch)?;
         let columns = self.columns.fields.iter().zip(fitted.columns()).zip(self.schema.fields());
@@ -58,14 +69,17 @@ impl Uniform {
 }
 
 fn as_read(field: &pennon_format::Field, array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef> {
-    let array = blob::as_values(field, array)?;
-    json::to_text(field, arrow_cast::cast(&array, &json::decoded_type(field, wanted))?, wanted)
+    let (array, decoded) = (blob::as_values(field, array)?, json::decoded_type(field, wanted));
+    let array = if array.data_type() == &decoded { array } else { trimmed(&array)? };
+    json::to_text(field, arrow_cast::cast(&array, &decoded)?, wanted)
 }
 
 /// Batches of one schema, whose rows can be gathered in any order.
 pub(super) struct Source {
-    pub schema: SchemaRef,
+    pub columns: Scope,
     pub batches: Vec<RecordBatch>,
+    /// Of each batch, with dictionaries expanded: those of different batches cannot be shared.
+    sizes: Vec<Sizes>,
 }
 
 impl Source {
@@ -75,14 +89,12 @@ impl Source {
         batches: &[RecordBatch],
     ) -> Result<Self> {
         let mut uniform = Uniform::new(columns, input)?;
-        let pieces = batches.iter().flat_map(|batch| {
-            let step = rows_per_batch(bytes_per_row(batch));
-            (0..batch.num_rows())
-                .step_by(step)
-                .map(move |at| batch.slice(at, step.min(batch.num_rows() - at)))
-        });
-        let batches = pieces.map(|piece| uniform.convert(&piece)).collect::<Result<_>>()?;
-        Ok(Self { schema: uniform.schema, batches })
+        let mut pieces = Vec::new();
+        for batch in batches {
+            pieces.extend(uniform.pieces(batch).collect::<Result<Vec<_>>>()?);
+        }
+        let sizes = pieces.iter().map(Sizes::expanded).collect();
+        Ok(Self { columns: Scope::new(uniform.schema), batches: pieces, sizes })
     }
 
     /// Every row, in order.
@@ -91,9 +103,21 @@ impl Source {
         batches.flat_map(|(index, batch)| (0..batch.num_rows()).map(move |row| (index, row)))
     }
 
-    /// The most that a row takes, on average over a batch.
-    pub fn bytes_per_row(&self) -> usize {
-        self.batches.iter().map(bytes_per_row).max().unwrap_or(0)
+    /// `items` in runs whose rows, which `place` tells, are few and small enough for one batch.
+    pub fn runs<'a, T>(
+        &'a self,
+        mut items: &'a [T],
+        place: impl Fn(&T) -> Place + 'a,
+    ) -> impl Iterator<Item = &'a [T]> {
+        std::iter::from_fn(move || {
+            let mut bytes = 0;
+            let fits = |item: &&T| {
+                let (batch, row) = place(item);
+                bytes += self.sizes[batch].bytes(row..row + 1);
+                bytes <= BATCH_BYTES
+            };
+            items.split_off(..items.iter().take(BATCH_ROWS).take_while(fits).count().max(1))
+        })
     }
 
     /// The columns named, for the rows at `places`.
@@ -110,23 +134,17 @@ impl Source {
             places.iter().map(|(batch, row)| (used.partition_point(|used| used < batch), *row));
         let places: Vec<Place> = renumbered.collect();
         let column = |name: &'a str| {
-            let index = self.schema.index_of(name)?;
+            let missing = || Error::invalid(format!("the data has no column {name:?}"));
+            let index = self.columns.position(name).ok_or_else(missing)?;
             let arrays: Vec<&dyn Array> =
                 used.iter().map(|at| self.batches[*at].column(index).as_ref()).collect();
             match places.is_empty() {
-                true => Ok((name, new_null_array(self.schema.field(index).data_type(), 0))),
+                true => {
+                    Ok((name, new_null_array(self.columns.schema().field(index).data_type(), 0)))
+                }
                 false => Ok((name, interleave(&arrays, &places)?)),
             }
         };
         names.into_iter().map(column).collect()
     }
-}
-
-pub(super) fn bytes_per_row(batch: &RecordBatch) -> usize {
-    let size = |array: &ArrayRef| array.to_data().get_slice_memory_size().unwrap_or(0);
-    batch.columns().iter().map(size).sum::<usize>() / batch.num_rows().max(1)
-}
-
-pub(super) fn rows_per_batch(bytes_per_row: usize) -> usize {
-    (BATCH_BYTES / bytes_per_row.max(1)).clamp(1, BATCH_ROWS)
 }

@@ -1,8 +1,10 @@
 //! Setting columns to SQL expressions.
 
+use std::collections::HashSet;
+
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Field};
-use pennon_expr::{ColumnPath, Expr};
+use pennon_expr::{ColumnPath, Expr, Scope};
 use pennon_format::Schema;
 
 use super::{
@@ -70,18 +72,19 @@ impl<'a> Plan<'a> {
             return Err(Error::invalid("an update needs at least one column to set"));
         }
         let (schema, declared, readable) =
-            (&dataset.manifest.schema, dataset.schema(), dataset.readable_schema()?);
-        let mut values: Vec<(String, Expr)> = Vec::new();
+            (&dataset.manifest.schema, Scope::new(dataset.schema()), dataset.scope()?);
+        let (mut values, mut names) = (Vec::new(), HashSet::new());
         for (name, sql) in assignments {
             let (path, field) = ColumnPath::find(name, &declared)?;
             if path.parts().len() > 1 {
                 let message =
                     format!("cannot set the nested field {path}; use merge_insert on its column");
                 return Err(Error::unsupported(message));
-            } else if values.iter().any(|(known, _)| known == field.name()) {
+            } else if !names.insert(field.name().clone()) {
                 return Err(Error::invalid(format!("column {name:?} is set twice")));
             }
-            let is_blob = schema.field(field.name()).is_some_and(|field| field.is_blob());
+            let is_blob =
+                dataset.field_at(&readable, &path).is_some_and(|(field, _)| field.is_blob());
             let target = if is_blob { &DataType::LargeBinary } else { field.data_type() };
             let value = Expr::assignment(sql, &readable, target);
             values.push((
@@ -89,8 +92,7 @@ impl<'a> Plan<'a> {
                 value.map_err(|e| Error::from(e).within(format_args!("column {name:?}")))?,
             ));
         }
-        let is_set =
-            |field: &pennon_format::Field| values.iter().any(|(name, _)| *name == field.name);
+        let is_set = |field: &pennon_format::Field| names.contains(&field.name);
         let (set, kept) =
             (columns_where(schema, is_set), columns_where(schema, |field| !is_set(field)));
         Ok(Self { dataset, filter, values, set, kept })
@@ -110,8 +112,14 @@ impl<'a> Plan<'a> {
 
     /// The new values for `rows`, and their columns `also`.
     fn evaluate(&self, rows: &RecordBatch, also: &[pennon_format::Field]) -> Result<RecordBatch> {
-        let new = self.values.iter().map(|(name, value)| Ok((name, value.evaluate(rows)?)));
-        let old = also.iter().map(|field| Ok((&field.name, rows[field.name.as_str()].clone())));
+        let columns = Scope::new(rows.schema());
+        let new = self.values.iter().map(|(name, value)| {
+            Ok((name, value.evaluate(&rows.project(&value.positions_in(&columns))?)?))
+        });
+        let old = also.iter().map(|field| {
+            let position = columns.position(&field.name).expect("the scan reads these columns");
+            Ok((&field.name, rows.column(position).clone()))
+        });
         Ok(RecordBatch::try_from_iter(new.chain(old).collect::<Result<Vec<(_, ArrayRef)>>>()?)?)
     }
 
@@ -156,6 +164,6 @@ impl<'a> Plan<'a> {
             }
         }
         let (new_fragments, written) = writer.finish()?;
-        Ok((Update { new_fragments, ..update }, written))
+        Ok((Update { new_fragments, moved: count(&update.deleted), ..update }, written))
     }
 }

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use pennon_format::Schema;
+use pennon_format::{Field, Schema};
+use roaring::RoaringBitmap;
 
 use super::conflict::Tip;
 use super::staging::Staging;
 use super::transaction::{self, Change, Contents};
 use super::{ConfigUpdate, Offsets, Operation, Overwrite, Update, lineage};
+use crate::error::check_count;
 use crate::manifest::{DataFile, Fragment, Manifest, Root};
 use crate::{Error, ErrorKind, Result};
 
@@ -28,7 +30,7 @@ pub(super) fn apply(
     tip.newest.check_writable()?;
     let mut draft = Draft { root, tip, next: Manifest::clone(&tip.newest) };
     draft.next.version = tip.version + 1;
-    let highest = draft.next.fragments.iter().map(|fragment| fragment.id as u32).max();
+    let highest = draft.next.fragments.iter().map(Fragment::short_id).max();
     draft.next.head.max_fragment_id = draft.next.head.max_fragment_id.max(highest);
     draft.refuse_repeat(operation)?;
     let change = match operation {
@@ -58,7 +60,22 @@ pub(super) fn apply(
         Operation::UpdateConfig(update) => draft.update_maps(update)?,
     };
     draft.next.file_version()?; // A legacy manifest holds more than this crate carries over.
+    if let Some(due) = operation.rows_after(tip.newest.live_rows()) {
+        check_count("nothing was committed, as the new version", draft.next.live_rows(), due)?;
+    }
+    if draft.next.schema != tip.newest.schema {
+        // What opening the new version will do: a field may have been nested too deep, say.
+        Schema::from_messages(draft.next.schema.to_messages(), BTreeMap::new())?.to_arrow()?;
+    }
     Ok((draft.next, change))
+}
+
+/// The fields that `files` hold, and all that those lie within. A writer that is indexing a list
+/// or a struct looks for its id here, though only its leaves have columns.
+fn fields_modified<'a>(schema: &Schema, files: impl Iterator<Item = &'a DataFile>) -> Vec<i32> {
+    let stored: HashSet<i32> = files.flat_map(|file| &file.fields).copied().collect();
+    let holds = |field: &&Field| field.walk().any(|below| stored.contains(&below.id));
+    schema.walk().filter(holds).map(|field| field.id).collect()
 }
 
 impl Draft<'_> {
@@ -180,21 +197,23 @@ impl Draft<'_> {
     fn update(&mut self, update: &Update, staging: &mut Staging) -> Result<Change> {
         let mut changed = Offsets::new();
         for (&id, file) in &update.columns {
-            let all = || (0..self.fragment(id).map_or(0, |of| of.physical_rows as u32)).collect();
-            let rows = update.changed.get(&id).cloned().unwrap_or_else(all);
+            let mut all = RoaringBitmap::new();
+            all.insert_range(self.fragment(id)?.offsets());
+            let rows = update.changed.get(&id).cloned().unwrap_or(all);
             self.replace_columns(id, file, Some(&rows))?;
             changed.insert(id, rows);
         }
         self.uncover(&update.columns)?;
         let removed = self.delete(&update.deleted, &changed, staging)?;
         let touched: BTreeSet<&u64> = update.deleted.keys().chain(changed.keys()).collect();
-        let fields: BTreeSet<&i32> =
-            update.columns.values().flat_map(|file| &file.fields).collect();
+        if self.next.has_stable_row_ids() {
+            check_count("the list of moved rows", update.origins.len() as u64, update.moved)?;
+        }
         Ok(Change::Update(transaction::Update {
             removed,
             updated: self.survivors(touched.into_iter()),
             new: self.add(&update.new_fragments, &update.origins)?,
-            fields_modified: fields.into_iter().copied().collect(),
+            fields_modified: fields_modified(&self.next.schema, update.columns.values()),
             rewrites_columns: !update.columns.is_empty(),
         }))
     }
@@ -215,7 +234,7 @@ impl Draft<'_> {
         &mut self,
         id: u64,
         file: &DataFile,
-        rows: Option<&roaring::RoaringBitmap>,
+        rows: Option<&RoaringBitmap>,
     ) -> Result<()> {
         let versions = lineage::touched(&self.next, self.fragment(id)?, rows)?;
         let fragment = self.fragment_mut(id)?;

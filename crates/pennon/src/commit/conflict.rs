@@ -41,6 +41,7 @@ impl<'a> Tip<'a> {
     pub(super) fn advance(&mut self) -> Result<bool> {
         let mut missed = None;
         loop {
+            // Version 0 stands for no table.
             let (latest, naming) = self.root.latest_version()?.unwrap_or_default();
             let exclusive = matches!(self.operation, Operation::Overwrite(all) if all.exclusive);
             if exclusive && latest != self.version {
@@ -253,7 +254,8 @@ impl<'a> Tip<'a> {
         if self.ids_may_be_reused() {
             return self.same_schema();
         }
-        match ids.iter().find(|&&id| self.newest.schema.field_by_id(id).is_none()) {
+        let kept: HashSet<i32> = self.newest.schema.walk().map(|field| field.id).collect();
+        match ids.iter().find(|id| !kept.contains(id)) {
             Some(_) => Err("another writer dropped a column that this change needs".into()),
             None => Ok(()),
         }

@@ -50,7 +50,10 @@ impl Draft<'_> {
             let fields = dependencies(index, &self.next.schema);
             let stale =
                 files.iter().filter(|(_, file)| file.fields.iter().any(|id| fields.contains(id)));
-            let stale: RoaringBitmap = stale.map(|(&id, _)| id as u32).collect();
+            let stale: RoaringBitmap = stale
+                .filter_map(|(&id, _)| self.next.fragment(id))
+                .map(Fragment::short_id)
+                .collect();
             if stale.is_empty() {
                 continue;
             }
@@ -79,7 +82,7 @@ impl Draft<'_> {
         &self,
         fragments: impl Iterator<Item = &'f Fragment>,
     ) -> Result<bool> {
-        let ids: RoaringBitmap = fragments.map(|fragment| fragment.id as u32).collect();
+        let ids: RoaringBitmap = fragments.map(Fragment::short_id).collect();
         for index in &self.next.indices {
             if index.coverage()?.is_none_or(|covered| !covered.is_disjoint(&ids)) {
                 return Ok(true);

@@ -20,7 +20,7 @@ struct Lineage {
 impl Lineage {
     fn of(manifest: &Manifest, fragment: &Fragment) -> Result<Self> {
         Ok(Self {
-            ids: manifest.row_ids(fragment)?.unwrap_or_default(),
+            ids: manifest.row_ids(fragment)?.expect("only a table with stable ids has lineage"),
             created: manifest.created_versions(fragment)?,
             updated: manifest.updated_versions(fragment)?,
         })
@@ -58,6 +58,9 @@ pub(super) fn assign(
     fragments: &mut [Fragment],
     origins: &[u64],
 ) -> Result<()> {
+    if old.has_stable_row_ids() && old.head.next_row_id < old.live_rows() {
+        return Err(Error::corrupt("the manifest does not say which row ids are in use"));
+    }
     let (mut origins, mut sources) = (origins.iter(), HashMap::new());
     for fragment in fragments {
         let mut lineage = Lineage::default();
@@ -88,7 +91,7 @@ pub(super) fn carry(
     let (mut targets, mut lineage) = (new.iter_mut().peekable(), Lineage::default());
     for (fragment, deleted) in old.iter().zip(deleted) {
         let source = Lineage::of(manifest, fragment)?;
-        for offset in (0..fragment.physical_rows as u32).filter(|&row| !deleted.contains(row)) {
+        for offset in fragment.offsets().filter(|&row| !deleted.contains(row)) {
             lineage.push_moved(&source, offset, None);
             if let Some(full) = targets.next_if(|to| to.physical_rows == lineage.ids.len()) {
                 std::mem::take(&mut lineage).store(full);
@@ -111,7 +114,7 @@ pub(super) fn touched(
         return Ok(Some(RowVersions::all(next.version, fragment.physical_rows).encode()));
     };
     let (before, mut after) = (next.updated_versions(fragment)?, RowVersions::default());
-    for offset in 0..fragment.physical_rows as u32 {
+    for offset in fragment.offsets() {
         after.push(if rows.contains(offset) { next.version } else { before.get(offset) }, 1);
     }
     Ok(Some(after.encode()))

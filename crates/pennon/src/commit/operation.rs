@@ -71,6 +71,9 @@ pub(crate) struct Update {
     /// The rows newly deleted, moved ones included.
     pub deleted: Offsets,
     pub new_fragments: Vec<Fragment>,
+    /// How many rows those must hold: ones of `deleted` that have moved, and ones that are new.
+    pub moved: u64,
+    pub inserted: u64,
     /// For each row of `new_fragments`, the address it moved from; rows past the end are
     /// inserted. Only tables with stable row ids need it.
     pub origins: Vec<u64>,
@@ -119,6 +122,23 @@ impl Operation {
             Self::Rewrite { groups } => groups.iter().flat_map(|group| &group.new).collect(),
             _ => Vec::new(),
         }
+    }
+
+    /// How many rows a table of `rows` must have afterwards, unless its contents are replaced.
+    pub(super) fn rows_after(&self, rows: u64) -> Option<u64> {
+        let count = |rows: &Offsets| rows.values().map(RoaringBitmap::len).sum::<u64>();
+        let (added, removed) = match self {
+            Self::Overwrite(_) | Self::Restore { .. } => return None,
+            Self::Append { fragments } => (fragments.iter().map(|new| new.physical_rows).sum(), 0),
+            Self::Delete { rows, .. } => (0, count(rows)),
+            Self::Update(update) => (update.moved + update.inserted, count(&update.deleted)),
+            Self::Merge { .. }
+            | Self::Project { .. }
+            | Self::Rewrite { .. }
+            | Self::CreateIndex { .. }
+            | Self::UpdateConfig(_) => (0, 0),
+        };
+        Some((rows + added).saturating_sub(removed))
     }
 
     /// Every data file that the operation has written.

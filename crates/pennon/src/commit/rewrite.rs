@@ -11,6 +11,7 @@ use super::apply::Draft;
 use super::staging::Staging;
 use super::transaction::{Change, Group, Rewrite};
 use super::{RewriteGroup, lineage};
+use crate::error::check_count;
 use crate::manifest::Fragment;
 use crate::{Error, Result};
 
@@ -68,9 +69,7 @@ impl Draft<'_> {
         let mut new = self.numbered(&group.new)?;
         let before: u64 = old.iter().map(|fragment| fragment.live_rows()).sum();
         let after: u64 = new.iter().map(Fragment::live_rows).sum();
-        if before != after {
-            return Err(Error::invalid(format!("a compaction turned {before} rows into {after}")));
-        }
+        check_count("nothing was committed, as the result of a compaction", after, before)?;
         if newest.has_stable_row_ids() {
             lineage::carry(newest, &old, &self.root.deletions_of(newest, &old)?, &mut new)?;
         }

@@ -40,7 +40,7 @@ impl<'a> Staging<'a> {
         let (mut files, mut missing) = (HashMap::new(), Vec::new());
         for (id, rows) in wanted {
             if self.deletions.get(&id).is_none_or(|(known, _)| *known != rows) {
-                let (file, bytes) = deletions::encode(rows.clone(), self.read_version);
+                let (file, bytes) = deletions::encode(rows.clone(), self.read_version)?;
                 self.written.push(path(id, &file));
                 missing.push((path(id, &file), bytes));
                 self.deletions.insert(id, (rows, file));

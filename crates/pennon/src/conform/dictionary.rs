@@ -7,10 +7,14 @@ use arrow_array::{Array, ArrayRef, BooleanArray, cast::AsArray, make_array};
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::DataType;
 
-use super::target::{Fitted, Target, present};
+use super::{
+    shared::trimmed,
+    target::{Fitted, Target, present},
+};
 
 /// A dictionary's values, row by row. Text becomes views, so that repeats are not copied.
 pub(super) fn expand(target: &Target, array: &ArrayRef) -> Result<ArrayRef> {
+    let array = trimmed(array)?;
     let dictionary = array.as_any_dictionary();
     let values = dictionary.values();
     let values = match values.data_type() {
@@ -30,6 +34,9 @@ pub(super) fn encode(target: &Target, key: &DataType, array: &ArrayRef) -> Resul
     let Some(dictionary) = array.as_any_dictionary_opt() else {
         return encode_plain(target, key, array);
     };
+    let fits = values.passes(dictionary.values().data_type());
+    let array = &if fits { array.clone() } else { trimmed(array)? };
+    let dictionary = array.as_any_dictionary();
     let fitted = values.convert(dictionary.values())?;
     if fitted.faults.is_empty() {
         let same_keys = dictionary.keys().data_type() == key;

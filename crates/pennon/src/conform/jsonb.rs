@@ -10,7 +10,7 @@
 
 use std::fmt::{self, Write};
 
-use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
 const ARRAY: u32 = 0x8000_0000;
 const OBJECT: u32 = 0x4000_0000;
@@ -32,11 +32,16 @@ const UNSIGNED: u8 = 0x50;
 const FLOAT: u8 = 0x60;
 const DECIMAL: u8 = 0x70;
 
-/// Above the JSON parser's own limit of 128, for values that other writers stored.
-const MAX_DEPTH: usize = 256;
+/// How many arrays and objects may lie within each other in text that is stored.
+const MAX_DEPTH: usize = 128;
+/// Other writers have no limit, so reads allow more.
+const MAX_STORED_DEPTH: usize = 2 * MAX_DEPTH;
 
 pub(super) fn encode(text: &[u8]) -> serde_json::Result<Vec<u8>> {
-    let value: Encoded = serde_json::from_slice(text)?;
+    let mut parser = serde_json::Deserializer::from_slice(text);
+    parser.disable_recursion_limit(); // `Encoder` has its own.
+    let value = Encoder { depth: 0 }.deserialize(&mut parser)?;
+    parser.end()?;
     if value.kind == CONTAINER {
         return Ok(value.bytes);
     }
@@ -48,6 +53,7 @@ struct Encoded {
     bytes: Vec<u8>,
 }
 
+/// The check of its size covers the children's lengths, and the count in `header`.
 fn container<E: de::Error>(header: u32, children: &[Encoded]) -> Result<Encoded, E> {
     let size = 4 + children.iter().map(|child| 4 + child.bytes.len()).sum::<usize>();
     if size > LENGTH_BITS as usize {
@@ -66,13 +72,28 @@ fn number(tag: u8, bits: u64, significant: u32) -> Encoded {
     Encoded { kind: NUMBER, bytes: [&[tag], &bits.to_be_bytes()[8 - width..]].concat() }
 }
 
-impl<'de> Deserialize<'de> for Encoded {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Encoder)
+#[derive(Clone, Copy)]
+struct Encoder {
+    /// The containers around the value.
+    depth: usize,
+}
+
+impl Encoder {
+    fn for_children<E: de::Error>(self) -> Result<Self, E> {
+        match self.depth {
+            MAX_DEPTH => Err(E::custom(format_args!("nesting is limited to {MAX_DEPTH} levels"))),
+            depth => Ok(Self { depth: depth + 1 }),
+        }
     }
 }
 
-struct Encoder;
+impl<'de> DeserializeSeed<'de> for Encoder {
+    type Value = Encoded;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Encoded, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
 
 impl<'de> Visitor<'de> for Encoder {
     type Value = Encoded;
@@ -112,13 +133,15 @@ impl<'de> Visitor<'de> for Encoder {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Encoded, A::Error> {
-        let items = std::iter::from_fn(|| items.next_element().transpose());
+        let child = self.for_children()?;
+        let items = std::iter::from_fn(|| items.next_element_seed(child).transpose());
         let items = items.collect::<Result<Vec<Encoded>, _>>()?;
         container(ARRAY | items.len() as u32, &items)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Encoded, A::Error> {
-        let entries = std::iter::from_fn(|| entries.next_entry().transpose());
+        let child = self.for_children()?;
+        let entries = std::iter::from_fn(|| entries.next_entry_seed(child, child).transpose());
         let mut entries = entries.collect::<Result<Vec<(Encoded, Encoded)>, _>>()?;
         entries.sort_by(|a, b| a.0.bytes.cmp(&b.0.bytes));
         if let Some(pair) = entries.windows(2).find(|pair| pair[0].0.bytes == pair[1].0.bytes) {
@@ -138,7 +161,7 @@ pub(super) fn decode(bytes: &[u8], text: &mut String) -> Option<()> {
 }
 
 fn write_container(bytes: &[u8], text: &mut String, depth: usize) -> Option<()> {
-    let (header, rest) = bytes.split_first_chunk().filter(|_| depth < MAX_DEPTH)?;
+    let (header, rest) = bytes.split_first_chunk().filter(|_| depth < MAX_STORED_DEPTH)?;
     let header = u32::from_be_bytes(*header);
     let count = (header & COUNT_BITS) as usize;
     let (entries, brackets) = match header & !COUNT_BITS {

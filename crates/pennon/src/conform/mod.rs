@@ -9,6 +9,7 @@ pub(crate) mod json;
 mod jsonb;
 mod nested;
 mod scalar;
+pub(crate) mod shared;
 mod target;
 #[cfg(test)]
 mod tests;

@@ -16,7 +16,7 @@ use super::target::{Fitted, Target, present};
 /// `None` if the types have nothing in common.
 pub(super) fn convert(target: &Target, array: &ArrayRef) -> Result<Option<Fitted>> {
     let (from, to) = (array.data_type(), target.data_type());
-    if from == to || (from.is_string() && to.is_string()) || (is_bytes(from) && is_bytes(to)) {
+    if target.passes(from) {
         return Ok(Some(array.clone().into()));
     }
     let converted = match (from, to) {

@@ -88,6 +88,14 @@ impl Target {
         self.field.data_type()
     }
 
+    /// Whether the file writer takes values of the flat type `from` as they are.
+    pub fn passes(&self, from: &DataType) -> bool {
+        let to = self.data_type();
+        from == to
+            || (from.is_string() && to.is_string())
+            || (scalar::is_bytes(from) && scalar::is_bytes(to))
+    }
+
     pub fn nulls(&self, rows: usize) -> ArrayRef {
         new_null_array(self.data_type(), rows)
     }

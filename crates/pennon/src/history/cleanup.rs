@@ -130,7 +130,7 @@ impl Cleanup<'_> {
             let outline = file.and_then(|file| {
                 let Some(file) = file else { return Ok(None) };
                 self.committed.insert(file.transaction()?.file);
-                Ok(Some((file.timestamp()?.into(), file.bytes.len() as u64)))
+                Ok(Some((self.root.time_of(version, &file)?.into(), file.bytes.len() as u64)))
             });
             let outline = match outline {
                 Err(error) if error.kind() == ErrorKind::Corrupt => {
@@ -202,10 +202,10 @@ impl Cleanup<'_> {
             match (manifest, expired.contains(&version)) {
                 (Ok(manifest), false) => self.keep(manifest)?,
                 (Ok(manifest), true) => match removed.add_own(self.dataset, manifest) {
-                    Err(error) if !is_damage(&error) => return Err(error),
+                    Err(error) if !error.is_damage() => return Err(error),
                     _ => {}
                 },
-                (Err(error), true) if is_damage(&error) => {}
+                (Err(error), true) if error.is_damage() => {}
                 (Err(error), _) => return Err(error.within("nothing was removed")),
             }
         }
@@ -281,8 +281,4 @@ impl Cleanup<'_> {
         }
         Ok(cleaned)
     }
-}
-
-fn is_damage(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::NotFound)
 }

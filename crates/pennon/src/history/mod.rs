@@ -3,6 +3,7 @@
 mod cleanup;
 mod garbage;
 mod refs;
+mod succession;
 mod verify;
 
 use std::collections::BTreeMap;
@@ -26,7 +27,8 @@ pub struct VersionInfo {
     pub timestamp: DateTime<Utc>,
     /// Lance's name for the change that made it, such as `Append` or `Delete`; else `Unknown`.
     pub operation: String,
-    pub rows: u64,
+    /// `None` for a version in the legacy format 0.1 that does not record them.
+    pub rows: Option<u64>,
     pub manifest_size: u64,
     /// Totals of fragments, files, rows and bytes, under pylance's names.
     pub metadata: BTreeMap<String, String>,
@@ -73,14 +75,16 @@ fn describe(root: &Root, manifest: &Manifest) -> Result<VersionInfo> {
         ("total_deletion_file_rows", total(Fragment::deleted_rows)),
         ("total_files_size", manifest.data_bytes()),
     ];
-    let record = Record::of(root, &manifest.file)?;
+    let (record, is_counted) =
+        (Record::of(root, &manifest.file)?, manifest.check_counted().is_ok());
+    let totals = totals.iter().filter(|(key, _)| is_counted || !key.ends_with("rows"));
     Ok(VersionInfo {
         version: manifest.version,
         timestamp: manifest.timestamp(),
         operation: record.map_or("Unknown".into(), |record| format!("{:?}", record.kind)),
-        rows: manifest.live_rows(),
+        rows: is_counted.then(|| manifest.live_rows()),
         manifest_size: manifest.file.bytes.len() as u64,
-        metadata: totals.iter().map(|(key, total)| (key.to_string(), total.to_string())).collect(),
+        metadata: totals.map(|(key, total)| (key.to_string(), total.to_string())).collect(),
     })
 }
 
@@ -93,7 +97,7 @@ impl Root {
         let mut earliest = None;
         for (version, file) in self.manifest_files(&versions) {
             interrupt::check()?;
-            earliest = file?.map(|file| file.timestamp()).transpose()?.or(earliest);
+            earliest = file?.map(|file| self.time_of(version, &file)).transpose()?.or(earliest);
             if earliest.is_some_and(|committed| committed.trunc_subsecs(6) <= time) {
                 return Ok(version);
             }

@@ -8,10 +8,13 @@ use pennon_format::schema::join_path;
 use pennon_format::{Field, FileReader};
 use pennon_store::Store;
 
+use super::succession;
+use crate::commit::{Kind, Record};
 use crate::dataset::root_of;
+use crate::error::check_count;
 use crate::manifest::{Fragment, Index, Manifest, Root};
 use crate::read::{FileSource, check_rows, zone_map};
-use crate::{Dataset, Error, ErrorKind, OpenOptions, Projection, Result, blob};
+use crate::{Batches, Dataset, Error, ErrorKind, OpenOptions, Projection, Result, blob};
 
 /// The findings of [`verify`].
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -44,7 +47,11 @@ impl fmt::Display for Damage {
 }
 
 /// Checks every version of a table, even one too damaged to open. Checksums are verified where
-/// files have them, and every value is decoded. `options.at` is not used.
+/// files have them, every value is decoded, and rows are counted against the manifest and against
+/// the version before. `options.at` is not used.
+///
+/// What keeps it from checking, such as a permission or an unsupported format, is not damage but
+/// an error.
 pub fn verify(uri: &str, options: &OpenOptions) -> Result<Verification> {
     Checker::new(root_of(uri, &options.storage_options)?).run()
 }
@@ -74,12 +81,14 @@ struct Checker {
     /// The version checked last, and the ids of its damaged fragments.
     previous: Option<(Dataset, HashSet<u64>)>,
     version: Option<u64>,
+    /// The first thing met that could not be checked, for want of a feature.
+    unchecked: Option<Error>,
 }
 
 impl Checker {
     fn new(root: Arc<Root>) -> Self {
         let (damage, reported, verdicts) = Default::default();
-        Self { root, damage, reported, verdicts, previous: None, version: None }
+        Self { root, damage, reported, verdicts, previous: None, version: None, unchecked: None }
     }
 
     fn run(mut self) -> Result<Verification> {
@@ -87,8 +96,19 @@ impl Checker {
         let mut versions = root.list_versions()?;
         versions.reverse();
         let (latest_version, _) = *versions.first().ok_or_else(|| root.no_table())?;
-        let mut newest_intact = None;
+        // `fresh_start` is the oldest version so far that owes nothing to the one before it.
+        let (mut newest_intact, mut fresh_start) = (None, u64::MAX);
         for (version, manifest) in root.manifests(&versions) {
+            if let (Ok(before), Some((after, _))) = (&manifest, &self.previous) {
+                let after = after.manifest.clone();
+                let kind = Record::of(&root, &after.file)?.map_or(Kind::Unknown, |it| it.kind);
+                if matches!(kind, Kind::Overwrite | Kind::Restore) {
+                    fresh_start = after.version;
+                } else if !self.note(succession::check(before, &after, kind))? {
+                    // Later versions have inherited its rows.
+                    newest_intact = newest_intact.filter(|&newest| newest >= fresh_start);
+                }
+            }
             self.version = Some(version);
             let intact = match manifest.and_then(|manifest| Dataset::new(root.clone(), manifest)) {
                 Ok(dataset) => self.check_version(dataset)?,
@@ -105,14 +125,22 @@ impl Checker {
                 root.load(tag.version).map(drop).map_err(|e| e.within(format!("tag {}", tag.name)))
             }))?;
         }
-        Ok(Verification { damage: self.damage, latest_version, newest_intact })
+        match self.unchecked {
+            Some(error) if self.damage.is_empty() => Err(error),
+            _ => Ok(Verification { damage: self.damage, latest_version, newest_intact }),
+        }
     }
 
     /// Records a failure as damage, and says whether there was none.
     fn note(&mut self, outcome: Result<()>) -> Result<bool> {
         match outcome {
             Ok(()) => Ok(true),
-            Err(error) if error.kind() == ErrorKind::Interrupted => Err(error),
+            Err(error) if error.kind() == ErrorKind::Unsupported => {
+                let place = self.version.map_or("a tag".into(), |it| format!("version {it}"));
+                self.unchecked.get_or_insert(error.within(place + " cannot be verified"));
+                Ok(false)
+            }
+            Err(error) if !error.is_damage() => Err(error),
             Err(error) => {
                 if self.reported.insert(error.to_string()) {
                     self.damage.push(Damage { version: self.version, message: error.to_string() });
@@ -133,6 +161,9 @@ impl Checker {
 
     fn check_version(&mut self, dataset: Dataset) -> Result<bool> {
         let manifest = &*dataset.manifest;
+        if !self.note(manifest.data_files().try_for_each(|file| file.version().map(drop)))? {
+            return Ok(false);
+        }
         let previous = self.previous.take();
         let previous = previous.filter(|(last, _)| last.manifest.schema == manifest.schema);
         let mut damaged = HashSet::new();
@@ -157,7 +188,9 @@ impl Checker {
     fn check_fragment(&mut self, dataset: &Dataset, fragment: &Fragment) -> Result<bool> {
         let manifest = &*dataset.manifest;
         let mut intact = self.note(check_entry(manifest, fragment))?;
-        intact &= self.note(self.root.deletions(manifest, fragment).map(drop))?;
+        // A scan compares the rows that it finds live with the manifest's count.
+        let live = dataset.scan().project(Projection::none()).fragments([fragment.short_id()]);
+        intact &= self.note(live.batches().and_then(count).map(drop))?;
         for file in &fragment.files {
             let ids: HashSet<_> = file.fields.iter().collect();
             let held = |column: &&Field| column.walk().any(|field| ids.contains(&field.id));
@@ -188,8 +221,10 @@ impl Checker {
     ) -> Result<bool> {
         let read = |columns: &[&Field]| {
             let names = columns.iter().map(|column| join_path(&[&column.name]));
-            let scan = dataset.scan().project(Projection::columns(names)).fragments([of.id as u32]);
-            scan.with_deleted_rows().batches()?.try_for_each(|batch| batch.map(drop))
+            let scan =
+                dataset.scan().project(Projection::columns(names)).fragments([of.short_id()]);
+            let rows = count(scan.with_deleted_rows().batches()?)?;
+            check_count(format_args!("fragment {}", of.id), rows, of.physical_rows)
         };
         if let Err(error) = read(columns) {
             let faults: Vec<_> =
@@ -197,7 +232,7 @@ impl Checker {
             return self.note_all(if faults.is_empty() { vec![error] } else { faults });
         }
         let has_blobs = columns.iter().any(|column| column.has_blobs());
-        self.note_all(if has_blobs { blob::verify(dataset, of.id as u32) } else { Vec::new() })
+        self.note_all(if has_blobs { blob::verify(dataset, of.short_id()) } else { Vec::new() })
     }
 
     fn check_index(&mut self, manifest: &Manifest, index: &Index) -> Result<bool> {
@@ -214,6 +249,10 @@ impl Checker {
         }
         Ok(intact)
     }
+}
+
+fn count(batches: Batches) -> Result<u64> {
+    batches.map(|batch| Ok(batch?.num_rows() as u64)).sum()
 }
 
 /// What the manifest says of a fragment must agree with itself.

@@ -3,12 +3,12 @@
 //! Lance has two forms. Pennon writes the portable Roaring bitmap, with a seal after it, where
 //! readers have already stopped. It also reads the Arrow IPC file of one `uint32` column.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, ops::Range};
 
 use arrow_ipc::{CompressionType, Type};
 use roaring::RoaringBitmap;
 
-use super::{DELETIONS, DeletionFile, Fragment, Manifest, Root, seal};
+use super::{DELETIONS, DeletionFile, Fragment, Manifest, Root, file::check_size, seal};
 use crate::{Error, Result};
 
 /// Writers turn to the bitmap at some thousands of rows; this is far beyond that.
@@ -49,29 +49,30 @@ impl Root {
         }
         Ok(all)
     }
+}
 
-    /// Fills in the counts that old writers left out.
-    pub(super) fn count_deletions(&self, manifest: &mut Manifest) -> Result<()> {
-        for at in 0..manifest.fragments.len() {
-            let fragment = &manifest.fragments[at];
-            if fragment.deletion_file.is_some() && fragment.deleted_rows() == 0 {
-                let count = self.deletions(manifest, fragment)?.len();
-                let file = &mut manifest.fragments[at].deletion_file;
-                file.iter_mut().for_each(|file| file.deleted_rows = count);
-            }
-        }
-        Ok(())
-    }
+/// The runs of consecutive offsets in `rows`.
+pub(crate) fn runs(rows: &RoaringBitmap) -> impl Iterator<Item = Range<u64>> {
+    let mut rows = rows.iter();
+    let runs = std::iter::from_fn(move || rows.next_range());
+    runs.map(|run| u64::from(*run.start())..u64::from(*run.end()) + 1)
 }
 
 /// A new deletion file's entry in the manifest, and its contents.
-pub(crate) fn encode(mut rows: RoaringBitmap, read_version: u64) -> (DeletionFile, Vec<u8>) {
+pub(crate) fn encode(
+    mut rows: RoaringBitmap,
+    read_version: u64,
+) -> Result<(DeletionFile, Vec<u8>)> {
     rows.optimize();
+    check_size("a deletion file", (rows.serialized_size() + seal::SIZE) as u64)?;
     let mut bytes = bitmap_bytes(&rows);
     bytes.extend(seal::of(&bytes));
     let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
     let (id, deleted_rows) = (high ^ low, rows.len());
-    (DeletionFile { is_bitmap: true, read_version, id, deleted_rows, ..Default::default() }, bytes)
+    Ok((
+        DeletionFile { is_bitmap: true, read_version, id, deleted_rows, ..Default::default() },
+        bytes,
+    ))
 }
 
 pub(crate) fn bitmap_bytes(bitmap: &RoaringBitmap) -> Vec<u8> {
@@ -92,6 +93,7 @@ fn decode(bytes: &[u8], file: &DeletionFile, physical_rows: u64) -> Result<Roari
         decode_list(bytes, physical_rows)
     };
     let rows = rows.ok_or_else(|| Error::corrupt("the deletion file is damaged or cut short"))?;
+    // A count of 0 was left out, and is about to be filled in from here.
     if file.deleted_rows != 0 && rows.len() != file.deleted_rows {
         let (found, due) = (rows.len(), file.deleted_rows);
         return Err(Error::corrupt(format!(

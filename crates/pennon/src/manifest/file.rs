@@ -15,12 +15,20 @@ use pennon_format::Schema;
 use prost::Message;
 use prost::bytes::{BufMut, Bytes};
 
-use super::{Head, Index, Manifest, Naming, Timestamp, Writer, parts, seal};
+use super::{Fragment, Head, Index, Manifest, Naming, Timestamp, Writer, parts, seal};
 use crate::{Error, Result};
 
 /// The largest manifest, deletion file or transaction that is read or written.
 pub(super) const MAX_BYTES: u64 = 512 << 20;
 const FOOTER: usize = 16;
+pub(super) const LIBRARY: &str = "pennon";
+
+pub(super) fn check_size(what: impl std::fmt::Display, bytes: u64) -> Result<()> {
+    match bytes > MAX_BYTES {
+        true => Err(Error::unsupported(format!("{what} is limited to {} MiB", MAX_BYTES >> 20))),
+        false => Ok(()),
+    }
+}
 
 /// The stored form of a version, checked against its seal.
 #[derive(Clone, Default, PartialEq)]
@@ -91,9 +99,8 @@ impl ManifestFile {
         Ok(body)
     }
 
-    pub(crate) fn timestamp(&self) -> Result<DateTime<Utc>> {
-        let timestamp = Outline::decode(self.body()?)?.timestamp;
-        Ok(timestamp.as_ref().map(Timestamp::time).unwrap_or_default())
+    pub(super) fn timestamp(&self) -> Result<Option<DateTime<Utc>>> {
+        Ok(Outline::decode(self.body()?)?.timestamp.as_ref().and_then(Timestamp::time))
     }
 
     pub(crate) fn transaction(&self) -> Result<TransactionRef> {
@@ -104,13 +111,13 @@ impl ManifestFile {
     }
 
     pub(super) fn decode(self, version: u64) -> Result<Manifest> {
-        let mut head = Head::decode(plausible(self.body()?, 2, 2)?)?;
+        let mut head = Head::decode(plausible(self.body()?, FILES_OF_FRAGMENTS)?)?;
         if head.version != version {
             return Err(Error::corrupt(format!("the manifest is of version {}", head.version)));
         }
         let indices = match head.index_position {
             Some(position) => {
-                IndexSection::decode(plausible(self.section(position)?, 1, 10)?)?.indices
+                IndexSection::decode(plausible(self.section(position)?, FILES_OF_INDICES)?)?.indices
             }
             None => Vec::new(),
         };
@@ -120,15 +127,18 @@ impl ManifestFile {
         let mut manifest = Manifest { version, schema, fragments, indices, head, file: self };
         manifest.check_readable()?;
         manifest.schema = Schema::from_messages(fields, metadata)?;
-        manifest.check_fragments()?;
+        manifest.check_fragment_ids()?;
         Ok(manifest)
     }
 }
 
+const FILES_OF_FRAGMENTS: (u32, u32) = (2, 2);
+const FILES_OF_INDICES: (u32, u32) = (1, 10);
+
 /// Refuses a message with far more entries than real ones of its size have, counting those at
 /// its top and those numbered `inner` within `outer`. Two bytes can stand for a fragment or a
 /// file, which takes a hundred times that in memory.
-fn plausible(message: Bytes, outer: u32, inner: u32) -> Result<Bytes> {
+fn plausible(message: Bytes, (outer, inner): (u32, u32)) -> Result<Bytes> {
     let within = |part| parts(part).filter(|(tag, _)| *tag == inner).count();
     let entries = |(tag, part)| 1 + if tag == outer { within(part) } else { 0 };
     if message.len() > 1 << 20 && parts(&message).map(entries).sum::<usize>() > message.len() / 8 {
@@ -139,18 +149,12 @@ fn plausible(message: Bytes, outer: u32, inner: u32) -> Result<Bytes> {
 
 impl Manifest {
     /// What all other code takes for granted.
-    fn check_fragments(&self) -> Result<()> {
-        for fragment in &self.fragments {
-            let fault = if fragment.id > u32::MAX.into() {
-                "has an id beyond 32 bits"
-            } else if fragment.physical_rows > u32::MAX.into() {
-                "has more rows than 32 bits can address"
-            } else if fragment.deleted_rows() > fragment.physical_rows {
-                "has more deleted rows than rows"
-            } else {
-                continue;
-            };
-            return Err(Error::corrupt(format!("fragment {} {fault}", fragment.id)));
+    fn check_fragment_ids(&self) -> Result<()> {
+        if let Some(fragment) = self.fragments.iter().find(|it| it.id > u32::MAX.into()) {
+            return Err(Error::corrupt(format!(
+                "fragment {} has an id beyond 32 bits",
+                fragment.id
+            )));
         }
         if !self.fragments.is_sorted_by(|a, b| a.id < b.id) {
             let mut ids: Vec<u64> = self.fragments.iter().map(|fragment| fragment.id).collect();
@@ -164,9 +168,10 @@ impl Manifest {
 
     /// Stamps the manifest as written now, by Pennon, and sets `file` to its stored form.
     pub(crate) fn encode(&mut self, transaction: &[u8]) -> Result<()> {
-        self.check_fragments()?;
+        self.check_fragment_ids()?;
+        self.fragments.iter().try_for_each(Fragment::check_counts)?;
         self.derive_flags();
-        let (library, version) = ("pennon".into(), env!("CARGO_PKG_VERSION").into());
+        let (library, version) = (LIBRARY.into(), env!("CARGO_PKG_VERSION").into());
         let mut head = Head {
             version: self.version,
             timestamp: Some(Utc::now().into()),
@@ -192,13 +197,11 @@ impl Manifest {
 
         out.put_u64_le(position);
         out.put_slice(b"\0\0\x02\0LANC");
-        if out.len() as u64 > MAX_BYTES {
-            let limit = MAX_BYTES >> 20;
-            return Err(Error::unsupported(format!("a manifest is limited to {limit} MiB")));
-        }
+        check_size("a manifest", out.len() as u64)?;
         let (seal, contents) = out.split_at_mut(seal::SIZE);
         seal.copy_from_slice(&seal::of(contents));
         self.file.bytes = out.into();
+        plausible(self.file.body()?, FILES_OF_FRAGMENTS)?;
         Ok(())
     }
 }
@@ -208,7 +211,7 @@ fn put_section(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) -> u64 {
     let position = out.len();
     out.put_u32_le(0);
     write(out);
-    let length = (out.len() - position - 4) as u32;
+    let length = (out.len() - position - 4) as u32; // A longer one fails `check_size`.
     out[position..position + 4].copy_from_slice(&length.to_le_bytes());
     position as u64
 }

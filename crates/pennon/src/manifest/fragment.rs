@@ -1,5 +1,7 @@
 //! What a manifest says of a run of rows: its data files, and which rows are deleted.
 
+use std::{collections::HashSet, ops::Range};
+
 use prost::bytes::Bytes;
 
 use super::lossless::lossless;
@@ -15,7 +17,7 @@ lossless! {
         1 => pub id: u64,
         2 => pub files: Vec<DataFile>,
         3 => pub deletion_file: Option<DeletionFile>,
-        /// Deleted rows included.
+        /// Deleted rows included. Where a writer left it out, see `counts`.
         4 => pub physical_rows: u64,
         5 => pub row_ids: Option<Bytes>,
         7 => pub updated_versions: Option<Bytes>,
@@ -58,12 +60,23 @@ impl Fragment {
         Self { files, physical_rows, ..Self::default() }
     }
 
+    /// The id in the 32 bits that every manifest is checked to need.
+    pub(crate) fn short_id(&self) -> u32 {
+        self.id as u32
+    }
+
+    /// The offset of every physical row. They too are checked to fit 32 bits.
+    pub(crate) fn offsets(&self) -> Range<u32> {
+        0..self.physical_rows as u32
+    }
+
     pub(crate) fn deleted_rows(&self) -> u64 {
         self.deletion_file.as_ref().map_or(0, |file| file.deleted_rows)
     }
 
+    /// It means nothing in a manifest that fails `check_counted`.
     pub(crate) fn live_rows(&self) -> u64 {
-        self.physical_rows - self.deleted_rows()
+        self.physical_rows.saturating_sub(self.deleted_rows())
     }
 
     /// The size of its data files, as far as it is recorded.
@@ -73,8 +86,9 @@ impl Fragment {
 
     /// Makes `file` the home of the fields that it holds, and lets go of files left with none.
     pub(crate) fn replace_columns(&mut self, file: DataFile) {
+        let replaced: HashSet<i32> = file.fields.iter().copied().collect();
         for field in self.files.iter_mut().flat_map(|old| &mut old.fields) {
-            if file.fields.contains(field) {
+            if replaced.contains(field) {
                 *field = SUPERSEDED_FIELD;
             }
         }
@@ -86,7 +100,7 @@ impl Fragment {
 impl DataFile {
     /// A file under the table's own root whose columns belong to `fields`, in order.
     pub(crate) fn new(path: String, fields: Vec<i32>, version: FileVersion, size: u64) -> Self {
-        let column_indices = (0..fields.len() as i32).collect();
+        let column_indices = (0..).take(fields.len()).collect();
         let (major_version, minor_version) = version.numbers();
         Self { path, fields, column_indices, major_version, minor_version, size, ..Self::default() }
     }

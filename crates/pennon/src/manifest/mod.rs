@@ -1,5 +1,6 @@
 //! A table's metadata: the manifest of one version, and the small files that it names.
 
+mod counts;
 pub(crate) mod deletions;
 mod features;
 mod file;
@@ -104,8 +105,8 @@ lossless! {
 }
 
 impl Timestamp {
-    fn time(&self) -> DateTime<Utc> {
-        DateTime::from_timestamp(self.seconds as i64, self.nanos).unwrap_or_default()
+    fn time(&self) -> Option<DateTime<Utc>> {
+        DateTime::from_timestamp(self.seconds.cast_signed(), self.nanos)
     }
 }
 
@@ -117,8 +118,9 @@ impl From<DateTime<Utc>> for Timestamp {
 }
 
 impl Manifest {
+    /// For showing: 1970 if none is recorded. Nothing is decided by it; see [`Root::time_of`].
     pub(crate) fn timestamp(&self) -> DateTime<Utc> {
-        self.head.timestamp.as_ref().map(Timestamp::time).unwrap_or_default()
+        self.head.timestamp.as_ref().and_then(Timestamp::time).unwrap_or_default()
     }
 
     /// The version of the file format that new data files get.
@@ -136,6 +138,10 @@ impl Manifest {
     pub(crate) fn set_file_version(&mut self, version: FileVersion) {
         let (name, version) = ("lance".into(), version.to_string());
         self.head.data_format = Some(DataFormat { name, version, unknown: Vec::new() });
+    }
+
+    pub(crate) fn is_ours(&self) -> bool {
+        self.head.writer.as_ref().is_some_and(|writer| writer.library == file::LIBRARY)
     }
 
     pub(crate) fn live_rows(&self) -> u64 {
@@ -175,6 +181,7 @@ impl Manifest {
             return Ok(None);
         }
         let bytes = self.lineage(fragment, &fragment.row_ids)?;
+        // A sequence that is missing fails for its length.
         RowIds::decode(bytes.unwrap_or_default(), fragment.physical_rows)
             .map(Some)
             .map_err(|error| error.within(format_args!("row ids of fragment {}", fragment.id)))

@@ -3,7 +3,7 @@
 use pennon_store::{StorageOptions, Store};
 use prost::bytes::Bytes;
 
-use super::file::MAX_BYTES;
+use super::file::{MAX_BYTES, check_size};
 use super::{DataFile, Index, Manifest};
 use crate::{Error, Result};
 
@@ -78,13 +78,11 @@ impl Root {
 
     /// Reads small files whole, in one round of requests.
     pub(crate) fn read_small(store: &Store, paths: &[String]) -> Vec<Result<Bytes>> {
-        let whole = |(path, read): (&String, pennon_store::Result<(Bytes, u64)>)| match read? {
-            (_, size) if size > MAX_BYTES => Err(Error::unsupported(format!(
-                "{}: metadata files are limited to {} MiB",
-                store.locate(path),
-                MAX_BYTES >> 20
-            ))),
-            (bytes, _) => Ok(bytes),
+        let whole = |(path, read): (&String, pennon_store::Result<(Bytes, u64)>)| {
+            let (bytes, size) = read?;
+            check_size("a metadata file", size)
+                .map_err(|error| error.within(store.locate(path)))?;
+            Ok(bytes)
         };
         paths.iter().zip(store.get_tails(paths, MAX_BYTES)).map(whole).collect()
     }

@@ -4,7 +4,6 @@
 //! a range of any length costs one entry.
 
 use std::ops::Range;
-use std::sync::OnceLock;
 
 use prost::Message;
 use prost::bytes::Bytes;
@@ -16,8 +15,6 @@ use crate::{Error, Result};
 pub(crate) struct RowIds {
     /// For each run of consecutive ids: the offset at which it ends, and its ids.
     runs: Vec<(u64, Range<u64>)>,
-    /// Indices of `runs`, ordered by id.
-    by_id: OnceLock<Vec<u32>>,
 }
 
 /// A version for each physical row of a fragment.
@@ -47,22 +44,9 @@ impl RowIds {
         ids.end - (end - u64::from(offset))
     }
 
-    /// The offset of the row with this id. It may be deleted: a moved row leaves its id behind.
-    pub(crate) fn offset_of(&self, id: u64) -> Option<u32> {
-        let by_id = self.by_id.get_or_init(|| {
-            let mut order: Vec<u32> = (0..self.runs.len() as u32).collect();
-            order.sort_by_key(|&run| self.runs[run as usize].1.start);
-            order
-        });
-        let after = by_id.partition_point(|&run| self.runs[run as usize].1.start <= id);
-        let (end, ids) = &self.runs[by_id[after.checked_sub(1)?] as usize];
-        ids.contains(&id).then(|| (end - (ids.end - id)) as u32)
-    }
-
-    /// The least range that holds every id.
-    pub(crate) fn span(&self) -> Option<Range<u64>> {
-        let runs = self.runs.iter().map(|(_, ids)| ids.clone());
-        runs.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
+    /// Each run of consecutive ids, with the offset of its first row.
+    pub(crate) fn runs(&self) -> impl Iterator<Item = (u64, Range<u64>)> {
+        self.runs.iter().map(|(end, ids)| (end - (ids.end - ids.start), ids.clone()))
     }
 
     pub(super) fn decode(bytes: &[u8], rows: u64) -> Result<Self> {

@@ -1,5 +1,7 @@
 //! Finding and loading the versions in `_versions`.
 
+use chrono::{DateTime, Utc};
+
 use super::{Manifest, ManifestFile, Root, VERSIONS};
 use crate::{Error, ErrorKind, Result, interrupt};
 
@@ -87,11 +89,18 @@ impl Root {
 
     pub(crate) fn decode(&self, version: u64, file: ManifestFile) -> Result<Manifest> {
         let naming = file.naming;
-        let mut manifest = file
-            .decode(version)
-            .map_err(|error| error.within(self.store.locate(&naming.path(version))))?;
-        self.count_deletions(&mut manifest)?;
+        let located = |error: Error| error.within(self.store.locate(&naming.path(version)));
+        let mut manifest = file.decode(version).map_err(located)?;
+        self.complete_counts(&mut manifest).map_err(located)?;
         Ok(manifest)
+    }
+
+    /// When a version was committed: as its manifest says, or else when that was stored.
+    pub(crate) fn time_of(&self, version: u64, file: &ManifestFile) -> Result<DateTime<Utc>> {
+        match file.timestamp()? {
+            Some(time) => Ok(time),
+            None => Ok(self.store.head(&file.naming.path(version))?.modified.into()),
+        }
     }
 
     pub(crate) fn manifest_file(

@@ -1,6 +1,6 @@
 //! Finding, for each column that a read needs, the files of a fragment that hold it.
 
-use std::sync::Arc;
+use std::{collections::HashMap, ops::Range, sync::Arc};
 
 use pennon_format::{Column, Field};
 
@@ -10,10 +10,7 @@ use super::{
     inputs::{Inputs, Stored},
     nested,
 };
-use crate::{
-    Dataset, Error, Result,
-    manifest::{DataFile, Manifest},
-};
+use crate::{Dataset, Error, Result, manifest::DataFile};
 
 /// The part of a column that one file holds.
 #[derive(Debug)]
@@ -56,56 +53,75 @@ pub(super) struct Bound {
     pub homes: Vec<Home>,
     /// The decoded size of an average row, at least 1.
     pub row_bytes: u64,
+    /// The part of that which is in no file.
+    absent_bytes: u64,
 }
 
-/// The column of `file` that belongs to a field.
-pub(super) fn column_of(file: &DataFile, id: i32) -> Option<u32> {
-    // Ids usually count up from 0, less those of structs and lists.
-    let guess = usize::try_from(id).ok()?;
-    let position = match file.fields.get(guess) {
-        Some(&found) if found == id => guess,
-        _ => file
-            .fields
-            .binary_search(&id)
-            .ok()
-            .or_else(|| file.fields.iter().position(|&f| f == id))?,
-    };
-    u32::try_from(*file.column_indices.get(position)?).ok()
+/// A data file, and which of its columns each field has.
+pub(super) struct FileColumns<'a> {
+    pub file: &'a DataFile,
+    /// Only where the ids are not in order, as once a column has been replaced.
+    positions: Option<HashMap<i32, usize>>,
 }
 
-/// Whether `file` holds any of the values of `field`.
-fn holds(file: &DataFile, field: &Field) -> bool {
-    match field.is_single_column() {
-        true => column_of(file, field.id).is_some(),
-        false => field.children.iter().any(|child| holds(file, child)),
+impl<'a> FileColumns<'a> {
+    pub(super) fn new(file: &'a DataFile) -> Self {
+        let positions = || file.fields.iter().copied().zip(0..).collect();
+        Self { file, positions: (!file.fields.is_sorted()).then(positions) }
+    }
+
+    pub(super) fn column_of(&self, id: i32) -> Option<u32> {
+        // Ids usually count up from 0, less those of structs and lists.
+        let guess = usize::try_from(id).ok()?;
+        let position = match &self.positions {
+            _ if self.file.fields.get(guess) == Some(&id) => guess,
+            Some(positions) => *positions.get(&id)?,
+            None => self.file.fields.binary_search(&id).ok()?,
+        };
+        u32::try_from(*self.file.column_indices.get(position)?).ok()
+    }
+
+    /// Whether it holds any of the values of `field`.
+    fn holds(&self, field: &Field) -> bool {
+        match field.is_single_column() {
+            true => self.column_of(field.id).is_some(),
+            false => field.children.iter().any(|child| self.holds(child)),
+        }
     }
 }
 
 /// Whether every fragment holds all that is below `field`.
-pub(super) fn is_everywhere(manifest: &Manifest, field: &Field) -> bool {
-    let stored =
-        |leaf| manifest.fragments.iter().all(|f| f.files.iter().any(|file| holds(file, leaf)));
+pub(super) fn is_everywhere(fragments: &[Vec<FileColumns>], field: &Field) -> bool {
+    let stored = |leaf| fragments.iter().all(|files| files.iter().any(|file| file.holds(leaf)));
     field.children.iter().all(|child| match child.is_single_column() {
         true => stored(child),
-        false => is_everywhere(manifest, child),
+        false => is_everywhere(fragments, child),
     })
 }
 
 impl Bound {
-    fn new(inputs: &Inputs, fragment: usize, files: &[(&DataFile, Arc<OpenFile>)]) -> Result<Self> {
+    fn new(
+        inputs: &Inputs,
+        fragment: usize,
+        files: &[(FileColumns, Arc<OpenFile>)],
+    ) -> Result<Self> {
         let homes = inputs.stored.iter().map(|stored| home(stored, files));
         let homes = homes.collect::<Result<Vec<_>>>()?;
         let rows = files.first().map_or(1, |(_, open)| open.reader.rows().max(1));
-        let width = |(home, stored): (&Home, &Stored)| match home {
-            Home::Absent => null_bytes(&stored.output),
-            _ => home
-                .parts()
-                .fold(0, |sum: u64, part| sum.saturating_add(part.column.decoded_bytes() / rows)),
-        };
-        let widths = homes.iter().zip(&inputs.stored).map(width);
-        let row_bytes = widths.fold(1, u64::saturating_add);
+        let absent = homes.iter().zip(&inputs.stored).filter(|(h, _)| matches!(h, Home::Absent));
+        let absent = absent.map(|(_, stored)| null_bytes(&stored.output));
+        let absent_bytes = absent.fold(1, u64::saturating_add);
+        let widths = homes.iter().flat_map(Home::parts).map(|p| p.column.sampled_bytes() / rows);
+        let row_bytes = widths.fold(absent_bytes, u64::saturating_add);
         let files = files.iter().map(|(_, open)| open.clone()).collect();
-        Ok(Self { inputs: inputs.id, fragment, files, homes, row_bytes })
+        Ok(Self { inputs: inputs.id, fragment, files, homes, row_bytes, absent_bytes })
+    }
+
+    /// A guess at the decoded size of just these rows, from their pages. At least 1 for each.
+    pub(super) fn bytes(&self, rows: &Range<u64>) -> u64 {
+        let parts = self.homes.iter().flat_map(Home::parts);
+        let absent = self.absent_bytes.saturating_mul(rows.end - rows.start);
+        parts.map(|part| part.column.decoded_bytes(rows)).fold(absent, u64::saturating_add)
     }
 
     /// The stored size of an average value of a column, in bits and at least 1.
@@ -140,14 +156,14 @@ fn null_bytes(data_type: &arrow_schema::DataType) -> u64 {
     }
 }
 
-fn home(stored: &Stored, files: &[(&DataFile, Arc<OpenFile>)]) -> Result<Home> {
+fn home(stored: &Stored, files: &[(FileColumns, Arc<OpenFile>)]) -> Result<Home> {
     let bind = |index: usize, field: &Field| {
         let (file, open) = &files[index];
-        let column = open.reader.column(field, &|id| column_of(file, id));
+        let column = open.reader.column(field, &|id| file.column_of(id));
         let column = column.map_err(|error| open.blame(error))?;
         Ok::<_, Error>(Part { file: index, column })
     };
-    let mut holders = (0..files.len()).filter(|&index| holds(files[index].0, &stored.field));
+    let mut holders = (0..files.len()).filter(|&index| files[index].0.holds(&stored.field));
     let Some(first) = holders.next() else { return Ok(Home::Absent) };
     let mut others = holders.peekable();
     if others.peek().is_none() || stored.field.is_single_column() {
@@ -156,7 +172,7 @@ fn home(stored: &Stored, files: &[(&DataFile, Arc<OpenFile>)]) -> Result<Home> {
     let mut parts = Vec::new();
     for index in [first].into_iter().chain(others) {
         if let Some(field) =
-            nested::keep(&stored.field, &|id| column_of(files[index].0, id).is_some())
+            nested::keep(&stored.field, &|id| files[index].0.column_of(id).is_some())
         {
             let part = bind(index, &field)?;
             parts.push((field, part));
@@ -188,10 +204,13 @@ impl Dataset {
             fragments[position].files.iter().try_for_each(DataFile::check_readable)?;
         }
         let needed =
-            |file: &&DataFile| inputs.stored.iter().any(|stored| holds(file, &stored.field));
+            |file: &FileColumns| inputs.stored.iter().any(|stored| file.holds(&stored.field));
         let missing: Vec<(usize, Vec<_>)> = missing
             .map(|(&position, _)| {
-                (position, fragments[position].files.iter().filter(needed).collect())
+                (
+                    position,
+                    fragments[position].files.iter().map(FileColumns::new).filter(needed).collect(),
+                )
             })
             .collect();
         if missing.is_empty() {
@@ -199,7 +218,7 @@ impl Dataset {
         }
         let files = missing
             .iter()
-            .flat_map(|(position, files)| files.iter().map(|&file| (&fragments[*position], file)));
+            .flat_map(|(position, files)| files.iter().map(|of| (&fragments[*position], of.file)));
         let mut opened = self.open_files(&files.collect::<Vec<_>>())?.into_iter();
         let mut made = Vec::new();
         for (position, files) in missing {

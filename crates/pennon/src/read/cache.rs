@@ -7,12 +7,12 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, OnceLock},
 };
 
-use arrow_schema::SchemaRef;
+use pennon_expr::Scope;
 use pennon_store::PerProcess;
 
 use super::{
     Projection, bound::Bound, deleted::Deleted, descriptors::SharedFile, file::OpenFile,
-    locate::IdIndex, plan::Plan, zone_map::ZoneMap,
+    id_index::IdIndex, plan::Plan, zone_map::ZoneMap,
 };
 use crate::{
     Dataset, Result,
@@ -43,7 +43,7 @@ impl Caches {
 /// What has been worked out about one version.
 #[derive(Default)]
 pub(super) struct Memo {
-    pub readable_schema: OnceLock<SchemaRef>,
+    pub scope: OnceLock<Scope>,
     pub plans: Mutex<Vec<(Projection, Arc<Plan>)>>,
     /// For each fragment, the index after that of its last row.
     pub row_ends: OnceLock<Vec<u64>>,
@@ -201,6 +201,7 @@ impl Dataset {
 
 /// `known`, with its gaps filled in order from `rest`.
 pub(super) fn filled<T>(known: Vec<Option<T>>, rest: Vec<T>) -> Vec<T> {
+    assert_eq!(known.iter().filter(|known| known.is_none()).count(), rest.len());
     let mut rest = rest.into_iter();
     known.into_iter().filter_map(|known| known.or_else(|| rest.next())).collect()
 }

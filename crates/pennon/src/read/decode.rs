@@ -46,6 +46,7 @@ impl<'a> Piece<'a> {
         }
     }
 
+    /// The offset of its row number `index`, which fits as all of a fragment's do.
     pub(super) fn offset(&self, index: usize) -> u32 {
         match &self.rows {
             Rows::Range(rows) => (rows.start + index as u64) as u32,
@@ -89,6 +90,20 @@ pub(super) enum Spread {
     OverColumns,
 }
 
+/// How to go about decoding.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Effort {
+    pub spread: Spread,
+    /// Strings of more bytes than this in one field are an `Overflow`.
+    pub budget: usize,
+}
+
+impl From<Spread> for Effort {
+    fn from(spread: Spread) -> Self {
+        Self { spread, budget: usize::MAX }
+    }
+}
+
 impl Dataset {
     /// A batch of `inputs` for `pieces`. `known` may supply a stored column, by its index.
     pub(super) fn decode(
@@ -96,12 +111,12 @@ impl Dataset {
         inputs: &Inputs,
         pieces: &[Piece],
         mut known: Vec<Option<ArrayRef>>,
-        spread: Spread,
+        effort: Effort,
     ) -> Result<RecordBatch> {
         known.resize(inputs.stored.len(), None);
         let wanted: Vec<_> =
             inputs.stored.iter().enumerate().filter(|(at, _)| known[*at].is_none()).collect();
-        let mut arrays = super::cache::filled(known, stored(wanted, pieces, spread)?);
+        let mut arrays = super::cache::filled(known, stored(wanted, pieces, effort)?);
         if inputs.row_id {
             arrays.push(self.row_keys(pieces, self.has_stable_row_ids())?);
         }
@@ -109,6 +124,7 @@ impl Dataset {
             arrays.push(self.row_keys(pieces, false)?);
         }
         let options = RecordBatchOptions::new().with_row_count(Some(rows_in(pieces)));
+        // This also checks that every column has exactly the rows asked for.
         RecordBatch::try_new_with_options(inputs.schema.clone(), arrays, &options)
             .map_err(|error| Error::corrupt(error.to_string()).within(files_of(pieces)))
     }
@@ -134,12 +150,12 @@ type Wanted<'a> = [(usize, &'a Stored)];
 pub(super) fn stored(
     wanted: Vec<(usize, &Stored)>,
     pieces: &[Piece],
-    spread: Spread,
+    Effort { spread, budget }: Effort,
 ) -> Result<Vec<ArrayRef>> {
     let remote = pieces.iter().any(|piece| piece.bound.is_remote());
     match spread == Spread::Here || remote {
-        true => columns(&wanted, pieces, remote),
-        false => columns_in_parallel(wanted, pieces),
+        true => columns(&wanted, pieces, remote, budget),
+        false => columns_in_parallel(wanted, pieces, budget),
     }
 }
 
@@ -147,38 +163,49 @@ pub(super) fn stored(
 fn columns_in_parallel(
     mut wanted: Vec<(usize, &Stored)>,
     pieces: &[Piece],
+    budget: usize,
 ) -> Result<Vec<ArrayRef>> {
     wanted.sort_by_cached_key(|&(index, _)| {
         let parts = pieces.iter().take(1).flat_map(|piece| piece.bound.homes[index].parts());
         Reverse(parts.map(|part| part.column.stored_bytes()).max())
     });
     let groups = wanted.chunks(wanted.len().div_ceil(16 * Pool::Compute.threads()).max(1));
-    let arrays = pool::map(groups, |group| columns(group, pieces, false))?;
+    let arrays = pool::map(groups, |group| columns(group, pieces, false, budget))?;
     let mut arrays: Vec<_> = wanted.iter().zip(arrays.into_iter().flatten()).collect();
     arrays.sort_unstable_by_key(|((index, _), _)| *index);
     Ok(arrays.into_iter().map(|(_, array)| array).collect())
 }
 
-fn columns(wanted: &Wanted, pieces: &[Piece], remote: bool) -> Result<Vec<ArrayRef>> {
+fn columns(
+    wanted: &Wanted,
+    pieces: &[Piece],
+    remote: bool,
+    budget: usize,
+) -> Result<Vec<ArrayRef>> {
     if wanted.is_empty() {
         return Ok(Vec::new());
     }
     if !remote {
         let cold = AtomicBool::new(false);
-        match attempt(wanted, pieces, Some(&cold)) {
+        match attempt(wanted, pieces, Some(&cold), budget) {
             Err(_) if cold.load(Ordering::Relaxed) => {}
             outcome => return outcome,
         }
     }
-    attempt(wanted, pieces, None)
+    attempt(wanted, pieces, None, budget)
 }
 
 /// With `cold`, gives up rather than wait. Without, fetches ahead.
-fn attempt(wanted: &Wanted, pieces: &[Piece], cold: Option<&AtomicBool>) -> Result<Vec<ArrayRef>> {
+fn attempt(
+    wanted: &Wanted,
+    pieces: &[Piece],
+    cold: Option<&AtomicBool>,
+    budget: usize,
+) -> Result<Vec<ArrayRef>> {
     let total = rows_in(pieces);
     let mut builders = wanted
         .iter()
-        .map(|&(index, stored)| Builder::new(index, stored, pieces, total))
+        .map(|&(index, stored)| Builder::new(index, stored, pieces, total, budget))
         .collect::<Result<Vec<_>>>()?;
     let mut rest = pieces;
     while !rest.is_empty() {
@@ -258,14 +285,22 @@ struct Builder<'a> {
     /// `None` if some fragment has the column split over files. Pieces are then decoded singly.
     decoder: Option<Decoder<'a>>,
     singly: Vec<ArrayRef>,
+    budget: usize,
 }
 
 impl<'a> Builder<'a> {
-    fn new(index: usize, stored: &'a Stored, pieces: &[Piece], rows: usize) -> Result<Self> {
+    fn new(
+        index: usize,
+        stored: &'a Stored,
+        pieces: &[Piece],
+        rows: usize,
+        budget: usize,
+    ) -> Result<Self> {
         let split = !stored.field.children.is_empty()
             && pieces.iter().any(|piece| matches!(piece.bound.homes[index], Home::Split(_)));
         let decoder = (!split).then(|| Decoder::new(&stored.field, stored.decoded_type(), rows));
-        Ok(Self { index, stored, decoder: decoder.transpose()?, singly: Vec::new() })
+        let decoder = decoder.transpose()?.map(|decoder| decoder.with_budget(budget));
+        Ok(Self { index, stored, decoder, singly: Vec::new(), budget })
     }
 
     fn read(&mut self, piece: &Piece, sources: &[FileSource]) -> Result<()> {
@@ -275,7 +310,7 @@ impl<'a> Builder<'a> {
             read.map_err(|error| piece.bound.files[part.file].blame(error))
         };
         let alone = |field: &Field, data_type: &DataType, part: &Part| {
-            let mut decoder = Decoder::new(field, data_type, piece.len())?;
+            let mut decoder = Decoder::new(field, data_type, piece.len())?.with_budget(self.budget);
             read(&mut decoder, part)?;
             decoder.finish().map_err(|error| piece.bound.files[part.file].blame(error))
         };

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use arrow_array::Array;
 use arrow_schema::DataType;
 use pennon_format::{FileReader, Zones};
-use pennon_store::{Bytes, read_ranges};
+use pennon_store::{Bytes, Store, read_ranges};
 
 use super::{descriptors::SharedFile, source::FileSource};
 use crate::{
@@ -42,6 +42,11 @@ pub(crate) fn check_rows(file: &FileReader, expected: u64) -> Result<()> {
     }
 }
 
+/// The number of rows that a data file says it has.
+pub(crate) fn rows_in_file(store: Store, path: String) -> Result<u64> {
+    Ok(OpenFile::open(SharedFile::new(store, path, None), 0, Bytes::new())?.reader.rows())
+}
+
 impl OpenFile {
     /// Opens files, each given with its number of columns. Remote ones cost one round together.
     pub(super) fn open_all(files: Vec<(SharedFile, usize)>) -> Result<Vec<Arc<Self>>> {
@@ -53,6 +58,7 @@ impl OpenFile {
         });
         let mut tails = read_ranges(&ranges.collect::<Vec<_>>())?.into_iter();
         let files = files.into_iter().map(|(file, columns)| {
+            // A file without its tail at hand reads it.
             let tail = file.is_remote().then(|| tails.next()).flatten().unwrap_or_default();
             (file, columns, tail)
         });

@@ -9,11 +9,11 @@ use std::{
 };
 
 use arrow_schema::{DataType, Field as ArrowField, FieldRef, Schema as ArrowSchema, SchemaRef};
-use pennon_expr::ColumnPath;
-use pennon_format::{Field, Schema};
+use pennon_expr::{ColumnPath, Scope};
+use pennon_format::Field;
 
 use super::{ROW_ADDRESS, ROW_ID, nested};
-use crate::{Result, conform::json};
+use crate::{Dataset, Result, conform::json};
 
 /// A top-level column, without the struct children that are not needed.
 #[derive(Debug, Clone, PartialEq)]
@@ -46,15 +46,16 @@ pub(super) struct Inputs {
 
 /// Gathers the fields that a read needs.
 pub(super) struct Needs<'a> {
-    table: &'a Schema,
+    table: &'a Dataset,
+    scope: Scope,
     fields: HashSet<i32>,
     row_id: bool,
     row_address: bool,
 }
 
 impl<'a> Needs<'a> {
-    pub(super) fn new(table: &'a Schema) -> Self {
-        Self { table, fields: HashSet::new(), row_id: false, row_address: false }
+    pub(super) fn new(table: &'a Dataset, scope: Scope) -> Self {
+        Self { table, scope, fields: HashSet::new(), row_id: false, row_address: false }
     }
 
     /// Adds `field` and all below it.
@@ -63,7 +64,7 @@ impl<'a> Needs<'a> {
     }
 
     pub(super) fn add_path(&mut self, path: &ColumnPath) {
-        match field_at(self.table, path) {
+        match self.table.field_at(&self.scope, path) {
             Some((field, _)) => self.add_field(field),
             None if path.root() == ROW_ID => self.row_id = true,
             None => self.row_address = true,
@@ -74,7 +75,7 @@ impl<'a> Needs<'a> {
     pub(super) fn finish(self, typed: impl Fn(ArrowField) -> ArrowField) -> Result<Inputs> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let (mut stored, mut fields) = (Vec::new(), Vec::new());
-        for field in &self.table.fields {
+        for field in &self.table.manifest.schema.fields {
             let Some(field) = nested::keep(field, &|id| self.fields.contains(&id)) else {
                 continue;
             };
@@ -102,15 +103,17 @@ pub(super) fn row_key_field(name: &str) -> FieldRef {
     Arc::new(ArrowField::new(name, DataType::UInt64, true))
 }
 
-/// The field that `path` names, or the packed struct or blob that it lies in; and whether it is
-/// the former.
-pub(super) fn field_at<'a>(table: &'a Schema, path: &ColumnPath) -> Option<(&'a Field, bool)> {
-    let mut field = table.field(path.root())?;
-    for name in &path.parts()[1..] {
-        match field.children.iter().find(|child| child.name == *name) {
-            Some(child) if !field.is_single_column() => field = child,
-            _ => return Some((field, false)),
+impl Dataset {
+    /// The field that `path` names, or the packed struct or blob that it lies in; and whether it
+    /// is the former. `scope` is this version's.
+    pub(crate) fn field_at(&self, scope: &Scope, path: &ColumnPath) -> Option<(&Field, bool)> {
+        let mut field = self.manifest.schema.fields.get(scope.position(path.root())?)?;
+        for name in &path.parts()[1..] {
+            match field.children.iter().find(|child| child.name == *name) {
+                Some(child) if !field.is_single_column() => field = child,
+                _ => return Some((field, false)),
+            }
         }
+        Some((field, true))
     }
-    Some((field, true))
 }

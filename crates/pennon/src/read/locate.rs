@@ -1,8 +1,8 @@
 //! From row indices, ids and addresses to places in fragments.
 
-use std::{ops::Range, sync::Arc};
+use std::sync::Arc;
 
-use super::deleted::Deleted;
+use super::{deleted::Deleted, id_index::IdIndex};
 use crate::{Dataset, Error, ErrorKind, Result, address, manifest::RowIds};
 
 /// Rows to take, in any order and with repeats.
@@ -17,19 +17,13 @@ pub enum RowKeys<'a> {
     Addresses(&'a [u64]),
 }
 
-/// A stored row. Places sort in table order.
+/// A stored row. Places sort in table order. A manifest is checked to have no more fragments, nor
+/// a fragment more rows, than 32 bits count.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Place {
     /// The fragment's position in the manifest.
     pub fragment: u32,
     pub offset: u32,
-}
-
-/// The fragments that may have each stable row id.
-#[derive(Debug)]
-pub(super) struct IdIndex {
-    /// By first id: each fragment's position, and from its first id to the highest of any so far.
-    spans: Vec<(usize, Range<u64>)>,
 }
 
 /// The distinct fragments among some places, and a value for each.
@@ -66,6 +60,7 @@ impl Dataset {
     }
 
     pub(super) fn locate(&self, rows: RowKeys) -> Result<Vec<Option<Place>>> {
+        self.check_counted()?;
         match rows {
             RowKeys::Indices(indices) => self.locate_indices(indices),
             RowKeys::Ids(ids) if self.has_stable_row_ids() => self.locate_ids(ids),
@@ -133,23 +128,17 @@ impl Dataset {
 
     /// A moved row leaves its id behind on a deleted one, so an id may have several candidates.
     fn locate_ids(&self, ids: &[u64]) -> Result<Vec<Option<Place>>> {
-        let spans = &self.id_index()?.spans;
-        let sequences = spans.iter().map(|&(position, _)| self.row_ids(position));
-        let sequences = sequences.collect::<Result<Vec<_>>>()?;
-        let mut candidates = Vec::new();
+        let (index, mut candidates) = (self.id_index()?, Vec::with_capacity(ids.len()));
         for (request, &id) in ids.iter().enumerate() {
-            let begun = spans.partition_point(|(_, span)| span.start <= id);
-            for at in (0..begun).rev().take_while(|&at| id < spans[at].1.end) {
-                if let Some(offset) = sequences[at].and_then(|sequence| sequence.offset_of(id)) {
-                    candidates.push((request, Place { fragment: spans[at].0 as u32, offset }));
-                }
-            }
+            index.find(id, &mut |place| candidates.push((request, place)));
         }
         let deleted = self.deleted_among(candidates.iter().map(|(_, place)| place))?;
         let mut places = vec![None; ids.len()];
         for (request, place) in candidates.into_iter().filter(|(_, place)| is_live(&deleted, place))
         {
-            places[request] = Some(place);
+            if places[request].replace(place).is_some() {
+                return Err(Error::corrupt(format!("two rows have the id {}", ids[request])));
+            }
         }
         Ok(places)
     }
@@ -158,19 +147,9 @@ impl Dataset {
         if let Some(index) = self.memo().id_index.get() {
             return Ok(index);
         }
-        let mut spans = Vec::new();
-        for position in 0..self.manifest.fragments.len() {
-            spans.extend(
-                self.row_ids(position)?.and_then(RowIds::span).map(|span| (position, span)),
-            );
-        }
-        spans.sort_unstable_by_key(|(_, span)| span.start);
-        let mut highest = 0;
-        for (_, span) in &mut spans {
-            highest = span.end.max(highest);
-            span.end = highest;
-        }
-        Ok(self.memo().id_index.get_or_init(|| IdIndex { spans }))
+        let fragments = (0..self.manifest.fragments.len()).map(|position| self.row_ids(position));
+        let index = IdIndex::new(&fragments.collect::<Result<Vec<_>>>()?);
+        Ok(self.memo().id_index.get_or_init(|| index))
     }
 
     /// The stable row ids of the fragment at `position`, if the table has them.

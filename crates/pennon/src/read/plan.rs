@@ -1,17 +1,18 @@
 //! Projections and filters checked against one version of a table.
 
 use std::{
+    cell::LazyCell,
     collections::{HashMap, HashSet},
     sync::Arc,
 };
 
 use arrow_array::{RecordBatch, RecordBatchOptions};
 use arrow_schema::{Field, FieldRef, Schema, SchemaRef};
-use pennon_expr::{ColumnPath, Expr, quote_name};
+use pennon_expr::{ColumnPath, Expr, Scope, quote_name};
 
 use super::{
     Projection, ROW_ADDRESS, ROW_ID,
-    bound::is_everywhere,
+    bound::{FileColumns, is_everywhere},
     inputs::{Inputs, Needs, row_key_field},
     nested,
     projection::Selection,
@@ -29,25 +30,41 @@ enum Output {
     Computed(Expr),
 }
 
+impl Output {
+    /// The names of the inputs that it reads.
+    fn roots(&self) -> Vec<&str> {
+        match self {
+            Self::Column(name) => vec![name],
+            Self::Computed(expr) => expr.columns().iter().map(ColumnPath::root).collect(),
+        }
+    }
+}
+
 /// How to compute the columns of a [`Projection`].
 #[derive(Debug)]
 pub(super) struct Plan {
     pub inputs: Inputs,
-    /// Each with the position of its input, if it is one.
-    outputs: Vec<(Output, usize)>,
+    /// Each with the positions of its inputs.
+    outputs: Vec<(Output, Vec<usize>)>,
     pub schema: SchemaRef,
 }
 
 impl Plan {
+    fn reads_clock(&self) -> bool {
+        self.outputs
+            .iter()
+            .any(|(of, _)| matches!(of, Output::Computed(expr) if expr.reads_clock()))
+    }
+
     /// The output for a batch of the inputs.
     pub(super) fn finish(&self, inputs: RecordBatch) -> Result<RecordBatch> {
         if Arc::ptr_eq(inputs.schema_ref(), &self.schema) {
             return Ok(inputs);
         }
-        let column = |((output, position), field): (&(Output, usize), &FieldRef)| {
+        let column = |((output, positions), field): (&(Output, Vec<usize>), &FieldRef)| {
             let array = match output {
-                Output::Column(_) => inputs.column(*position).clone(),
-                Output::Computed(expr) => expr.evaluate(&inputs)?,
+                Output::Column(_) => inputs.column(positions[0]).clone(),
+                Output::Computed(expr) => expr.evaluate(&inputs.project(positions)?)?,
             };
             nested::assemble(field.data_type(), &[array])
         };
@@ -66,11 +83,11 @@ pub(super) struct Filter {
 }
 
 impl Dataset {
-    /// The schema that names and expressions are resolved in: the table's with blobs as
-    /// descriptors, and then `_rowid` and `_rowaddr`.
-    pub(crate) fn readable_schema(&self) -> Result<SchemaRef> {
-        if let Some(schema) = self.memo().readable_schema.get() {
-            return Ok(schema.clone());
+    /// What names and expressions are resolved in: the table's columns with blobs as descriptors,
+    /// and then `_rowid` and `_rowaddr`; and the present time.
+    pub(crate) fn scope(&self) -> Result<Scope> {
+        if let Some(scope) = self.memo().scope.get() {
+            return Ok(scope.renewed());
         }
         let declared = self.schema();
         let readable = |(field, declared): (&pennon_format::Field, &FieldRef)| {
@@ -82,8 +99,8 @@ impl Dataset {
         };
         let fields = self.manifest.schema.fields.iter().zip(declared.fields()).map(readable);
         let fields = fields.chain([ROW_ID, ROW_ADDRESS].map(|name| Ok(row_key_field(name))));
-        let schema = Arc::new(Schema::new(fields.collect::<Result<Vec<_>>>()?));
-        Ok(self.memo().readable_schema.get_or_init(|| schema).clone())
+        let scope = Scope::new(Arc::new(Schema::new(fields.collect::<Result<Vec<_>>>()?)));
+        Ok(self.memo().scope.get_or_init(|| scope).renewed())
     }
 
     pub(super) fn plan(&self, projection: &Projection) -> Result<Arc<Plan>> {
@@ -92,15 +109,17 @@ impl Dataset {
             return Ok(plan.clone());
         }
         let plan = Arc::new(Planner::new(self)?.plan(projection)?);
-        let mut plans = lock(plans);
-        plans.truncate(REMEMBERED - 1);
-        plans.insert(0, (projection.clone(), plan.clone()));
+        if !plan.reads_clock() {
+            let mut plans = lock(plans);
+            plans.truncate(REMEMBERED - 1);
+            plans.insert(0, (projection.clone(), plan.clone()));
+        }
         Ok(plan)
     }
 
     pub(super) fn plan_filter(&self, sql: &str) -> Result<Filter> {
-        let expr = Expr::filter(sql, &*self.readable_schema()?)?;
-        let mut needs = Needs::new(&self.manifest.schema);
+        let scope = self.scope()?;
+        let (expr, mut needs) = (Expr::filter(sql, &scope)?, Needs::new(self, scope));
         expr.columns().iter().for_each(|path| needs.add_path(path));
         Ok(Filter { inputs: needs.finish(|field| field)?, expr })
     }
@@ -108,7 +127,7 @@ impl Dataset {
 
 struct Planner<'a> {
     dataset: &'a Dataset,
-    readable: SchemaRef,
+    scope: Scope,
     needs: Needs<'a>,
     outputs: Vec<Output>,
     fields: Vec<FieldRef>,
@@ -116,8 +135,9 @@ struct Planner<'a> {
 
 impl<'a> Planner<'a> {
     fn new(dataset: &'a Dataset) -> Result<Self> {
-        let (readable, needs) = (dataset.readable_schema()?, Needs::new(&dataset.manifest.schema));
-        Ok(Self { dataset, readable, needs, outputs: Vec::new(), fields: Vec::new() })
+        let scope = dataset.scope()?;
+        let needs = Needs::new(dataset, scope.clone());
+        Ok(Self { dataset, scope, needs, outputs: Vec::new(), fields: Vec::new() })
     }
 
     fn plan(mut self, projection: &Projection) -> Result<Plan> {
@@ -127,7 +147,7 @@ impl<'a> Planner<'a> {
             Selection::Fields(paths) => self.add_fields(paths)?,
             Selection::Expressions(named) => {
                 for (name, sql) in named {
-                    self.add_expression(name, Expr::parse(sql, &self.readable)?)?;
+                    self.add_expression(name, Expr::parse(sql, &self.scope)?)?;
                 }
             }
         }
@@ -148,7 +168,7 @@ impl<'a> Planner<'a> {
 
     fn add_all(&mut self) {
         let stored = &self.dataset.manifest.schema.fields;
-        for (field, readable) in stored.iter().zip(self.readable.fields()) {
+        for (field, readable) in stored.iter().zip(self.scope.schema().fields()) {
             self.needs.add_field(field);
             self.outputs.push(Output::Column(field.name.clone()));
             self.fields.push(readable.clone());
@@ -156,14 +176,14 @@ impl<'a> Planner<'a> {
     }
 
     fn add_named(&mut self, name: &str) -> Result<()> {
-        if name == "*" && self.readable.fields().find(name).is_none() {
+        if name == "*" && self.scope.position(name).is_none() {
             self.add_all();
             return Ok(());
         }
-        let (path, field) = ColumnPath::find(name, &self.readable)?;
+        let (path, field) = ColumnPath::find(name, &self.scope)?;
         if path.parts().len() > 1 {
             let sql = path.parts().iter().map(|part| quote_name(part)).collect::<Vec<_>>();
-            return self.add_expression(name, Expr::parse(&sql.join("."), &self.readable)?);
+            return self.add_expression(name, Expr::parse(&sql.join("."), &self.scope)?);
         }
         self.needs.add_path(&path);
         self.outputs.push(Output::Column(field.name().clone()));
@@ -175,11 +195,16 @@ impl<'a> Planner<'a> {
         let is_key = |path: &&String| [ROW_ID, ROW_ADDRESS].contains(&path.as_str());
         let (keys, stored): (Vec<_>, Vec<_>) = paths.iter().partition(is_key);
         let manifest = &self.dataset.manifest;
+        let files = LazyCell::new(|| {
+            let files = manifest.fragments.iter().map(|fragment| fragment.files.iter());
+            files.map(|files| files.map(FileColumns::new).collect()).collect::<Vec<_>>()
+        });
         for field in manifest.schema.in_file().project(&stored)?.fields {
             // Where a fragment has none of the chosen children, only the others know which
             // parents are null and how long the lists are.
-            let whole =
-                manifest.schema.field(&field.name).filter(|_| !is_everywhere(manifest, &field));
+            let is_lacking = !field.children.is_empty() && !is_everywhere(&files, &field);
+            let whole = is_lacking.then(|| self.scope.position(&field.name)).flatten();
+            let whole = whole.map(|position| &manifest.schema.fields[position]);
             self.needs.add_field(whole.unwrap_or(&field));
             self.fields.push(field.to_arrow()?.into());
             self.outputs.push(Output::Column(field.name));
@@ -190,7 +215,7 @@ impl<'a> Planner<'a> {
     fn add_expression(&mut self, name: &str, expr: Expr) -> Result<()> {
         expr.columns().iter().for_each(|path| self.needs.add_path(path));
         let field = match expr.as_column() {
-            Some(path) => path.resolve(&self.readable)?.1.as_ref().clone().with_name(name),
+            Some(path) => path.resolve(&self.scope)?.1.as_ref().clone().with_name(name),
             None => Field::new(name, expr.data_type().clone(), expr.nullable()),
         };
         self.fields.push(field.into());
@@ -203,21 +228,32 @@ impl<'a> Planner<'a> {
 
     fn finish(self, has_views: bool) -> Result<Plan> {
         let Self { dataset, needs, outputs, fields, .. } = self;
-        let mut inputs = needs.finish(|input| match has_views {
-            true => with_views(input, &outputs, &fields),
-            false => input,
+        let mut readers: HashMap<&str, Vec<_>> = HashMap::new();
+        for reader in outputs.iter().zip(&fields).filter(|_| has_views) {
+            reader
+                .0
+                .roots()
+                .into_iter()
+                .for_each(|name| readers.entry(name).or_default().push(reader));
+        }
+        let mut inputs = needs.finish(|input| match readers.get(input.name().as_str()) {
+            Some(readers) => with_views(input, readers),
+            None => input,
         })?;
-        let names = inputs.schema.fields().iter().map(|field| field.name());
+        let names = inputs.schema.fields().iter().map(|field| field.name().as_str());
         let positions: HashMap<_, _> = names.zip(0..).collect();
-        let place = |output| match &output {
-            Output::Column(name) if let Some(&position) = positions.get(name) => (output, position),
-            _ => (output, usize::MAX),
+        let place = |output: Output| {
+            let own = output.roots().into_iter().filter_map(|name| positions.get(name).copied());
+            let own: Vec<usize> = own.collect();
+            (output, own)
         };
         let outputs: Vec<_> = outputs.into_iter().map(place).collect();
         let schema =
             Arc::new(Schema::new_with_metadata(fields, dataset.schema().metadata().clone()));
         // Most reads return their inputs as they are, and then a batch is made only once.
-        let in_order = outputs.iter().zip(0..).all(|((_, position), own)| *position == own);
+        let in_order = outputs.iter().zip(0..).all(|((output, positions), own)| {
+            matches!(output, Output::Column(_)) && *positions == [own]
+        });
         if in_order && inputs.schema.fields() == schema.fields() {
             inputs.schema = schema.clone();
         }
@@ -225,18 +261,17 @@ impl<'a> Planner<'a> {
     }
 }
 
-/// Has the decoder build the views that outputs want of `input`. If an expression computes with
+/// Has the decoder build the views that the `readers` of `input` want. If an expression computes with
 /// it, it keeps the type that the expression was checked against, and outputs are converted.
-fn with_views(input: Field, outputs: &[Output], fields: &[FieldRef]) -> Field {
+fn with_views(input: Field, readers: &[(&Output, &FieldRef)]) -> Field {
     let mut data_type = input.data_type().clone();
-    for (output, field) in outputs.iter().zip(fields) {
+    for (output, field) in readers {
         let below = match output {
-            Output::Column(name) if name == input.name() => &[],
-            Output::Computed(expr) if expr.columns().iter().any(|c| c.root() == input.name()) => {
+            Output::Column(_) => &[],
+            Output::Computed(expr) => {
                 let Some(path) = expr.as_column() else { return input };
                 &path.parts()[1..]
             }
-            _ => continue,
         };
         data_type = views::push_down(&data_type, below, field.data_type());
     }

@@ -9,7 +9,7 @@ use arrow_select::take::take;
 use pennon_expr::{ColumnPath, Expr, ZoneStats};
 use pennon_format::Zones;
 
-use super::{bound::column_of, inputs::field_at, scan::Extent, source};
+use super::{bound::FileColumns, scan::Extent, source};
 use crate::{Dataset, Result};
 
 /// A column whose statistics a filter can use.
@@ -27,7 +27,7 @@ impl Dataset {
     pub(super) fn prune(&self, filter: &Expr, extents: Vec<Extent>) -> Result<Vec<Extent>> {
         let mut columns = Vec::new();
         for path in filter.prunable_columns() {
-            if let Some((field, true)) = field_at(&self.manifest.schema, &path)
+            if let Some((field, true)) = self.field_at(&self.scope()?, &path)
                 && field.children.is_empty()
                 && !field.is_json()
                 && !field.is_blob()
@@ -72,8 +72,9 @@ impl Dataset {
         for (at, &position) in positions.iter().enumerate() {
             let fragment = &self.manifest.fragments[position];
             for file in &fragment.files {
+                let held_here = FileColumns::new(file);
                 let find = |(index, column): (usize, &Prunable)| {
-                    Some((index, column_of(file, column.id)?))
+                    Some((index, held_here.column_of(column.id)?))
                 };
                 let found: Vec<_> = columns.iter().enumerate().filter_map(find).collect();
                 if !found.is_empty() {
@@ -126,6 +127,7 @@ struct Refined {
 impl Refined {
     /// `ends` includes those of `zones`, as far as it goes, and goes no further.
     fn new(zones: &Zones, ends: &[u64]) -> Result<Self> {
+        // A fragment has no more zones than rows.
         let owners = ends.iter().map(|end| zones.ends.partition_point(|own| own < end) as u32);
         let owners = UInt32Array::from_iter_values(owners);
         let each = || owners.values().iter().map(|&owner| owner as usize);

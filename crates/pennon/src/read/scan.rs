@@ -7,12 +7,23 @@ use std::{
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
+use roaring::RoaringBitmap;
 
-use super::{Batches, Projection, plan::Filter};
-use crate::{Dataset, Error, FragmentInfo, Result, blob::Conversion};
+use super::{Batches, Projection, deleted::Deleted, plan::Filter};
+use crate::{
+    Dataset, Error, FragmentInfo, Result, blob::Conversion, commit::Offsets, error::check_count,
+};
 
 /// Physical rows of the fragment at a position in the manifest.
 pub(super) type Extent = (usize, Range<u64>);
+
+/// Which of a fragment's physical rows a scan is of.
+#[derive(Debug, Clone)]
+enum Wanted {
+    Live,
+    All,
+    These(Arc<Offsets>),
+}
 
 /// A read of rows in table order. Nothing is checked or read until its results are asked for.
 #[derive(Debug, Clone)]
@@ -29,7 +40,7 @@ pub struct Scan {
     pub(crate) batch_bytes: Option<usize>,
     fragments: Option<Vec<(u32, Range<u64>)>>,
     pub(super) pruning: bool,
-    pub(super) with_deleted_rows: bool,
+    wanted: Wanted,
 }
 
 impl Dataset {
@@ -46,7 +57,7 @@ impl Dataset {
             batch_bytes: None,
             fragments: None,
             pruning: true,
-            with_deleted_rows: false,
+            wanted: Wanted::Live,
         }
     }
 }
@@ -78,8 +89,8 @@ impl Scan {
         Self { batch_size: Some(rows), ..self }
     }
 
-    /// The size that a batch of average rows stays under. By default 8 MiB, or 256 MiB if a
-    /// batch size is given.
+    /// The most bytes in a batch of more than one row, not counting the dictionaries that rows
+    /// share. By default 8 MiB, up to 48 MiB for many columns, or 256 MiB if a batch size is given.
     pub fn batch_bytes(self, bytes: usize) -> Self {
         Self { batch_bytes: Some(bytes), ..self }
     }
@@ -101,7 +112,15 @@ impl Scan {
 
     /// Returns every physical row. An index knows nothing of deleted ones, so none is used.
     pub(crate) fn with_deleted_rows(self) -> Self {
-        Self { with_deleted_rows: true, pruning: false, ..self }
+        Self { wanted: Wanted::All, pruning: false, ..self }
+    }
+
+    /// Returns just these rows, in table order. Unlike a take, it holds only a few batches.
+    pub(crate) fn only(self, rows: Offsets) -> Self {
+        let fragments =
+            self.dataset.manifest.fragments.iter().filter(|it| rows.contains_key(&it.id));
+        let ids: Vec<_> = fragments.map(|fragment| fragment.short_id()).collect();
+        Self { wanted: Wanted::These(Arc::new(rows)), ..self.fragments(ids) }
     }
 
     /// The schema of the batches. It checks the columns and the filter, and reads nothing.
@@ -166,11 +185,15 @@ impl Scan {
                 self.dataset.plan_filter(&format!("({}\n)", several.join("\n) AND (")))?
             }
         };
-        Ok(Some(self.planned.get_or_init(|| Arc::new(filter)).clone()))
+        Ok(Some(match filter.expr.reads_clock() {
+            true => Arc::new(filter),
+            false => self.planned.get_or_init(|| Arc::new(filter)).clone(),
+        }))
     }
 
     /// The rows of the chosen fragments.
     pub(super) fn extents(&self) -> Result<Vec<Extent>> {
+        self.dataset.check_counted()?;
         let manifest = &self.dataset.manifest;
         let clamp = |position: usize, rows: &Range<u64>| {
             (position, rows.start..rows.end.min(manifest.fragments[position].physical_rows))
@@ -207,29 +230,46 @@ impl Scan {
         Ok(kept)
     }
 
-    fn live_rows(&self, (position, rows): &Extent) -> Result<u64> {
+    /// For the fragments at these positions, the rows that the scan is not of, if there are any.
+    pub(super) fn left_out(&self, positions: &[usize]) -> Result<Vec<Option<Arc<Deleted>>>> {
+        let rows = match &self.wanted {
+            Wanted::Live => return self.dataset.deleted(positions),
+            Wanted::All => return Ok(vec![None; positions.len()]),
+            Wanted::These(rows) => rows,
+        };
+        let others = |&position: &usize| {
+            let (fragment, mut others) =
+                (&self.dataset.manifest.fragments[position], RoaringBitmap::new());
+            others.insert_range(fragment.offsets());
+            Ok(Some(Arc::new(Deleted::new(&(others - &rows[&fragment.id]))?)))
+        };
+        positions.iter().map(others).collect()
+    }
+
+    /// The scan's rows in an extent. For a whole fragment the manifest knows, and is believed.
+    pub(super) fn rows_in(
+        &self,
+        (position, rows): &Extent,
+        left_out: impl FnOnce() -> Result<Option<Arc<Deleted>>>,
+    ) -> Result<u64> {
         let fragment = &self.dataset.manifest.fragments[*position];
-        if self.with_deleted_rows {
-            return Ok(rows.end - rows.start);
-        } else if *rows == (0..fragment.physical_rows) {
+        if matches!(self.wanted, Wanted::Live) && *rows == (0..fragment.physical_rows) {
             return Ok(fragment.live_rows());
         }
-        let deleted = self.dataset.deleted(&[*position])?.remove(0).unwrap_or_default();
-        Ok(deleted.live_before(rows.end) - deleted.live_before(rows.start))
+        Ok(left_out()?.map_or(rows.end - rows.start, |left_out| left_out.count_live(rows)))
+    }
+
+    fn live_rows(&self, extent: &Extent) -> Result<u64> {
+        self.rows_in(extent, || Ok(self.left_out(&[extent.0])?.remove(0)))
     }
 
     /// The part of an extent that holds the `wanted` ones of its live rows.
     fn narrow(&self, (position, rows): Extent, wanted: Range<u64>) -> Result<Extent> {
-        let deleted = if self.with_deleted_rows {
-            None
-        } else {
-            self.dataset.deleted(&[position])?.remove(0)
-        };
-        let deleted = deleted.unwrap_or_default();
-        let before = deleted.live_before(rows.start);
-        Ok((
-            position,
-            deleted.physical(before + wanted.start)..deleted.physical(before + wanted.end - 1) + 1,
-        ))
+        let deleted = self.left_out(&[position])?.remove(0).unwrap_or_default();
+        let [first, last] = [wanted.start, wanted.end - 1]
+            .map(|live| deleted.physical(deleted.live_before(rows.start) + live));
+        let part = first..rows.end.min(last + 1);
+        check_count("a slice of a fragment", deleted.count_live(&part), wanted.end - wanted.start)?;
+        Ok((position, part))
     }
 }

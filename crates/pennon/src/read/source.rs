@@ -5,7 +5,7 @@ use std::{
     ops::Range,
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
 };
 
@@ -18,6 +18,9 @@ use crate::Result;
 /// small pages, which measured half as fast.
 const LONG_READ: u64 = 256 << 10;
 
+/// What one read may fetch from a file on guesses. A wide table would be guessed whole.
+const MOST_GUESSED: u64 = 1 << 20;
+
 /// The bytes of one file, for the length of one read.
 pub(crate) struct FileSource<'a> {
     file: Arc<File>,
@@ -25,11 +28,12 @@ pub(crate) struct FileSource<'a> {
     held: Vec<(Range<u64>, Bytes)>,
     /// If given, a short read that would wait for a disk fails instead, and sets this.
     cold: Option<&'a AtomicBool>,
+    guessed: AtomicU64,
 }
 
 impl<'a> FileSource<'a> {
     pub(crate) fn new(file: Arc<File>) -> Self {
-        Self { file, held: Vec::new(), cold: None }
+        Self { file, held: Vec::new(), cold: None, guessed: AtomicU64::new(0) }
     }
 
     pub(super) fn unless_cold(self, cold: Option<&'a AtomicBool>) -> Self {
@@ -103,6 +107,10 @@ impl Fetched for FileSource<'_> {
     fn holds(&self, range: &Range<u64>) -> bool {
         self.cover(range.clone(), |_, _| ())
     }
+
+    fn may_waste(&self, bytes: u64) -> bool {
+        self.guessed.fetch_add(bytes, Ordering::Relaxed) + bytes <= MOST_GUESSED
+    }
 }
 
 /// One round of reads: asks at once for the ranges `wanted` of each source, and empties the
@@ -129,6 +137,7 @@ pub(super) fn fetch(sources: &mut [FileSource], wanted: &mut [Vec<Range<u64>>]) 
     let any = wanted.iter().any(|ranges| !ranges.is_empty());
     for (source, ranges) in sources.iter_mut().zip(wanted) {
         let remote = source.file.is_remote();
+        // `read_ranges` gives bytes for every request, and a disk's ranges have none.
         let mut bytes = || remote.then(|| fetched.next()).flatten().unwrap_or_default();
         source.hold(ranges.drain(..).map(|range| (range, bytes())));
     }

@@ -19,6 +19,7 @@ use super::{
 use crate::{
     Dataset, ErrorKind, Result, address,
     blob::Conversion,
+    error::check_count,
     pool::{self, Pool},
 };
 
@@ -57,6 +58,8 @@ impl Dataset {
         for places in places.chunks(most).chain(places.is_empty().then_some(&[][..])) {
             batches.extend(take.fan_out(places)?);
         }
+        let rows = batches.iter().map(|batch| batch.num_rows() as u64).sum();
+        check_count("a take", rows, places.len() as u64)?;
         Ok(batches)
     }
 }
@@ -156,12 +159,12 @@ impl<'a> Take<'a> {
             if distinct.last() != Some(&place) {
                 distinct.push(place);
             }
-            order[request as usize] = distinct.len() as u32 - 1;
+            order[request as usize] = distinct.len() as u32 - 1; // No more than `places`.
         }
         let (order, spread) = (UInt32Array::from(order), self.spread(places.len()));
         let wanted = near.iter().map(|&index| (index, &stored[index])).collect();
         let decoded =
-            self.with_pieces(&distinct, |pieces| decode::stored(wanted, pieces, spread))?;
+            self.with_pieces(&distinct, |pieces| decode::stored(wanted, pieces, spread.into()))?;
         let rearrange = |column: ArrayRef| Ok(arrow_select::take::take(&column, &order, None)?);
         let columns = match spread {
             Spread::OverColumns if places.len() * near.len() > WORTH_SHARING => {
@@ -188,7 +191,7 @@ impl<'a> Take<'a> {
 
     fn batch(&self, places: &[Place], known: Known, spread: Spread) -> Result<RecordBatch> {
         let decode =
-            |pieces: &[Piece]| self.dataset.decode(&self.plan.inputs, pieces, known, spread);
+            |pieces: &[Piece]| self.dataset.decode(&self.plan.inputs, pieces, known, spread.into());
         self.plan.finish(self.with_pieces(places, decode)?)
     }
 

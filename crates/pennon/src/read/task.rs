@@ -4,15 +4,15 @@ use std::{ops::Range, sync::Arc};
 
 use arrow_array::{ArrayRef, BooleanArray, RecordBatch};
 use arrow_buffer::BooleanBuffer;
-use pennon_format::Rows;
+use pennon_format::{Rows, Sizes};
 
 use super::{
     bound::Bound,
-    decode::{self, Piece, Spread},
+    decode::{self, Effort, Piece},
     deleted::Deleted,
     plan::{Filter, Plan},
 };
-use crate::{Dataset, ErrorKind, Result};
+use crate::{Dataset, ErrorKind, Result, error::check_count};
 
 /// What all the tasks of a scan share.
 pub(super) struct Reading {
@@ -40,57 +40,100 @@ impl Drop for Visit {
 }
 
 /// Physical rows of a fragment, deleted ones included.
+#[derive(Clone)]
 pub(super) struct Span {
     pub visit: Arc<Visit>,
     pub rows: Range<u64>,
 }
 
+impl Span {
+    pub(super) fn len(&self) -> u64 {
+        self.rows.end - self.rows.start
+    }
+}
+
+/// What a task made of its spans.
+#[derive(Default)]
+pub(super) struct Outcome {
+    /// Each with its size.
+    pub batches: Vec<(RecordBatch, u64)>,
+    /// The rows that were decoded, whether or not they passed the filter.
+    pub rows_read: u64,
+    /// What was left unread, because the rows turned out far larger than their pages suggested.
+    pub rest: Vec<Span>,
+}
+
+impl Outcome {
+    pub(super) fn bytes(&self) -> u64 {
+        self.batches.iter().map(|(_, bytes)| bytes).sum()
+    }
+}
+
 impl Reading {
-    pub(super) fn run(&self, spans: &[Span], spread: Spread) -> Result<Vec<RecordBatch>> {
+    /// Reads the spans as one batch. Rows that pass the budget, or Arrow's offsets or dictionary
+    /// keys, are halved until they fit.
+    pub(super) fn run(&self, spans: &[Span], effort: Effort) -> Result<Outcome> {
         let live = |span: &Span| span.visit.deleted.as_ref()?.live_in(&span.rows);
         let live: Vec<_> = spans.iter().map(live).collect();
-        let pieces = spans.iter().zip(&live).map(|(span, live)| Piece {
+        let all = spans.iter().zip(&live).map(|(span, live)| Piece {
             bound: &span.visit.first,
             rows: live.as_deref().map_or(Rows::Range(span.rows.clone()), Rows::Picked),
         });
-        let pieces: Vec<_> = pieces.filter(|piece| piece.len() > 0).collect();
-        let mut batches = Vec::new();
-        self.read(spans, &pieces, spread, &mut batches)?;
-        Ok(batches)
+        let all: Vec<_> = all.collect();
+        let mut unread =
+            vec![all.iter().filter(|piece| piece.len() > 0).cloned().collect::<Vec<_>>()];
+        let mut outcome = Outcome::default();
+        while let Some(pieces) = unread.pop().filter(|pieces| !pieces.is_empty()) {
+            if outcome.bytes() > effort.budget as u64 / 2 {
+                outcome.rest = after(spans, &all, outcome.rows_read as usize);
+                break;
+            }
+            let is_one_row = decode::rows_in(&pieces) == 1;
+            match self.read(spans, &pieces, if is_one_row { effort.spread.into() } else { effort })
+            {
+                Err(error) if error.kind() == ErrorKind::Overflow && !is_one_row => {
+                    unread.extend(decode::halves(&pieces).into_iter().rev());
+                }
+                read => {
+                    let (rows, batch) = read?;
+                    let sized = |batch: RecordBatch| {
+                        let bytes = Sizes::of(&batch).bytes(0..batch.num_rows());
+                        (batch, bytes)
+                    };
+                    outcome.rows_read += rows as u64;
+                    outcome.batches.extend(batch.map(sized));
+                }
+            }
+        }
+        Ok(outcome)
     }
 
-    /// Adds one batch, or as many as it takes for each to fit Arrow's offsets and dictionary keys.
+    /// The number of rows decoded, and the batch of those that pass the filter, if any do.
     fn read(
         &self,
         spans: &[Span],
         pieces: &[Piece],
-        spread: Spread,
-        into: &mut Vec<RecordBatch>,
-    ) -> Result<()> {
-        let inputs = match &self.filter {
-            Some(filter) => self.filtered(filter, spans, pieces, spread),
-            None => self.dataset.decode(&self.plan.inputs, pieces, Vec::new(), spread).map(Some),
+        effort: Effort,
+    ) -> Result<(usize, Option<RecordBatch>)> {
+        let Some(filter) = &self.filter else {
+            let inputs = self.dataset.decode(&self.plan.inputs, pieces, Vec::new(), effort)?;
+            return self.plan.finish(inputs).map(|batch| (batch.num_rows(), Some(batch)));
         };
-        match inputs.and_then(|inputs| inputs.map(|inputs| self.plan.finish(inputs)).transpose()) {
-            Err(error) if error.kind() == ErrorKind::Overflow && decode::rows_in(pieces) > 1 => {
-                decode::halves(pieces)
-                    .iter()
-                    .try_for_each(|half| self.read(spans, half, spread, into))
-            }
-            batch => batch.map(|batch| into.extend(batch)),
-        }
+        let tested = self.dataset.decode(&filter.inputs, pieces, Vec::new(), effort)?;
+        let inputs = self.filtered(filter, &tested, spans, pieces, effort)?;
+        Ok((tested.num_rows(), inputs.map(|inputs| self.plan.finish(inputs)).transpose()?))
     }
 
-    /// Reads the filter's columns, and then the others for the rows that match, if any do.
+    /// Given the filter's columns, reads the others for the rows that match, if any do.
     fn filtered(
         &self,
         filter: &Filter,
+        tested: &RecordBatch,
         spans: &[Span],
         pieces: &[Piece],
-        spread: Spread,
+        effort: Effort,
     ) -> Result<Option<RecordBatch>> {
-        let tested = self.dataset.decode(&filter.inputs, pieces, Vec::new(), spread)?;
-        let mut matches = filter.expr.matches(&tested)?;
+        let mut matches = filter.expr.matches(tested)?;
         if self.most_rows < matches.len()
             && let Some(first_unwanted) = matches.set_indices().nth(self.most_rows)
         {
@@ -106,6 +149,8 @@ impl Reading {
             Some(Piece { bound: output(piece)?, rows }).filter(|piece| piece.len() > 0)
         });
         let kept: Vec<_> = kept.collect();
+        let matched = matches.count_set_bits() as u64;
+        check_count("the result of a filter", decode::rows_in(&kept) as u64, matched)?;
         if kept.is_empty() {
             return Ok(None);
         }
@@ -116,8 +161,20 @@ impl Reading {
             Ok(column.map(|column| arrow_select::filter::filter(&column, &matches)).transpose()?)
         };
         let known = self.plan.inputs.stored.iter().map(reuse).collect::<Result<_>>()?;
-        self.dataset.decode(&self.plan.inputs, &kept, known, spread).map(Some)
+        self.dataset.decode(&self.plan.inputs, &kept, known, effort).map(Some)
     }
+}
+
+/// What is left of `spans`, whose live rows are `pieces`, after `done` of those.
+fn after(spans: &[Span], pieces: &[Piece], mut done: usize) -> Vec<Span> {
+    let mut rest = Vec::new();
+    for (span, piece) in spans.iter().zip(pieces) {
+        if done < piece.len() {
+            rest.push(Span { rows: piece.offset(done).into()..span.rows.end, ..span.clone() });
+        }
+        done = done.saturating_sub(piece.len());
+    }
+    rest
 }
 
 /// For each piece, the offsets of the rows that match, or `None` if all do. Rows past the end of

@@ -20,7 +20,7 @@ use crate::{Dataset, Error, Result, manifest::Index, pool::lock};
 pub(crate) const FILE: &str = "zonemap.lance";
 /// The newest version of the index that is understood, and the one written.
 pub(crate) const VERSION: i32 = 1;
-/// Far more zones than a real index has: a trillion rows at the usual size.
+/// An index with more zones, a trillion rows at the usual size, is not loaded. Scans do without it.
 const MOST_ZONES: u64 = 1 << 27;
 
 /// The zones of one column, by fragment id.
@@ -54,6 +54,9 @@ impl Dataset {
         let (store, path) = self.root.index_file(&self.manifest, index, FILE)?;
         let size = index.files.iter().find(|file| file.path == FILE).map(|file| file.size);
         let open = OpenFile::open_all(vec![(SharedFile::new(store, path, size), 8)])?.remove(0);
+        if open.reader.rows() > MOST_ZONES {
+            return Ok(ZoneMap::new());
+        }
         let read = || {
             let [min, max] = [column(&open, "min")?, column(&open, "max")?];
             if min.data_type() != data_type || max.data_type() != data_type {
@@ -97,7 +100,7 @@ impl Segment {
             }
             ends.push(self.starts[row].saturating_add(self.lengths[row]));
         }
-        let picked = UInt32Array::from_iter_values(rows.iter().map(|&row| row as u32));
+        let picked = UInt32Array::from_iter_values(rows.iter().map(|&row| row as u32)); // `MOST_ZONES`.
         Ok(Zones {
             ends,
             min: take(&self.min, &picked, None)?,
@@ -119,14 +122,12 @@ fn without_nan(bounds: ArrayRef) -> Result<ArrayRef> {
 
 fn column(open: &OpenFile, name: &str) -> Result<ArrayRef> {
     let (schema, rows) = (open.reader.schema()?, open.reader.rows());
-    let field = schema.field(name).filter(|_| rows <= MOST_ZONES);
-    let field = field.ok_or_else(|| {
-        Error::corrupt(format!("not a zone map: it has {rows} rows, or no column {name:?}"))
-    })?;
+    let missing = || Error::corrupt(format!("not a zone map: it has no column {name:?}"));
+    let field = schema.field(name).ok_or_else(missing)?;
     let owners = schema.column_owners(open.reader.version());
-    let column = open
-        .reader
-        .column(field, &|id| owners.iter().position(|&owner| owner == id).map(|at| at as u32))?;
+    let column = open.reader.column(field, &|id| {
+        (0..).zip(&owners).find(|(_, owner)| **owner == id).map(|(at, _)| at)
+    })?;
     let output = field.stored_type()?;
     let mut decoder = Decoder::new(field, &output, rows as usize)?;
     decoder.read(&column, &open.source()?, &Rows::Range(0..rows))?;

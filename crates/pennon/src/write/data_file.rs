@@ -223,6 +223,15 @@ impl DataFileWriter {
         self.file.push(&self.intake.fit(batch)?)
     }
 
+    /// Makes the next rows begin new pages.
+    pub(crate) fn end_pages(&mut self) -> Result<()> {
+        self.file.encoding.flush()
+    }
+
+    pub(crate) fn rows(&self) -> u64 {
+        self.file.encoding.rows
+    }
+
     pub(crate) fn finish(self) -> Result<(DataFile, Uncommitted)> {
         let mut written = Uncommitted::default();
         let (out, entry) = self.file.close(&mut written)?;

@@ -60,11 +60,16 @@ impl NewFragment {
     }
 
     /// Columns may have been added since the fragment was written; none may have changed.
-    fn check(&self, shapes: &HashSet<u32>, required: &[u32], version: FileVersion) -> Result<()> {
+    fn check(
+        &self,
+        shapes: &HashSet<u32>,
+        required: &HashSet<u32>,
+        version: FileVersion,
+    ) -> Result<()> {
         let Written { fragment, shapes: own } = &self.0;
         for file in &fragment.files {
             let fits = own.iter().all(|shape| shapes.contains(shape))
-                && required.iter().all(|shape| own.contains(shape));
+                && required.is_subset(&own.iter().copied().collect());
             if !fits || file.version()? != version {
                 let message = format!(
                     "{} was written for another schema or file version than is being committed; \
@@ -119,7 +124,8 @@ impl Dataset {
         let target = Target::new(&root, base.as_ref(), schema, options)?;
         let fields = &target.schema.fields;
         let shapes = fields.iter().map(shape).collect();
-        let required: Vec<_> = fields.iter().filter(|field| !field.nullable).map(shape).collect();
+        let required: HashSet<_> =
+            fields.iter().filter(|field| !field.nullable).map(shape).collect();
         fragments
             .iter()
             .try_for_each(|fragment| fragment.check(&shapes, &required, target.version))?;

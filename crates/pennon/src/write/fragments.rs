@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use arrow_array::{Array, RecordBatch, RecordBatchReader};
-use pennon_format::Schema;
+use arrow_array::{RecordBatch, RecordBatchReader};
+use pennon_format::{Schema, Sizes};
 use pennon_store::Store;
 
 use super::{
@@ -14,7 +14,9 @@ use super::{
     data_file::{Intake, NewFile, SLICE_ROWS},
 };
 use crate::{
-    Error, Result, interrupt,
+    Error, Result,
+    error::check_count,
+    interrupt,
     manifest::Fragment,
     pool::{Ordered, Pool},
 };
@@ -84,7 +86,7 @@ impl FragmentWriter {
     pub(crate) fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let (total, mut done) = (batch.num_rows(), 0);
         let max_bytes = self.settings.max_bytes;
-        let row_bytes = (max_bytes < TIGHT_BYTES && total > 0).then(|| row_bytes(batch));
+        let sizes = (max_bytes < TIGHT_BYTES).then(|| Sizes::of(batch));
         while done < total {
             let mut file = match self.filling.take() {
                 Some(file) => file,
@@ -92,12 +94,12 @@ impl FragmentWriter {
             };
             let free_bytes = max_bytes.saturating_sub(file.encoding.position().max(self.held));
             let free_rows = self.settings.max_rows - file.encoding.rows;
-            let fit = row_bytes.map_or(free_rows, |bytes| free_rows.min(free_bytes / bytes + 1));
-            let rows = (total - done).min(SLICE_ROWS).min(fit as usize);
+            let most = (total - done).min(SLICE_ROWS).min(free_rows as usize);
+            let rows = sizes.as_ref().map_or(most, |of| of.fitting(done..done + most, free_bytes));
             let slice = if rows == total { batch } else { &batch.slice(done, rows) };
             file.push(&self.intake.fit(slice)?)?;
+            self.held += sizes.as_ref().map_or(0, |sizes| sizes.bytes(done..done + rows));
             (done, self.rows) = (done + rows, self.rows + rows as u64);
-            self.held += row_bytes.unwrap_or(0) * rows as u64;
             match self.is_full(&mut file)? {
                 true => self.retire(file)?,
                 false => self.filling = Some(file),
@@ -169,15 +171,9 @@ impl FragmentWriter {
             out.finish()?;
         }
         while self.syncing.pop()?.is_some() {}
+        let stored = self.fragments.iter().map(|fragment| fragment.physical_rows).sum();
+        check_count("a write", stored, self.rows)?;
         self.report();
         Ok((self.fragments, self.written))
     }
-}
-
-/// The size in memory of an average row, at least 1.
-fn row_bytes(batch: &RecordBatch) -> u64 {
-    let size = |column: &Arc<dyn Array>| {
-        column.to_data().get_slice_memory_size().unwrap_or_else(|_| column.get_buffer_memory_size())
-    };
-    (batch.columns().iter().map(size).sum::<usize>() / batch.num_rows()).max(1) as u64
 }

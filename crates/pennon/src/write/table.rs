@@ -1,6 +1,6 @@
 //! Creating, appending to and overwriting a table.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use arrow_array::RecordBatchReader;
 use pennon_format::Schema;
@@ -92,7 +92,8 @@ impl<'a> Target<'a> {
         let (mut schema, given) = (self.schema.clone(), data.schema());
         if self.version == FileVersion::V2_0 && !given.fields().is_empty() {
             // This version has no null struct, but a column that a file lacks reads as null.
-            let omitted = |name: &String| given.fields().find(name).is_none();
+            let names: HashSet<&String> = given.fields().iter().map(|field| field.name()).collect();
+            let omitted = |name: &String| !names.contains(name);
             schema
                 .fields
                 .retain(|field| !(field.is_struct() && field.nullable && omitted(&field.name)));

@@ -49,7 +49,7 @@ impl Drop for Uncommitted {
             _ = files[0].0.delete_many(&paths);
         }
         for (store, path) in &self.folders {
-            _ = store.delete_dir(path);
+            _ = store.delete_dir(path); // Likewise.
         }
     }
 }

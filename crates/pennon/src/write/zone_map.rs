@@ -7,14 +7,14 @@ use arrow_array::{
 };
 use arrow_schema::{DataType, SortOptions};
 use arrow_select::{concat::concat_batches, take::take};
-use pennon_expr::ColumnPath;
+use pennon_expr::{ColumnPath, Scope};
 use pennon_format::Schema;
 
 use super::{FileSettings, Uncommitted, data_file::Encoding};
 use crate::{
     Dataset, Error, ErrorKind, Projection, Result,
     commit::Operation,
-    manifest::{INDICES, Index, IndexDetails, IndexFile, IndexId},
+    manifest::{Fragment, INDICES, Index, IndexDetails, IndexFile, IndexId},
     read::zone_map::{FILE, VERSION},
 };
 
@@ -38,7 +38,7 @@ impl Dataset {
             )));
         }
         self.manifest.check_writable()?;
-        let path = ColumnPath::find(column, &self.schema())?.0.to_string();
+        let path = ColumnPath::find(column, &Scope::new(self.schema()))?.0.to_string();
         let field = self.indexable_field(&path)?;
         let name = name.map_or_else(|| format!("{path}_idx"), str::to_owned);
         if let Some(old) = self.manifest.indices.iter().find(|index| index.name == name)
@@ -66,9 +66,7 @@ impl Dataset {
             files: vec![IndexFile { path: FILE.into(), size, ..Default::default() }],
             ..Default::default()
         };
-        index.set_coverage(
-            &self.manifest.fragments.iter().map(|fragment| fragment.id as u32).collect(),
-        );
+        index.set_coverage(&self.manifest.fragments.iter().map(Fragment::short_id).collect());
         self.commit(Operation::CreateIndex { index }, written)
     }
 
@@ -103,7 +101,7 @@ impl Dataset {
             .batch_size(ROWS_PER_ZONE);
         for fragment in &self.manifest.fragments {
             let (mut zones, mut start) = (Vec::new(), 0);
-            for batch in scan.clone().fragments([fragment.id as u32]).batches()? {
+            for batch in scan.clone().fragments([fragment.short_id()]).batches()? {
                 let values = batch?.remove_column(0);
                 zones.push(zone(&values, fragment.id, start)?);
                 start += values.len() as u64;
@@ -114,7 +112,8 @@ impl Dataset {
     }
 }
 
-/// The row of the index for `values`, which begin at the offset `start` of a fragment.
+/// The row of the index for `values`, which begin at the offset `start` of a fragment. They
+/// are at most `ROWS_PER_ZONE`, so every count fits 32 bits.
 fn zone(values: &ArrayRef, fragment: u64, start: u64) -> Result<RecordBatch> {
     let floats = values
         .data_type()

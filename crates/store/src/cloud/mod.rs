@@ -175,7 +175,7 @@ impl Backend for Bucket {
         let (path, bytes) = (path(key)?, Bytes::copy_from_slice(bytes));
         if mode == Put::IfAbsent {
             let answer =
-                self.start(|link| claim::put_if_absent(link, path, bytes))?.wait_to_the_end();
+                self.start(|link| claim::put_if_absent(link, path, bytes))?.wait_patiently();
             return answer
                 .map_err(|error| Error::new(ErrorKind::OutcomeUnknown, error.to_string()))?;
         }
@@ -215,7 +215,7 @@ impl Backend for Bucket {
             };
             link.until_whole(request).await
         };
-        self.start(delete)?.wait()?
+        self.start(delete)?.wait_patiently()?
     }
 }
 

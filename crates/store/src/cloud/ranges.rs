@@ -10,6 +10,8 @@ use crate::{Error, File, Result};
 
 /// Ranges this close share a request: the bytes between cost less than another would.
 const MAX_GAP: u64 = 256 << 10;
+/// But all the gaps of a round hold no more than one such, and this many times the wanted bytes.
+const MAX_WASTE: u64 = 8;
 /// One connection is slow, so anything longer is spread over several.
 const MAX_REQUEST: u64 = 8 << 20;
 
@@ -57,12 +59,12 @@ fn plan<'a>(wanted: &'a [Wanted]) -> Vec<Request<'a>> {
         pieces.extend(starts.map(|at| (index, at..range.end.min(at.saturating_add(MAX_REQUEST)))));
     }
     pieces.sort_by_key(|(index, range)| (wanted[*index].file.location(), range.start));
-    let mut requests: Vec<Request> = Vec::new();
+    let (mut requests, widest) = (Vec::<Request>::new(), widest_gap(wanted, &pieces));
     for (index, range) in pieces {
         match requests.last_mut() {
             Some(last)
                 if last.first.file.location() == wanted[index].file.location()
-                    && range.start.saturating_sub(last.range.end) <= MAX_GAP
+                    && range.start.saturating_sub(last.range.end) <= widest
                     && range.end - last.range.start <= MAX_REQUEST =>
             {
                 last.range.end = last.range.end.max(range.end);
@@ -76,6 +78,23 @@ fn plan<'a>(wanted: &'a [Wanted]) -> Vec<Request<'a>> {
         }
     }
     requests
+}
+
+/// The widest gap among the sorted `pieces` that can be bridged, along with all narrower ones.
+fn widest_gap(wanted: &[Wanted], pieces: &[(usize, Range<u64>)]) -> u64 {
+    let gap = |[(a, before), (b, after)]: &[(usize, Range<u64>); 2]| {
+        let same_file = wanted[*a].file.location() == wanted[*b].file.location();
+        Some(after.start.saturating_sub(before.end)).filter(|&gap| same_file && gap <= MAX_GAP)
+    };
+    let mut gaps: Vec<u64> = pieces.array_windows().filter_map(gap).collect();
+    gaps.sort_unstable();
+    let bytes: u64 = pieces.iter().map(|(_, range)| range.end - range.start).sum();
+    let mut waste = 0;
+    let too_wide = gaps.into_iter().find(|gap| {
+        waste += gap;
+        waste > MAX_GAP + MAX_WASTE * bytes
+    });
+    too_wide.map_or(MAX_GAP, |gap| gap - 1)
 }
 
 fn start(request: &Request) -> Result<Task<Result<Vec<Bytes>>>> {

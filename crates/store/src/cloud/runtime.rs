@@ -12,12 +12,13 @@ use std::{
 use tokio::{sync::Semaphore, task::AbortHandle};
 
 use super::{Service, settings::Settings};
-use crate::{Error, ErrorKind, PerProcess, Result};
+use crate::{Error, ErrorKind, PerProcess, Result, interrupted_for};
 
 /// The most reads that a process has in flight; each holds a socket.
 const MAX_READS: usize = 128;
 const MAX_CLIENTS: usize = 32;
 const MAX_THREADS: usize = 8;
+const GRACE: Duration = Duration::from_secs(1);
 
 pub struct Runtime {
     process: u32,
@@ -87,6 +88,7 @@ impl Runtime {
         work: impl Future<Output = T> + Send + 'static,
     ) -> Task<T> {
         let (sender, result) = mpsc::sync_channel(1);
+        // Sending fails only if nobody is waiting any more.
         let task = self.tokio.spawn(async move { drop(sender.send(work.await)) });
         Task { result: Mutex::new(result), abort: task.abort_handle() }
     }
@@ -101,15 +103,17 @@ pub struct Task<T> {
 impl<T> Task<T> {
     /// Waits for the result, unless the caller is interrupted.
     pub fn wait(self) -> Result<T> {
-        self.wait_unless(crate::interrupt::is_interrupted)
+        self.wait_with(Duration::ZERO)
     }
 
-    /// Waits for the result of something that must not be left half done.
-    pub fn wait_to_the_end(self) -> Result<T> {
-        self.wait_unless(|| false)
+    /// Like [`Task::wait`], for what is better finished: a commit, or tidying up after the
+    /// interrupt. All such waits of a thread share one grace, since the service may be stalled.
+    pub fn wait_patiently(self) -> Result<T> {
+        self.wait_with(GRACE)
     }
 
-    fn wait_unless(mut self, stop: fn() -> bool) -> Result<T> {
+    fn wait_with(mut self, grace: Duration) -> Result<T> {
+        let stop = || interrupted_for().is_some_and(|since| since >= grace);
         let result = self.result.get_mut().unwrap_or_else(PoisonError::into_inner);
         loop {
             match result.recv_timeout(Duration::from_millis(100)) {

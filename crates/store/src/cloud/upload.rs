@@ -111,7 +111,7 @@ impl Sink for Upload {
             if link.service.head(&path).await.is_ok_and(|found| found.size == size) {
                 return Ok(());
             }
-            let _ = multipart.abort().await;
+            let _ = multipart.abort().await; // The failure to complete is the one to report.
             link.ours(Err(error))
         };
         runtime.spawn(finish).wait()?
@@ -128,7 +128,8 @@ impl Drop for Upload {
         if let Some(mut multipart) = multipart {
             let patience = std::time::Duration::from_secs(5);
             let abort = async move { tokio::time::timeout(patience, multipart.abort()).await };
-            let _ = runtime.spawn(abort).wait_to_the_end();
+            // Parts that stay behind are in no file, and a bucket's lifecycle rule removes them.
+            let _ = runtime.spawn(abort).wait_patiently();
         }
     }
 }

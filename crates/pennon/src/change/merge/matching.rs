@@ -6,7 +6,7 @@ use arrow_array::{ArrayRef, RecordBatch, StructArray, UInt32Array};
 use arrow_buffer::BooleanBufferBuilder;
 use arrow_schema::{Field, Schema};
 use arrow_select::take::take;
-use pennon_expr::{ColumnPath, Expr};
+use pennon_expr::{ColumnPath, Expr, Scope};
 
 use super::{Merge, WhenMatched, WhenNotInSource};
 use crate::{
@@ -45,13 +45,13 @@ struct Join<'a> {
 
 impl Merge<'_> {
     pub(super) fn match_rows(&self) -> Result<Outcome> {
-        let readable = self.dataset.readable_schema()?;
+        let readable = self.dataset.scope()?;
         let update_if = match &self.options.when_matched {
             WhenMatched::UpdateIf(sql) => {
-                let sides = [(SOURCE, &self.source.schema), (TARGET, &readable)];
+                let sides = [(SOURCE, self.source.columns.schema()), (TARGET, readable.schema())];
                 let sides =
                     sides.map(|(name, side)| Field::new_struct(name, side.fields().clone(), false));
-                Some(Expr::filter(sql, &Schema::new(sides.to_vec()))?)
+                Some(Expr::filter(sql, &Scope::new(Arc::new(Schema::new(sides.to_vec()))))?)
             }
             _ => None,
         };
@@ -131,6 +131,7 @@ impl Join<'_> {
                     return Err(Error::new(ErrorKind::AlreadyExists, message));
                 }
                 WhenMatched::Update | WhenMatched::UpdateIf(_) => {
+                    // A scan's batch has no more than 65,536 rows.
                     pairs.extend(
                         self.index
                             .with_key_of(first)
@@ -155,13 +156,15 @@ impl Join<'_> {
 
     /// Records the pairs of a row of `batch` and a source row that pass the condition.
     fn update(&mut self, batch: &RecordBatch, pairs: &[(u32, Place)]) -> Result<()> {
-        let passed = match self.update_if.as_ref().filter(|_| !pairs.is_empty()) {
-            Some(condition) => Some(condition.matches(&self.both_sides(condition, batch, pairs)?)?),
-            None => None,
-        };
+        let mut passed = BooleanBufferBuilder::new(pairs.len());
+        if let Some(condition) = &self.update_if {
+            for run in self.merge.source.runs(pairs, |(_, place)| *place) {
+                passed.append_buffer(&condition.matches(&self.both_sides(condition, batch, run)?)?);
+            }
+        }
         let addresses = address::column(batch);
         for (pair, &(row, place)) in pairs.iter().enumerate() {
-            if passed.as_ref().is_some_and(|passed| !passed.value(pair)) {
+            if self.update_if.is_some() && !passed.get_bit(pair) {
                 continue;
             }
             let address = addresses[row as usize];

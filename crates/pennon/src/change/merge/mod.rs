@@ -5,19 +5,21 @@
 
 mod matching;
 
+use std::collections::HashSet;
+
 use arrow_array::{RecordBatch, RecordBatchReader};
-use pennon_expr::ColumnPath;
+use pennon_expr::{ColumnPath, Scope};
 use pennon_format::Schema;
 
 use super::{
     Changed, Retries, columns_where, count, mark,
     patch::{self, Patch},
     rewritable,
-    source::{self, Place, Source, rows_per_batch},
+    source::{self, Place, Source},
 };
 use crate::{
-    Dataset, Error, Result, RowKeys,
-    commit::{Operation, Update},
+    Dataset, Error, Result, address,
+    commit::{Offsets, Operation, Update},
     write::{FragmentWriter, Uncommitted},
 };
 use matching::Outcome;
@@ -115,7 +117,8 @@ impl Dataset {
                 "the table has no primary key, so the merge needs key columns",
             ));
         }
-        let column = |text: &String| match ColumnPath::find(text, &self.schema())?.0.parts() {
+        let scope = Scope::new(self.schema());
+        let column = |text: &String| match ColumnPath::find(text, &scope)?.0.parts() {
             [name] if schema.field(name).is_some_and(|field| !field.has_blobs()) => {
                 Ok(name.clone())
             }
@@ -124,7 +127,7 @@ impl Dataset {
             }
         };
         let mut names = paths.iter().map(column).collect::<Result<Vec<_>>>()?;
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         names.retain(|name| seen.insert(name.clone()));
         Ok(names)
     }
@@ -149,13 +152,15 @@ impl<'a> Merge<'a> {
         batches: &[RecordBatch],
     ) -> Result<Self> {
         let on = dataset.key_columns(&options.on)?;
-        let has = |name: &str| input.fields().find(name).is_some();
+        let names: HashSet<&str> = input.fields().iter().map(|field| &**field.name()).collect();
+        let has = |name: &str| names.contains(name);
         if let Some(name) = on.iter().find(|name| !has(name)) {
             return Err(Error::invalid(format!("the source lacks the key column {name:?}")));
         }
         let schema = &dataset.manifest.schema;
+        let known = schema.by_name();
         if let Some(extra) =
-            input.fields().iter().find(|field| schema.field(field.name()).is_none())
+            input.fields().iter().find(|field| !known.contains_key(field.name().as_str()))
         {
             let message =
                 format!("the source has a column {:?}, which the table lacks", extra.name());
@@ -186,12 +191,12 @@ impl<'a> Merge<'a> {
             true => self.patch_rows(&updates)?,
             false => (self.move_rows(&updates, &mut writer)?, Uncommitted::default()),
         };
-        for places in inserts.chunks(rows_per_batch(self.source.bytes_per_row())) {
+        for places in self.source.runs(&inserts, |place| *place) {
             writer.write(&self.gather(&self.given, places)?)?;
         }
         let (new_fragments, new_files) = writer.finish()?;
         written.merge(new_files);
-        update.new_fragments = new_fragments;
+        (update.new_fragments, update.inserted) = (new_fragments, inserts.len() as u64);
         if !inserts.is_empty() {
             let keys = self.on.iter().filter_map(|name| manifest.schema.field(name));
             update.key_fields = keys.flat_map(|field| field.walk()).map(|field| field.id).collect();
@@ -217,7 +222,7 @@ impl<'a> Merge<'a> {
     fn patch_rows(&self, updates: &[(u64, Place)]) -> Result<(Update, Uncommitted)> {
         let columns = columns_where(&self.given, |field| !self.on.contains(&field.name));
         let updates = if columns.fields.is_empty() { &[] } else { updates };
-        let patches = updates.chunks(rows_per_batch(self.source.bytes_per_row())).map(|updates| {
+        let patches = self.source.runs(updates, |(_, place)| *place).map(|updates| {
             let (addresses, places): (_, Vec<_>) = updates.iter().copied().unzip();
             Ok(Patch { addresses, values: self.gather(&columns, &places)? })
         });
@@ -225,50 +230,44 @@ impl<'a> Merge<'a> {
     }
 
     fn move_rows(&self, updates: &[(u64, Place)], writer: &mut FragmentWriter) -> Result<Update> {
-        /// A guess at how much larger than its file a row is in memory.
-        const EXPANSION: usize = 8;
-        let manifest = &self.dataset.manifest;
-        let stored = manifest.data_bytes() / manifest.live_rows().max(1);
-        let fetched = if self.omitted.fields.is_empty() {
-            0
+        let addresses: Vec<u64> = updates.iter().map(|(address, _)| *address).collect();
+        let mut moved = Offsets::new();
+        mark(&mut moved, &addresses);
+        if self.omitted.fields.is_empty() {
+            self.write_updated(updates, None, writer)?;
         } else {
-            stored.min(1 << 32) as usize * EXPANSION
-        };
-        let mut update = Update::default();
-        for updates in updates.chunks(rows_per_batch(self.source.bytes_per_row() + fetched)) {
-            let (addresses, places): (Vec<_>, Vec<_>) = updates.iter().copied().unzip();
-            let new = self.gather(&self.given, &places)?;
-            if self.omitted.fields.is_empty() {
-                writer.write(&new)?;
-            } else {
-                self.write_with_omitted(&new, &addresses, writer)?;
-            }
-            mark(&mut update.deleted, &addresses);
-            if manifest.has_stable_row_ids() {
-                update.origins.extend(addresses);
+            let (scan, mut rest) = (self.dataset.scan().only(moved.clone()), updates);
+            for old in
+                scan.project(rewritable(&self.omitted.fields).with_row_address()).batches()?
+            {
+                let old = old?;
+                let own = rest
+                    .split_off(..old.num_rows())
+                    .filter(|own| own.iter().map(|(address, _)| address).eq(address::column(&old)));
+                let lost = || Error::corrupt("the rows that a merge matched cannot be found again");
+                self.write_updated(own.ok_or_else(lost)?, Some(old), writer)?;
             }
         }
-        Ok(update)
+        let origins = if self.dataset.has_stable_row_ids() { addresses } else { Vec::new() };
+        Ok(Update { moved: count(&moved), deleted: moved, origins, ..Update::default() })
     }
 
-    fn write_with_omitted(
+    /// Writes the source's rows for `updates`, beside the omitted columns of the `old` ones.
+    fn write_updated(
         &self,
-        new: &RecordBatch,
-        addresses: &[u64],
+        updates: &[(u64, Place)],
+        old: Option<RecordBatch>,
         writer: &mut FragmentWriter,
     ) -> Result<()> {
         let mut done = 0;
-        for old in self
-            .dataset
-            .take_batches(RowKeys::Addresses(addresses), &rewritable(&self.omitted.fields))?
-        {
-            let new = new.slice(done, old.num_rows());
-            done += old.num_rows();
-            let names =
-                self.given.fields.iter().chain(&self.omitted.fields).map(|field| &field.name);
-            writer.write(&RecordBatch::try_from_iter(
-                names.zip(new.columns().iter().chain(old.columns()).cloned()),
-            )?)?;
+        for run in self.source.runs(updates, |(_, place)| *place) {
+            let places: Vec<_> = run.iter().map(|(_, place)| *place).collect();
+            let names = self.given.fields.iter().map(|field| field.name.as_str());
+            let kept = self.omitted.fields.iter().zip(old.iter().flat_map(RecordBatch::columns));
+            let kept = kept.map(|(field, old)| (field.name.as_str(), old.slice(done, run.len())));
+            let columns = self.source.gather(names, &places)?.into_iter().chain(kept);
+            writer.write(&RecordBatch::try_from_iter(columns)?)?;
+            done += run.len();
         }
         Ok(())
     }
