@@ -65,7 +65,7 @@ class LanceDataset(Changing, History, BlobReading):
     def __repr__(self) -> str:
         return _display.as_text(self._table)
 
-    def _repr_html_(self) -> str:
+    def _repr_html_(self) -> str | None:
         return _display.as_html(self._table)
 
     @property

@@ -19,11 +19,16 @@ def as_text(table: _pennon.Table) -> str:
     return "\n".join(lines + [f"  {note}" for note in _omitted(fields)])
 
 
-def as_html(table: _pennon.Table) -> str:
+def as_html(table: _pennon.Table) -> str | None:
+    """None, for a table whose rows cannot be read, has a notebook show the text instead."""
     fields = list(table.schema)
     shown = fields[:_COLUMNS]
     names = ["`" + field.name.replace("`", "``") + "`" for field in shown]
-    head = table.take(range(min(_ROWS, table.count_rows())), "indices", _pennon.Projection(names))
+    try:
+        first = range(min(_ROWS, table.count_rows()))
+        head = table.take(first, "indices", _pennon.Projection(names))
+    except UnsupportedError:
+        return None
     rows = [_row("th", [field.name for field in shown])]
     rows.append(_row("td", [str(field.type) for field in shown]))
     rows += [_row("td", [_cell(column[i]) for column in head.columns]) for i in range(len(head))]

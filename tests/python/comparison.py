@@ -1,5 +1,7 @@
 """Exact comparison of tables, whatever form their values are laid out in."""
 
+import bisect
+
 import numpy as np
 import pyarrow as pa
 from arrays import BASE_OF_VIEW, is_large_list, spans
@@ -66,6 +68,10 @@ def plain_table(table):
     return pa.table([pa.chunked_array(map(plain, c)) for c in columns], table.column_names)
 
 
+def first_difference(ours, theirs):
+    return bisect.bisect(range(1, len(ours)), False, key=lambda n: ours[:n] != theirs[:n])
+
+
 def assert_same_values(found, expected, context=""):
     found.validate(full=True)
     assert (found.column_names, len(found)) == (expected.column_names, len(expected)), context
@@ -74,7 +80,7 @@ def assert_same_values(found, expected, context=""):
     )
     for field, ours, theirs in pairs:
         if not ours.equals(theirs):
-            row = next(i for i in range(len(ours)) if not ours[i : i + 1].equals(theirs[i : i + 1]))
+            row = first_difference(ours, theirs)
             shown = [str(side[row : row + 1].combine_chunks())[:400] for side in (ours, theirs)]
             raise AssertionError(f"{context}: {field}, row {row}: {shown[0]} is not {shown[1]}")
 

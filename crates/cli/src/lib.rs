@@ -29,7 +29,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
     let cli = match Cli::try_parse_from(args) {
         Ok(cli) => cli,
         Err(usage) => {
-            let _ = usage.print();
+            let _ = usage.print(); // With the terminal gone, the exit code still tells.
             return usage.exit_code() as u8;
         }
     };

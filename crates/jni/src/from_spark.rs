@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::{
-    Array, ArrayRef, FixedSizeListArray, ListArray, MapArray, StructArray, UInt32Array,
+    Array, ArrayRef, FixedSizeListArray, ListArray, MapArray, StructArray, Int32Array,
     cast::AsArray, new_null_array,
 };
 use arrow_buffer::{BooleanBuffer, NullBuffer};
@@ -98,9 +98,9 @@ fn vectors(
         // A null vector takes up its width, where a null array takes nothing.
         let places = rows.flat_map(|row| {
             let start = lists.is_valid(row).then(|| lists.value_offsets()[row]);
-            (0..width).map(move |i| start.map(|start| (start + i) as u32))
+            (0..width).map(move |i| start.map(|start| start + i))
         });
-        values = arrow_select::take::take(&values, &places.collect::<UInt32Array>(), None)?;
+        values = arrow_select::take::take(&values, &places.collect::<Int32Array>(), None)?;
     }
     let values = convert(&values, item, sources)?;
     Ok(Arc::new(FixedSizeListArray::try_new(item.clone(), width, values, lists.nulls().cloned())?))

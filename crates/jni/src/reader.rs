@@ -10,7 +10,7 @@ use pennon::{
     Batches, BlobHandling, Dataset, IoStats, Projection, ROW_ADDRESS, ROW_ID, Result, Scan,
     is_blob_field,
 };
-use pennon_format::schema::join_path;
+use pennon_format::{Sizes, schema::join_path};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -22,6 +22,8 @@ use crate::{
 
 /// Asks for the twin of the column whose name follows; see `BlobTracer.java`.
 const TWIN_PREFIX: &str = "__references_of_";
+/// Spark repeats a dictionary's value in each row that has it, so batches are cut by that size.
+const BATCH_BYTES: u64 = 64 << 20;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -136,6 +138,8 @@ pub struct Reader {
     columns: Vec<Column>,
     projection: Projection,
     batches: Option<Batches>,
+    /// What is left of the last of `batches`.
+    parts: VecDeque<RecordBatch>,
     /// How many more rows may be given.
     room: u64,
 }
@@ -148,7 +152,7 @@ impl Reader {
             false => choose_columns(&dataset, &task.query.schema)?,
         };
         let room = if task.query.count { 1 } else { task.query.limit.unwrap_or(u64::MAX) };
-        Ok(Self { task, dataset, columns, projection, batches: None, room })
+        Ok(Self { task, dataset, columns, projection, batches: None, parts: VecDeque::new(), room })
     }
 
     pub fn io_stats(&self) -> IoStats {
@@ -166,9 +170,13 @@ impl Reader {
                 self.room = 0;
                 return self.count().map(Some);
             }
+            if let Some(part) = self.parts.pop_front() {
+                self.room -= part.num_rows() as u64;
+                return self.convert(&part).map(Some);
+            }
             if let Some(batch) = self.batches.as_mut().and_then(Iterator::next).transpose()? {
-                self.room -= batch.num_rows() as u64;
-                return self.convert(&batch).map(Some);
+                self.parts.extend(Sizes::expanded(&batch).split(batch, BATCH_BYTES));
+                continue;
             }
             let Some(rows) = self.task.ranges.pop_front() else { break };
             let mut scan = self.scan(&rows).project(self.projection.clone());

@@ -72,7 +72,7 @@ impl Drop for Writer {
     fn drop(&mut self) {
         if let Some(Running { batches, thread }) = self.running.take() {
             drop(batches);
-            let _ = thread.join();
+            let _ = thread.join(); // The write was given up, so how it ended is of no use.
         }
     }
 }

@@ -4,9 +4,10 @@ use std::{
     io::{self, Read, Seek, SeekFrom},
     mem::MaybeUninit,
     ops::Range,
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
 };
 
+use parking_lot::Mutex;
 use arrow_array::RecordBatch;
 use arrow_schema::Schema;
 use pennon::{BlobBuilder, BlobFile, BlobHandling, Error, ErrorKind, ExternalBlobs};
@@ -87,7 +88,7 @@ impl BlobHandle {
         }
         let mut bytes = vec![0; len as usize];
         detached(py, || {
-            let mut file = self.buffered.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut file = call::locked(&self.buffered)?;
             let read =
                 file.seek(SeekFrom::Start(position)).and_then(|_| file.read_exact(&mut bytes));
             read.map_err(|error| error.downcast::<Error>().unwrap_or_else(Error::from))

@@ -5,8 +5,10 @@ use std::{
     error::Error as _,
     iter::successors,
     panic::{AssertUnwindSafe, catch_unwind},
+    time::Duration,
 };
 
+use parking_lot::{Mutex, MutexGuard};
 use pennon::{Error, ErrorKind};
 use pyo3::{prelude::*, types::PyType};
 
@@ -41,6 +43,17 @@ pub(crate) fn detached<T: Send>(
                 "PennonError",
                 format!("Pennon panicked, which is a bug; please report it: {text}"),
             ))
+        }
+    }
+}
+
+/// For [`detached`] work: waits its turn behind a thread that may be waiting for storage.
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> pennon::Result<MutexGuard<'_, T>> {
+    loop {
+        match mutex.try_lock_for(Duration::from_millis(50)) {
+            Some(guard) => return Ok(guard),
+            None if signalled() => return Err(Error::new(ErrorKind::Interrupted, "interrupted")),
+            None => {}
         }
     }
 }

@@ -1,7 +1,6 @@
 //! Projections, scans and their batches.
 
-use std::sync::{Mutex, PoisonError};
-
+use parking_lot::Mutex;
 use pyo3::{
     exceptions::PyTypeError,
     prelude::*,
@@ -10,7 +9,7 @@ use pyo3::{
 
 use crate::{
     blob,
-    call::detached,
+    call::{detached, locked},
     export, import,
     table::{FragmentRow, Table, fragment_row},
 };
@@ -134,15 +133,13 @@ impl Batches {
     }
 
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        let batch = detached(py, || {
-            let mut batches = self.batches.lock().unwrap_or_else(PoisonError::into_inner);
-            batches.as_mut().and_then(Iterator::next).transpose()
-        })?;
+        let next = || locked(&self.batches)?.as_mut().and_then(Iterator::next).transpose();
+        let batch = detached(py, next)?;
         batch.map(|batch| export::batch(batch, self.schema.bind(py))).transpose()
     }
 
     /// Stops reading ahead, as closing a generator would.
-    fn close(&self, py: Python<'_>) {
-        py.detach(|| *self.batches.lock().unwrap_or_else(PoisonError::into_inner) = None);
+    fn close(&self, py: Python<'_>) -> PyResult<()> {
+        detached(py, || locked(&self.batches).map(|mut batches| *batches = None))
     }
 }

@@ -59,7 +59,8 @@ pub(super) fn apply(stream: Stream, vector: &Vector) -> Result<Stream> {
             )));
         };
         let lists = batch.column_by_name(&vector.column).map(|lists| lists.as_list::<i64>());
-        width = lists.and_then(|lists| lists.iter().flatten().next()).map(|list| list.len() as i32);
+        let first = lists.and_then(|lists| lists.iter().flatten().next());
+        width = first.and_then(|list| i32::try_from(list.len()).ok());
         seen.push(Ok(batch));
     }
     let data_type = DataType::new_fixed_size_list(vector.item.clone(), width.unwrap_or(0), true);

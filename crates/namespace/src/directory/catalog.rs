@@ -10,7 +10,7 @@ use std::{
 };
 
 use arrow_array::{
-    Array, ArrayRef, RecordBatch, RecordBatchIterator, StringArray, UInt32Array, cast::AsArray,
+    Array, ArrayRef, RecordBatch, RecordBatchIterator, StringArray, UInt64Array, cast::AsArray,
     new_null_array,
 };
 use arrow_schema::{DataType, Field, Schema};
@@ -50,7 +50,7 @@ pub struct Object {
     location: Option<String>,
     metadata: Option<String>,
     /// The row it was read from, whose other columns are carried over.
-    row: Option<u32>,
+    row: Option<u64>,
 }
 
 impl Object {
@@ -122,7 +122,7 @@ impl Catalog {
             kind: kinds.value(row).into(),
             location: text(locations, row),
             metadata: text(properties, row),
-            row: Some(row as u32),
+            row: Some(row as u64),
         };
         let objects = (0..rows.num_rows()).map(object).collect();
         Ok(Self { objects, base: Some((table, rows)), metadata })
@@ -151,7 +151,7 @@ impl Catalog {
         let old = self.base.as_ref().map(|(_, rows)| rows);
         let schema = old.map_or_else(|| Arc::new(schema()), RecordBatch::schema);
         let objects = || self.objects.iter();
-        let kept: UInt32Array = objects().map(|object| object.row).collect();
+        let kept: UInt64Array = objects().map(|object| object.row).collect();
         let column = |(index, field): (usize, &Arc<Field>)| -> pennon::Result<ArrayRef> {
             let text: StringArray = match (COLUMNS.iter().position(|c| c == field.name()), old) {
                 (Some(0), _) => objects().map(|object| Some(escaped(&object.id))).collect(),

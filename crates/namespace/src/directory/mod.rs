@@ -129,6 +129,7 @@ impl Client for Directory {
             self.change(|catalog| catalog.add(Object::table(id, &folder))).inspect_err(
                 |error| {
                     if plain.is_none() && error.code() != Code::Internal {
+                        // The failure to declare is the one to report; no table names the folder.
                         let _ = self.store.delete_dir(&folder);
                     }
                 },

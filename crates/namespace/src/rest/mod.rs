@@ -99,6 +99,7 @@ impl Rest {
         let options = overlaid(&self.storage_options, &table.storage_options.unwrap_or_default());
         Ok(Location {
             managed_versioning: table.managed_versioning == Some(true),
+            // `Location::accept` refuses an empty one.
             ..Location::new(table.location.unwrap_or_default(), options)
         })
     }

@@ -101,7 +101,7 @@ impl Backend for Disk {
     }
 
     fn prune_dir(&self, dir: &str) {
-        let _ = fs::remove_dir(dir);
+        let _ = fs::remove_dir(dir); // It stays if anything is in it.
     }
 }
 

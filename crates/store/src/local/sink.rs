@@ -78,7 +78,7 @@ impl Sink for DiskSink {
 impl Drop for DiskSink {
     fn drop(&mut self) {
         if self.remover == Some(std::process::id()) {
-            let _ = fs::remove_file(&self.path);
+            let _ = fs::remove_file(&self.path); // No version names it, so cleanup will.
         }
     }
 }

@@ -71,6 +71,7 @@ impl Plan {
                 Value::Float(float) => float,
                 integer => ticks(1)(integer) as f64,
             }),
+            // The days of any date that parses fit 32 bits.
             DataType::Date32 => self.array::<Date32Type>(&values, |date| ticks(DAY)(date) as i32),
             DataType::Timestamp(Nanosecond, _) => {
                 self.array::<TimestampNanosecondType>(&values, ticks(1))
