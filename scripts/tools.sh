@@ -73,12 +73,17 @@ need_java() {
   have mvn || install_packages maven maven maven
 }
 
-# One build, with one set of features, gives the tests, the command and both native libraries.
-build_workspace() {
+# Makes the Python package import the native module of a profile that has been built.
+use_module() {
   local suffix=so
   [ "$(uname)" != Darwin ] || suffix=dylib
-  cargo build --locked --workspace --all-targets
   rm -f python/pennon/_pennon.abi3.so
-  cp "$CARGO_TARGET_DIR/debug/lib_pennon.$suffix" python/pennon/_pennon.abi3.so
+  cp "$CARGO_TARGET_DIR/$1/lib_pennon.$suffix" python/pennon/_pennon.abi3.so
+}
+
+# One build, with one set of features, gives the tests, the command and both native libraries.
+build_workspace() {
+  cargo build --locked --workspace --all-targets
+  use_module debug
   export PATH=$CARGO_TARGET_DIR/debug:$PATH
 }
