@@ -39,7 +39,7 @@ class Reading(pyarrow.dataset.UnionDataset):
         return dataset
 
     def _move(self, step: Callable[[_pennon.Table], _pennon.Table]) -> None:
-        """Goes on to the version that `step` makes of this one, or a later one of another thread."""
+        """Goes on to the version that `step` makes of this one, or another thread's later one."""
         base = self._table
         _pennon.advance(self, base, step(base))
 

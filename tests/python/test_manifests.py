@@ -1,12 +1,12 @@
 """What Pennon keeps of other writers' metadata, and what it refuses."""
 
 import random
-import struct
 from datetime import timedelta
 
 import lance
 import pyarrow as pa
 import pytest
+from manifests import extend_manifest, field, newest_manifest
 
 import pennon
 from pennon.errors import CorruptionError, PennonError, UnsupportedError
@@ -14,29 +14,6 @@ from pennon.errors import CorruptionError, PennonError, UnsupportedError
 
 def rows(ids):
     return pa.table({"id": pa.array(ids, pa.int64()), "value": [str(id) for id in ids]})
-
-
-def newest_manifest(folder):
-    return min((folder / "_versions").glob("*.manifest"))
-
-
-def varint(number):
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
-
-
-def field(number, value):
-    if isinstance(value, int):
-        return varint(number << 3) + varint(value)
-    return varint(number << 3 | 2) + varint(len(value)) + value
-
-
-def extend_manifest(folder, fields):
-    """Adds protobuf fields to a manifest of pylance's; a later scalar replaces an earlier one."""
-    path = newest_manifest(folder)
-    whole = path.read_bytes()
-    (position,) = struct.unpack("<Q", whole[-16:-8])
-    body = whole[position + 4 : -16] + fields
-    path.write_bytes(whole[:position] + struct.pack("<I", len(body)) + body + whole[-16:])
 
 
 def fragment(id, path, more=b""):

@@ -100,6 +100,30 @@ def test_listings_follow_pages_and_stop_at_a_circle(proxy):
         connect(proxy).list_tables()
 
 
+@pytest.mark.parametrize(
+    ("inside", "past"),
+    [
+        ([(32 << 20) - 40], [32 << 20]),
+        ([(16 << 20) - 60] * 16, [16 << 20] * 16),
+        ([5] * 10_000, [5] * 10_001),
+    ],
+    ids=["bytes of a reply", "bytes of a listing", "pages"],
+)
+def test_the_limits_of_a_listing(inside, past, proxy):
+    def listed(lengths):
+        def page(request):
+            at = int(parse_qs(urlsplit(request.path).query).get("page_token", [0])[0])
+            token = str(at + 1) if at + 1 < len(lengths) else ""
+            return reply(tables=[str(at).ljust(lengths[at], "x")], page_token=token)
+
+        proxy.fault = page
+        return [len(name) for name in connect(proxy).list_tables().tables]
+
+    assert listed(inside) == inside
+    with pytest.raises(namespace.InternalError, match=r"limit|256 MiB"):
+        listed(past)
+
+
 @pytest.mark.parametrize("fault", [(503, b""), "lose"], ids=str)
 def test_only_what_is_safe_is_retried_and_not_for_ever(fault, proxy):
     client = connect(proxy, max_retries=2)

@@ -49,7 +49,7 @@ fn parse(tokens: Vec<TokenWithSpan>) -> Result<ast::Expr> {
     }
     let grammar = Grammar::new(1_000 + 8 * tokens.len());
     let mut parser = Parser::new(&grammar)
-        .with_recursion_limit(MAX_PARENTHESES)
+        .with_recursion_limit(MAX_PARENTHESES + 1) // And what is within them.
         .with_tokens_with_locations(tokens);
     let tree = parser.parse_expr().map_err(|error| match error {
         ParserError::RecursionLimitExceeded => Error::invalid("it is nested too deeply"),

@@ -64,3 +64,28 @@ pub(crate) fn check_row(
         _ => Ok(()),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow_array::{ArrayRef, LargeBinaryArray};
+    use arrow_buffer::{Buffer, OffsetBuffer};
+
+    use super::*;
+    use crate::bytes::ByteBuf;
+
+    /// With memory that is never touched: writing such a row and reading it takes 16 GiB.
+    #[test]
+    fn the_largest_row_that_is_written_fits_a_readers_buffer() {
+        let check = |len: usize| {
+            let (offsets, zeros) =
+                (OffsetBuffer::from_lengths([len]), Buffer::from(vec![0u8; len]));
+            let row: ArrayRef = Arc::new(LargeBinaryArray::new(offsets, zeros, None));
+            check_row(&Slots::of(&[row]), None, &DataType::LargeBinary, FileVersion::V2_2)
+        };
+        assert!(check(ROW_BYTES - 8).is_ok() && check(ROW_BYTES + 1).is_err());
+        assert!(ByteBuf::default().reserve(BUFFER_BYTES).is_ok());
+        assert!(ByteBuf::default().reserve(BUFFER_BYTES + 1).is_err());
+    }
+}

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::{
-    Array, ArrayRef, FixedSizeListArray, ListArray, MapArray, StructArray, Int32Array,
+    Array, ArrayRef, FixedSizeListArray, Int32Array, ListArray, MapArray, StructArray,
     cast::AsArray, new_null_array,
 };
 use arrow_buffer::{BooleanBuffer, NullBuffer};

@@ -7,9 +7,9 @@ use std::{
     sync::Arc,
 };
 
-use parking_lot::Mutex;
 use arrow_array::RecordBatch;
 use arrow_schema::Schema;
+use parking_lot::Mutex;
 use pennon::{BlobBuilder, BlobFile, BlobHandling, Error, ErrorKind, ExternalBlobs};
 use pyo3::{
     exceptions::PyValueError,

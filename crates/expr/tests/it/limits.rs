@@ -63,6 +63,27 @@ fn nested_replacements_are_bounded() {
     assert!(count(&(sql + " = ''")).unwrap_err().to_string().contains("16 MiB"));
 }
 
+#[test]
+fn each_limit_is_where_the_manual_puts_it() {
+    const MIB: usize = 1 << 20;
+    type Text = fn(usize) -> String;
+    let limits: [(usize, &str, Text); 6] = [
+        (16 * MIB, "16 MiB", |len| format!("s <> '{}'", "x".repeat(len - 7))),
+        (256, "256 levels", |depth| joined(depth - 1, " + ", |_| "n".into()) + " >= 0"),
+        (2000, "nested", |depth| "(".repeat(depth) + "true" + &")".repeat(depth)),
+        (16 * MIB, "16 MiB", |added| format!("repeat('x', {}) <> ''", added + 1)),
+        (16 * MIB, "16 MiB", |added| format!("lpad('x', {}) <> ''", added + 1)),
+        (16 * MIB, "16 MiB", |added| {
+            format!("replace('x', 'x', repeat('y', {added}) || 'y') <> ''")
+        }),
+    ];
+    for (number, (most, words, text)) in limits.into_iter().enumerate() {
+        assert_eq!(count(&text(most)).map_err(|error| error.to_string()), Ok(100), "{number}");
+        let error = count(&text(most + 1)).expect_err(words).to_string();
+        assert!(error.contains(words), "{number}: {error}");
+    }
+}
+
 /// Every function and operator, on every pair of awkward operands.
 #[test]
 fn no_operands_cause_a_panic() {

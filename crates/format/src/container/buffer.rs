@@ -68,7 +68,7 @@ pub(crate) fn neighbours(spans: &[Range<u64>]) -> impl Iterator<Item = (Range<us
 }
 
 impl PageBuffer {
-    pub(super) fn new(position: u64, len: u64, sums: Option<[u64; 2]>, size: u64) -> Result<Self> {
+    pub(crate) fn new(position: u64, len: u64, sums: Option<[u64; 2]>, size: u64) -> Result<Self> {
         within(position, len, size)?;
         let sums = match sums {
             None => Sums::None,

@@ -18,7 +18,7 @@ use super::{
     Few, Layers, Planning, Reading, expect_buffers, message::MiniBlockLayout, mini_chunk::Wanted,
 };
 use crate::{
-    Error, Fetched, Result,
+    Error, Fetched, Result, Source,
     bytes::{ByteBuf, number},
     codec::Codec,
     container::PageBuffer,
@@ -120,13 +120,13 @@ impl MiniBlock {
 
     fn index(&self, from: Reading) -> Result<&Index> {
         get_or_load(&self.index, || {
-            let index = self.load_index(from)?;
+            let index = self.load_index(from.buffers, from.source)?;
             from.file.note_memory(size_of_val(&index.chunks[..]));
             Ok(index)
         })
     }
 
-    fn load_index(&self, Reading { buffers, source, .. }: Reading) -> Result<Index> {
+    fn load_index(&self, buffers: &[PageBuffer], source: &dyn Source) -> Result<Index> {
         let (count, mut words) = (self.chunk_count(buffers), buffers[0].read_all(source)?);
         words.truncate(count * self.word);
         let sums = buffers[1].chunk_sums(count).map(|sums| sums.read_all(source)).transpose()?;
@@ -334,5 +334,26 @@ impl Index {
             }
         }
         (numbers, spans)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Our own chunks are far smaller, so this page is laid out by hand: one word, and one chunk.
+    #[test]
+    fn the_last_chunk_may_hold_2_to_the_24_values() {
+        let buffers = [(0, 2), (8, 8)].map(|(at, len)| PageBuffer::new(at, len, None, 16).unwrap());
+        let last_values = |values: u64| {
+            let (codec, layers) = (Some(Codec::Flat(8).message()), vec![1]);
+            let message =
+                MiniBlockLayout { codec, layers, values, value_buffers: 1, ..Default::default() };
+            let index =
+                MiniBlock::new(message, values, &buffers)?.load_index(&buffers, &vec![0; 16]);
+            index.map(|index| index.last_values)
+        };
+        assert_eq!(last_values(1 << 24).unwrap(), 1 << 24);
+        assert_eq!(last_values((1 << 24) + 1).unwrap_err().kind(), crate::ErrorKind::Unsupported);
     }
 }

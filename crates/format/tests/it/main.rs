@@ -2,6 +2,8 @@
 
 mod damage;
 mod files;
+mod limits;
 mod random;
 mod round_trip;
+mod sizes;
 mod zones;

@@ -108,20 +108,25 @@ impl Rest {
         let mut request = self.request("namespace", id, action)?;
         let first = request.path.clone();
         let (mut names, mut tokens, mut bytes) = (BTreeSet::new(), HashSet::new(), 0);
-        while tokens.len() < MAX_PAGES && bytes < MAX_LISTING_BYTES {
+        while tokens.len() < MAX_PAGES {
             let page: Page = self.reply(&request)?;
-            bytes += page.names.iter().map(|name| name.len() + size_of::<String>()).sum::<usize>();
+            let texts = page.names.iter().chain(&page.page_token);
+            bytes += texts.map(|text| text.len() + size_of::<String>()).sum::<usize>();
+            if bytes > MAX_LISTING_BYTES {
+                break;
+            }
             names.extend(page.names);
             let Some(token) = page.page_token.filter(|token| !token.is_empty()) else {
                 return Ok(names.into_iter().collect());
             };
-            bytes += token.len();
             request.path = format!("{first}&page_token={}", escape(&token));
             if !tokens.insert(token) {
                 break;
             }
         }
-        Err(self.transport.error(Code::Internal, &request, "the server's pages never end"))
+        let most = MAX_LISTING_BYTES >> 20;
+        let problem = format!("the server's pages never end, or exceed {most} MiB or {MAX_PAGES}");
+        Err(self.transport.error(Code::Internal, &request, &problem))
     }
 }
 

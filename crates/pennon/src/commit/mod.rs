@@ -47,18 +47,26 @@ pub(crate) fn commit(
     if !matches!(operation, Operation::Append { .. } | Operation::Overwrite(_)) {
         tip.advance()?; // The others are dear to build on a version that turns out to be old.
     }
-    for attempt in 0..ATTEMPTS {
-        let started = Instant::now();
-        if let Some(manifest) = try_once(root, &mut tip, &operation, &mut staging)? {
-            return Ok(manifest);
-        }
-        if attempt > 0 {
-            // The range of turns grows with each loss.
-            interrupt::back_off((started.elapsed() * (1 << attempt.min(4))).min(LONGEST_PAUSE))?;
+    until_won(root.store.uri(), |paused| {
+        if paused {
             tip.advance()?;
         }
+        try_once(root, &mut tip, &operation, &mut staging)
+    })
+}
+
+/// Repeats `attempt` while it loses the race, and tells it whether there was a pause before it.
+fn until_won<T>(uri: &str, mut attempt: impl FnMut(bool) -> Result<Option<T>>) -> Result<T> {
+    for lost in 0..ATTEMPTS {
+        let started = Instant::now();
+        if let Some(won) = attempt(lost > 1)? {
+            return Ok(won);
+        }
+        if lost > 0 {
+            // The range of turns grows with each loss.
+            interrupt::back_off((started.elapsed() * (1 << lost.min(4))).min(LONGEST_PAUSE))?;
+        }
     }
-    let uri = root.store.uri();
     let message = format!("other writers to {uri} won the commit {ATTEMPTS} times in a row");
     Err(Error::new(ErrorKind::RetryableConflict, message))
 }
@@ -131,4 +139,19 @@ fn unconfirmed(root: &Root, next: &Manifest, cause: pennon_store::Error) -> Erro
         next.version,
         root.store.uri()
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_commit_has_two_hundred_attempts() {
+        let winning = |needed| {
+            let mut made = 1..;
+            until_won("table", |_| Ok(made.next().filter(|&made| made == needed)))
+        };
+        assert_eq!(winning(200).unwrap(), 200);
+        assert_eq!(winning(201).unwrap_err().kind(), ErrorKind::RetryableConflict);
+    }
 }

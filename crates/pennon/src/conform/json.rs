@@ -76,7 +76,7 @@ fn leaf_to_text(array: &ArrayRef, output: &DataType) -> Result<ArrayRef> {
         text.clear();
         // A slot under a null parent is empty.
         if !value.is_empty() {
-            jsonb::decode(value, &mut text).ok_or_else(|| Error::corrupt("damaged JSONB value"))?;
+            jsonb::decode(value, &mut text)?;
         }
         texts.append_value(&text);
     }
@@ -100,7 +100,7 @@ pub(super) fn from_text(target: &Target, array: &ArrayRef) -> Result<Option<Fitt
         let encoded = value.map(|value| match is_text {
             true => jsonb::encode(value).map_err(|error| format!("not valid JSON: {error}")),
             false => (jsonb::decode(value, &mut String::new()).map(|()| value.to_vec()))
-                .ok_or_else(|| "binary that is not JSONB; give JSON as text".to_string()),
+                .map_err(|_| "binary that is not JSONB; give JSON as text".to_string()),
         });
         invalid.append(matches!(encoded, Some(Err(_))));
         match encoded.transpose() {

@@ -12,6 +12,8 @@ use std::fmt::{self, Write};
 
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
+use crate::Error;
+
 const ARRAY: u32 = 0x8000_0000;
 const OBJECT: u32 = 0x4000_0000;
 const SCALAR: u32 = 0x2000_0000;
@@ -155,13 +157,20 @@ impl<'de> Visitor<'de> for Encoder {
     }
 }
 
-/// Appends the value as compact text. `None` if the bytes are not JSONB.
-pub(super) fn decode(bytes: &[u8], text: &mut String) -> Option<()> {
-    write_container(bytes, text, 0)
+/// Appends the value as compact text.
+pub(super) fn decode(bytes: &[u8], text: &mut String) -> Result<(), Error> {
+    let mut depth = 0;
+    write_container(bytes, text, &mut depth).ok_or_else(|| match depth {
+        MAX_STORED_DEPTH => {
+            Error::unsupported(format!("JSON is read to {depth} levels of nesting"))
+        }
+        _ => Error::corrupt("damaged JSONB value"),
+    })
 }
 
-fn write_container(bytes: &[u8], text: &mut String, depth: usize) -> Option<()> {
-    let (header, rest) = bytes.split_first_chunk().filter(|_| depth < MAX_STORED_DEPTH)?;
+/// A failure leaves `depth` where it happened.
+fn write_container(bytes: &[u8], text: &mut String, depth: &mut usize) -> Option<()> {
+    let (header, rest) = bytes.split_first_chunk().filter(|_| *depth < MAX_STORED_DEPTH)?;
     let header = u32::from_be_bytes(*header);
     let count = (header & COUNT_BITS) as usize;
     let (entries, brackets) = match header & !COUNT_BITS {
@@ -192,14 +201,18 @@ fn write_container(bytes: &[u8], text: &mut String, depth: usize) -> Option<()> 
     Some(())
 }
 
-fn write_value(kind: u32, bytes: &[u8], text: &mut String, depth: usize) -> Option<()> {
+fn write_value(kind: u32, bytes: &[u8], text: &mut String, depth: &mut usize) -> Option<()> {
     match kind {
         NULL => text.push_str("null"),
         FALSE => text.push_str("false"),
         TRUE => text.push_str("true"),
         STRING => text.push_str(&serde_json::to_string(str::from_utf8(bytes).ok()?).ok()?),
         NUMBER => write_number(bytes, text)?,
-        CONTAINER => write_container(bytes, text, depth + 1)?,
+        CONTAINER => {
+            *depth += 1;
+            write_container(bytes, text, depth)?;
+            *depth -= 1;
+        }
         _ => return None,
     }
     Some(())

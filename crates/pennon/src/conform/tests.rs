@@ -66,11 +66,11 @@ fn stored_decimals_keep_their_digits() {
 fn damaged_jsonb_is_refused_or_still_json() {
     let intact = jsonb::encode(br#"{"a":[1,-2,3.5,"x",{"b":null}],"c":true}"#).unwrap();
     for at in 0..intact.len() {
-        assert_eq!(jsonb::decode(&intact[..at], &mut String::new()), None);
+        assert!(jsonb::decode(&intact[..at], &mut String::new()).is_err());
         for bit in 0..8 {
             let (mut damaged, mut text) = (intact.clone(), String::new());
             damaged[at] ^= 1 << bit;
-            if jsonb::decode(&damaged, &mut text).is_some() {
+            if jsonb::decode(&damaged, &mut text).is_ok() {
                 serde_json::from_str::<serde_json::Value>(&text).unwrap();
             }
         }

@@ -147,3 +147,20 @@ fn decode_list(file: &[u8], physical_rows: u64) -> Option<RoaringBitmap> {
     offsets.dedup();
     RoaringBitmap::from_sorted_iter(offsets).ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_a_reader_would_refuse_is_not_written() {
+        // Each container takes 8 KiB, and 8 bytes in the header.
+        let every_other = |containers: usize| {
+            encode(RoaringBitmap::from_lsb0_bytes(0, &vec![0x55; containers << 13]), 1)
+        };
+        let (file, bytes) = every_other(65_472).unwrap();
+        assert_eq!((bytes.len() >> 10).div_ceil(1024), 512);
+        assert_eq!(decode(&bytes, &file, u32::MAX.into()).unwrap().len(), 65_472 << 15);
+        assert!(every_other(65_473).unwrap_err().to_string().contains("512 MiB"));
+    }
+}
