@@ -14,6 +14,8 @@ use crate::{Error, Result};
 
 const MAX_TEXT: usize = 16 << 20;
 const MAX_PARENTHESES: usize = 2_000;
+/// The parser also takes a level for each operator and operand within them.
+const MAX_RECURSION: usize = MAX_PARENTHESES + 256;
 
 /// Parses `sql`, and hands its tree to `then`.
 ///
@@ -35,7 +37,7 @@ pub(crate) fn with_tree<T: Send>(
     if count <= 16 {
         return work();
     }
-    let stack = (1 << 20) + count.min(MAX_PARENTHESES) * (128 << 10) + count * 256;
+    let stack = (1 << 20) + count.min(MAX_RECURSION) * (128 << 10) + count * 256;
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(stack).spawn_scoped(scope, work);
         let thread = thread.map_err(|error| Error::invalid(format!("cannot parse it: {error}")))?;
@@ -47,12 +49,19 @@ fn parse(tokens: Vec<TokenWithSpan>) -> Result<ast::Expr> {
     if tokens.iter().any(|t| matches!(&t.token, Token::Word(w) if w.keyword == Keyword::SELECT)) {
         return Err(Error::unsupported("a subquery"));
     }
+    let too_deep = || Error::invalid("it is nested too deeply");
+    let deeper = |open: usize, next: &TokenWithSpan| match next.token {
+        Token::LParen => (open < MAX_PARENTHESES).then_some(open + 1),
+        Token::RParen => Some(open.saturating_sub(1)),
+        _ => Some(open),
+    };
+    tokens.iter().try_fold(0, deeper).ok_or_else(too_deep)?;
     let grammar = Grammar::new(1_000 + 8 * tokens.len());
     let mut parser = Parser::new(&grammar)
-        .with_recursion_limit(MAX_PARENTHESES + 1) // And what is within them.
+        .with_recursion_limit(MAX_RECURSION)
         .with_tokens_with_locations(tokens);
     let tree = parser.parse_expr().map_err(|error| match error {
-        ParserError::RecursionLimitExceeded => Error::invalid("it is nested too deeply"),
+        ParserError::RecursionLimitExceeded => too_deep(),
         ParserError::ParserError(why) | ParserError::TokenizerError(why) => Error::invalid(why),
     })?;
     let next = parser.peek_token_ref();
