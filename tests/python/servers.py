@@ -7,6 +7,8 @@ standard input closes.
 import contextlib
 import http.client
 import http.server
+import os
+import signal
 import socket
 import subprocess
 import sys
@@ -89,6 +91,30 @@ class Proxy(http.server.ThreadingHTTPServer):
 
         self.fault = choose
         return hit
+
+    @contextlib.contextmanager
+    def stalled(self, when=lambda request: True):
+        """Presses Ctrl-C at the first request that `when` accepts, and answers none from then on.
+
+        What runs inside must end before the server gives in, which it does after 20 seconds.
+        """
+        first, release, gave_in = threading.Lock(), threading.Event(), []
+
+        def hold(request):
+            if when(request) and first.acquire(blocking=False):
+                os.kill(os.getpid(), signal.SIGINT)
+            if first.locked() and not release.wait(20):
+                gave_in.append(request)
+                release.set()
+            return "drop" if first.locked() and not gave_in else None
+
+        self.fault = hold
+        try:
+            yield
+        finally:
+            self.fault = lambda request: None
+            release.set()
+        assert not gave_in
 
     def forward(self, request):
         """The status, headers and body of the real reply."""

@@ -2,8 +2,9 @@
 
 import json
 import random
+import time
 from concurrent.futures import ThreadPoolExecutor
-from datetime import date, datetime
+from datetime import date, datetime, timedelta, timezone
 
 import lance
 import pyarrow as pa
@@ -334,3 +335,44 @@ def test_merge_finds_keys_of_any_type_among_many_rows(tmp_path, key):
     counts = upsert(ds, ["part", "k"]).execute(table(range(0, 6000, 10), 1).slice(1))
     assert counts == {"num_inserted_rows": 199, "num_updated_rows": 400, "num_deleted_rows": 0}
     assert ds.count_rows("v = 0") == 4600
+
+
+def test_now_is_the_time_of_each_call(tmp_path):
+    def clock():
+        time.sleep(0.002)
+        return datetime.now(timezone.utc)
+
+    rows = {"id": range(200_000), "at": pa.repeat(clock(), 200_000)}
+    ds = pennon.write_dataset(rows, tmp_path, max_rows_per_file=70_000)
+    scanner = ds.scanner({"a": "now()", "b": "current_timestamp"})
+
+    def updated():
+        ds.update({"at": "now()"})
+        return ds.to_table(["at"])
+
+    for call in [
+        lambda: ds.to_table({"a": "now()"}),
+        lambda: ds.take([0, 1], {"a": "now()"}),
+        scanner.to_table,
+        updated,
+    ] * 2:
+        before, found, after = clock(), call(), clock()
+        (moment,) = {value for column in found for value in column.unique().to_pylist()}
+        assert before < moment < after
+
+    soon = clock() + timedelta(seconds=1)
+    condition = f"now() > TIMESTAMP '{soon.isoformat()}'"
+    first, was_early = ds.count_rows(condition), clock() < soon
+    time.sleep(max(0, (soon - clock()).total_seconds()) + 0.01)
+    assert (first * was_early, ds.count_rows(condition)) == (0, 200_000)
+
+
+@pytest.mark.parametrize("version", ["2.0", "2.2"])
+def test_an_update_in_place_lists_the_fields_above_those_that_it_wrote(tmp_path, version):
+    """pylance looks there for the list or struct that it is indexing."""
+    rows = {"id": [1], "tags": [["a"]], "place": [{"at": {"x": 1}}], "other": [[0]]}
+    ds = pennon.write_dataset(rows, tmp_path, data_storage_version=version)
+    merge = ds.merge_insert("id").when_matched_update_all().write_mode("rewrite_columns")
+    merge.execute({"id": [1], "tags": [["b"]], "place": [{"at": {"x": 2}}]})
+    listed = lance.dataset(tmp_path).read_transaction(2).operation.fields_modified
+    assert set(listed) - {0} == {1, 2, 3, 4, 5}

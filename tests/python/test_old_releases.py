@@ -12,6 +12,7 @@ from comparison import assert_same
 from side_tools import with_pylance
 
 import pennon
+from pennon.errors import UnsupportedError
 
 POINT = pa.struct([("x", pa.float64()), ("label", pa.string())])
 TYPES = [pa.bool_(), pa.int8(), pa.int64(), pa.uint32(), pa.float32(), pa.decimal128(9, 2)]
@@ -48,13 +49,17 @@ def table():
     return pa.concat_tables(parts).append_column("id", [np.arange(5000)])
 
 
-@pytest.mark.parametrize("release", RELEASES)
-def test_tables_of_each_release(release, table, tmp_path):
-    with pa.ipc.new_stream(tmp_path / "rows.arrows", table.schema) as stream:
+def write_with(release, table, folder, options):
+    with pa.ipc.new_stream(folder / "rows.arrows", table.schema) as stream:
         stream.write_table(table)
     environment = None if release == lance.__version__ else with_pylance(release)
-    command = [sys.executable, "-c", WRITER, release, tmp_path, *RELEASES[release]]
+    command = [sys.executable, "-c", WRITER, release, folder, *options]
     subprocess.run(command, env=environment, check=True)
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_tables_of_each_release(release, table, tmp_path):
+    write_with(release, table, tmp_path, RELEASES[release])
     kept = table.filter(np.arange(len(table)) % 7 != 3)
     picked = np.random.default_rng(0).integers(0, len(kept), 200)
     for variant in RELEASES[release]:
@@ -73,5 +78,31 @@ def test_tables_of_each_release(release, table, tmp_path):
 @pytest.mark.parametrize("version", ["legacy", "2.3"])
 def test_legacy_and_unstable_formats_say_how_to_convert(version, tmp_path):
     lance.write_dataset(pa.table({"id": [1]}), tmp_path, data_storage_version=version)
-    with pytest.raises(pennon.errors.UnsupportedError, match="convert the table with pylance"):
-        pennon.dataset(tmp_path).to_table()
+    for call in ("to_table", "validate"):
+        with pytest.raises(UnsupportedError, match="convert the table with pylance"):
+            getattr(pennon.dataset(tmp_path), call)()
+
+
+def test_a_table_without_row_counts_is_refused_and_never_empty(tmp_path):
+    write_with("0.7.5", pa.table({"id": range(5000)}), tmp_path, ["dict()"])
+    ds = pennon.dataset(tmp_path / "dict()")
+    calls = [ds.count_rows, ds.to_table, ds.get_fragments, ds.validate, ds.optimize.compact_files]
+    calls += [lambda: ds.take([0]), lambda: ds.to_table([], limit=1), lambda: ds.delete("true")]
+    for call in [*calls, lambda: ds.count_rows("id > 0"), lambda: ds.insert({"id": [1]})]:
+        with pytest.raises(UnsupportedError, match=r"0\.1"):
+            call()
+    assert "cannot be read" in repr(ds) and ds._repr_html_() is None
+
+
+def test_strings_that_have_a_column_for_their_offsets_and_one_for_their_bytes(table, tmp_path):
+    # That release loses nulls of other types as it writes them.
+    names = [
+        field.name for field in SCHEMA if "string" in str(field.type) and field.type != TYPES[-1]
+    ]
+    table = table.select(["id", f"c{TYPES.index(pa.large_binary())}", *names])
+    write_with("0.13.0", table, tmp_path, [variant := "dict(use_legacy_format=False)"])
+    ds, kept = pennon.dataset(tmp_path / variant), table.filter(np.arange(len(table)) % 7 != 3)
+    assert_same(ds.to_table(), kept)
+    picked = np.random.default_rng(0).integers(0, len(kept), 200)
+    assert_same(ds.take(picked), kept.take(picked))
+    ds.validate()

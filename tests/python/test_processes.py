@@ -1,10 +1,12 @@
-"""Threads, forks and Ctrl-C."""
+"""Threads, forks, exits and Ctrl-C."""
 
 import faulthandler
 import multiprocessing
 import os
 import shutil
 import signal
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -35,6 +37,51 @@ def test_threads_share_a_dataset_and_an_iterator(ds):
         list(threads.map(lambda seed: read(ds, seed), range(8)))
         shares = threads.map(lambda _: [batch["id"][0].as_py() for batch in batches], range(4))
         assert sorted(first for share in shares for first in share) == list(range(0, ROWS, 100))
+
+
+def test_threads_that_change_one_dataset_each_see_their_own_change(ds):
+    def add(id_):
+        ds.insert({"id": [id_], "text": ["new"]})
+        ds.delete("text = 'absent'")
+        return ds.count_rows(f"id = {id_}")
+
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(add, range(-40, 0))) == [1] * 40
+    assert (ds.version, len(ds)) == (ds.latest_version, ROWS + 40)
+
+
+DAEMON = """
+import itertools, sys, threading, time, pennon
+ds, running = pennon.dataset(sys.argv[1]), threading.Barrier(3)
+
+def work():
+    for turn in itertools.count():
+        if turn == 1:
+            running.wait()
+        {}
+
+for _ in range(2):
+    threading.Thread(target=work, daemon=True).start()
+running.wait()
+time.sleep(0.05)
+"""
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        "for _ in ds.to_batches(['id'], batch_size=100): pass",
+        "for _ in ds.scanner(batch_size=1000).to_reader(): pass",
+        "ds.to_table(filter='id > 5'), ds.take(range(0, 60000, 7))",
+        "ds.insert(batch for batch in ds.to_batches(limit=5000, batch_size=100))",
+    ],
+)
+def test_the_interpreter_exits_while_daemon_threads_work(ds, work):
+    for _ in range(4):
+        command = [sys.executable, "-c", DAEMON.format(work), ds.uri]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+        assert (done.returncode, done.stderr) == (0, "")
+    ds.validate()
 
 
 def read_and_write(ds, folder):

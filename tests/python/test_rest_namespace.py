@@ -151,6 +151,12 @@ def test_a_throttled_change_is_retried_and_a_lost_declaration_can_be_resumed(pro
     assert pennon.write_dataset(DATA, **named).to_table() == DATA
 
 
+@pytest.mark.parametrize("call", ["list_tables", "describe_table", "declare_table"])
+def test_ctrl_c_does_not_wait_for_a_server_that_stalls(proxy, interruptible, call):
+    with proxy.stalled(), pytest.raises(KeyboardInterrupt):
+        getattr(connect(proxy), call)(["t"])
+
+
 def test_a_silent_server_times_out(proxy):
     release = threading.Event()
     proxy.fault = lambda request: release.wait() and "drop"

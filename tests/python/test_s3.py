@@ -6,6 +6,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -266,6 +267,13 @@ def test_a_table_survives_fork_and_pickle(uri, port):
     assert table.take([8])["id"].to_pylist() == [8]
 
 
+def test_a_slow_change_of_nothing_does_not_move_a_shared_dataset_back(uri, options, proxy):
+    ds, first = pennon.write_dataset(rows(0, 5), uri, storage_options=options), threading.Lock()
+    proxy.fault = lambda request: ds.insert(rows(5, 6)) if first.acquire(blocking=False) else None
+    assert ds.update({"text": "''"}, "text LIKE '%x'") == {"num_rows_updated": 0}
+    assert ds.to_table() == rows(0, 6)
+
+
 def test_ctrl_c_ends_a_wait_for_the_network(uri, options, proxy, interruptible):
     def interrupt(request):
         if len(proxy.requests) == 1:
@@ -276,6 +284,67 @@ def test_ctrl_c_ends_a_wait_for_the_network(uri, options, proxy, interruptible):
     with pytest.raises(KeyboardInterrupt):
         pennon.dataset(uri, storage_options=options)
     assert len(proxy.requests) < 10  # It did not sit through its retries.
+
+
+@pytest.mark.parametrize("call", ["scan", "batches", "take", "insert", "update", "compact"])
+def test_ctrl_c_does_not_wait_for_a_store_that_stalls(uri, options, proxy, interruptible, call):
+    table = pa.table({"id": np.random.default_rng(0).integers(0, 2**62, 400_000)})
+    ds = pennon.write_dataset(table, uri, storage_options=options, max_rows_per_file=100_000)
+    assert ds.to_table() == table  # With the files open, the pool's threads do the waiting.
+    calls = {
+        "scan": ds.to_table,
+        "batches": lambda: list(ds.to_batches()),
+        "take": lambda: ds.take(range(0, 400_000, 9)),
+        "insert": lambda: ds.insert(table, max_rows_per_file=100_000),
+        "update": lambda: ds.update({"id": "0"}),
+        "compact": ds.optimize.compact_files,
+    }
+    with proxy.stalled(), pytest.raises(KeyboardInterrupt):
+        calls[call]()
+    assert (ds.latest_version, ds.to_table()) == (1, table)
+
+
+def test_ctrl_c_during_a_stalled_commit_says_that_it_is_in_doubt(
+    uri, options, proxy, interruptible
+):
+    ds = pennon.write_dataset(rows(0, 5), uri, storage_options=options)
+    stalled = proxy.stalled(lambda request: request.is_commit)
+    with stalled, pytest.raises(KeyboardInterrupt) as raised:
+        ds.insert(rows(5, 6))
+    assert isinstance(raised.value.__cause__, UnconfirmedCommitError)
+
+
+def test_ctrl_c_ends_a_wait_behind_another_reader_of_an_iterator(
+    uri, options, proxy, interruptible
+):
+    table = pa.table({"id": np.random.default_rng(0).integers(0, 2**62, 400_000)})
+    batches = pennon.write_dataset(table, uri, storage_options=options).to_batches()
+    asked, release = threading.Event(), threading.Event()
+
+    def hold(request):
+        asked.set()
+        release.wait(20)
+
+    proxy.fault = hold
+    with ThreadPoolExecutor() as other:
+        first = other.submit(next, batches)
+        asked.wait()
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+            next(batches)
+        assert not first.done()
+        release.set()
+    assert pa.Table.from_batches([first.result(), *batches]) == table
+
+
+@pytest.mark.parametrize("writer", [pennon, lance])
+def test_a_take_from_a_wide_table_fetches_a_small_part_of_it(writer, uri, port):
+    table = pa.table({f"c{n}": np.random.default_rng(n).random(20_000) for n in range(100)})
+    writer.write_dataset(table, uri, storage_options=s3_options(port))
+    ds = pennon.dataset(uri, storage_options=s3_options(port))
+    for row in (12_345, 19_999):
+        assert ds.take([row]) == table.take([row])
+        assert ds.io_stats_incremental().read_bytes < table.nbytes / 4
 
 
 def test_a_directory_namespace_on_s3_is_shared_with_pylance(uri, options):
