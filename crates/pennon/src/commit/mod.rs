@@ -143,7 +143,32 @@ fn unconfirmed(root: &Root, next: &Manifest, cause: pennon_store::Error) -> Erro
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
+    use arrow_array::{ArrayRef, Int64Array, RecordBatch, RecordBatchIterator};
+
     use super::*;
+    use crate::{Dataset, WriteMode, manifest::Fragment};
+
+    #[test]
+    fn an_update_that_would_lose_rows_or_bring_some_back_is_not_committed() {
+        let ids: ArrayRef = Arc::new(Int64Array::from_iter_values(0..10));
+        let batch = RecordBatch::try_from_iter([("id", ids)]).unwrap();
+        let rows = || RecordBatchIterator::new([Ok(batch.clone())], batch.schema());
+        let (store, options) = (pennon_store::FaultyStore::new(), WriteMode::Create.into());
+        let table = Dataset::write(store.uri(), rows(), &options).unwrap();
+        let table = table.delete("id = 0", Default::default()).unwrap().dataset;
+        let update = |deleted: std::ops::Range<u32>, moved: u64| {
+            let new_fragments = vec![Fragment::new(Vec::new(), 5)];
+            let deleted = [(0, deleted.collect())].into();
+            let update = Update { deleted, new_fragments, moved, ..Default::default() };
+            commit(&table.root, Some(&table.manifest), Operation::Update(update))
+        };
+        for (deleted, moved) in [(1..7, 6), (1..5, 4), (0..5, 5)] {
+            assert!(update(deleted, moved).is_err(), "{moved}");
+        }
+        assert_eq!(update(1..6, 5).unwrap().version, 3);
+    }
 
     #[test]
     fn a_commit_has_two_hundred_attempts() {
