@@ -1,6 +1,6 @@
 """Pennon beside pylance where a job is large in one direction.
 
-    python benchmarks/scale.py [--cases cold,epoch,wide,fragments,versions,changes,memory]
+    python benchmarks/scale.py [--cases cold,epoch,wide,fragments,versions,changes,skew,memory]
                                [--scale 1] [--engines pennon,lance]
 
 Each engine reads a table that it wrote, with default settings, except in `versions`, where both
@@ -17,6 +17,7 @@ import os
 import shutil
 import statistics
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -184,6 +185,48 @@ def changes(engine: Any, table: Path, scale: float) -> Figures:
     yield "compaction of 20 files", change(lambda ds: ds.optimize.compact_files(), rows)
 
 
+def skew(engine: Any, table: Path, scale: float) -> Figures:
+    """Jobs that cost far more than their size unless lookups are indexed and turns are fair."""
+    rows = int(300_000 * scale)
+    data = pa.table({"id": np.arange(rows), "n": np.zeros(rows, np.int64)})
+    write(engine, data, table / "ids", max_rows_per_file=100, enable_stable_row_ids=True)
+    dataset, ids = engine.dataset(table / "ids"), list(range(rows))
+    dataset.update({"n": "1"}, f"id = 0 OR id = {rows - 1}")
+    yield (
+        "take by id, after an update",
+        timed(lambda: dataset._take_rows(ids, ["id"]), data.select([0])),
+    )
+
+    data = pa.table({f"c{n}": [n] for n in range(int(10_000 * scale))})
+    write(engine, data, table / "wide")
+    named = timed(lambda: engine.dataset(table / "wide").to_table(data.column_names), data)
+    yield f"name {data.num_columns:,} columns", named
+
+    data, stop = samples(int(500_000 * scale)), threading.Event()
+    write(engine, data, table / "busy")
+    dataset, picks = (
+        engine.dataset(table / "busy"),
+        np.random.default_rng(6).integers(0, len(data), 1000),
+    )
+
+    def filter_slowly() -> None:
+        while not stop.is_set():
+            dataset.count_rows("regexp_like(upper(reverse(caption)), '(\\w+ ){6}')")
+
+    with ThreadPoolExecutor() as threads:
+        others = [threads.submit(filter_slowly) for _ in range(2)]
+        take, expected = partial(dataset.take, picks), data.take(picks)
+        try:
+            busy = statistics.median(
+                timed(take, expected, partial(time.sleep, 0.02)) for _ in range(9)
+            )
+        finally:
+            stop.set()
+    for other in others:
+        other.result()
+    yield "take 1000 beside two filters", busy
+
+
 def peak_megabytes() -> float:
     status = Path("/proc/self/status").read_text()
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
@@ -216,7 +259,9 @@ def memory(engine: Any, table: Path, scale: float) -> Figures:
         shutil.rmtree(table)
 
 
-CASES = {case.__name__: case for case in (cold, epoch, wide, fragments, versions, changes, memory)}
+CASES = {
+    case.__name__: case for case in (cold, epoch, wide, fragments, versions, changes, skew, memory)
+}
 
 
 def apart(call: Callable[..., Any], *arguments: Any) -> Any:
