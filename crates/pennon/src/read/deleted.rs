@@ -7,7 +7,8 @@ use std::ops::Range;
 
 use roaring::RoaringBitmap;
 
-use crate::{Result, error::check_count, manifest::deletions::runs};
+use super::containers::{Container, containers};
+use crate::{Result, error::check_count, manifest::deletions::bitmap_bytes};
 
 /// Equal words, up to the next stretch. Rows are counted in 32 bits, and so these are.
 #[derive(Debug, Clone, Copy, Default)]
@@ -46,35 +47,25 @@ impl Default for Deleted {
 
 impl Deleted {
     pub(super) fn new(rows: &RoaringBitmap) -> Result<Self> {
-        // `word` is number `at`, which later runs may add to.
-        let (mut deleted, mut at, mut word) = (Self::default(), 0, 0);
-        for run in runs(rows) {
-            let (first, last) = (run.start / 64, (run.end - 1) / 64);
-            if first > at {
-                deleted.push(at, word, first, 0);
-                (at, word) = (first, 0);
+        let mut builder = Builder::default();
+        for (first, container) in containers(&bitmap_bytes(rows)) {
+            let row = |low: &[u8; 2]| first + u64::from(u16::from_le_bytes(*low));
+            match container {
+                Container::Rows(rows) => {
+                    rows.iter().map(row).for_each(|row| builder.set(row / 64, 1 << (row % 64)))
+                }
+                Container::Words(words) => (first / 64..)
+                    .zip(words)
+                    .for_each(|(at, word)| builder.set(at, u64::from_le_bytes(*word))),
+                Container::Runs(runs) => runs.iter().for_each(|[start, more]| {
+                    builder.set_run(row(start), row(start) + row(more) - first)
+                }),
             }
-            let mut own = u64::MAX << (run.start % 64);
-            if last > at {
-                deleted.push(at, word | own, last, u64::MAX);
-                (at, word, own) = (last, 0, u64::MAX);
-            }
-            word |= own & u64::MAX >> (63 - (run.end - 1) % 64);
         }
-        deleted.push(at, word, u64::MAX, 0);
+        builder.advance(u64::MAX, 0);
+        let deleted = builder.done;
         check_count("a deletion file as it was loaded", deleted.before(1 << 32), rows.len())?;
         Ok(deleted)
-    }
-
-    /// Sets word number `at`, and those after it and before `next` to `filler`.
-    fn push(&mut self, at: u64, word: u64, next: u64, filler: u64) {
-        for (at, word) in [(at, word), (at + 1, filler)].into_iter().filter(|(at, _)| *at < next) {
-            let last = self.0[self.0.len() - 1];
-            if last.word != word {
-                let deleted_before = last.before(64 * at) as u32;
-                self.0.push(Stretch { first_word: at as u32, deleted_before, word });
-            }
-        }
     }
 
     pub(super) fn memory(&self) -> usize {
@@ -136,6 +127,53 @@ impl Deleted {
     }
 }
 
+/// Takes rows in ascending order.
+#[derive(Default)]
+struct Builder {
+    done: Deleted,
+    /// The number of the word that later rows may still add to, its bits, and the rows ahead of it.
+    at: u64,
+    word: u64,
+    deleted_before: u64,
+}
+
+impl Builder {
+    fn set(&mut self, at: u64, bits: u64) {
+        if at > self.at {
+            self.advance(at, 0);
+        }
+        self.word |= bits;
+    }
+
+    fn set_run(&mut self, first: u64, last: u64) {
+        let (from_first, to_last) = (u64::MAX << (first % 64), u64::MAX >> (63 - last % 64));
+        if first / 64 == last / 64 {
+            return self.set(first / 64, from_first & to_last);
+        }
+        self.set(first / 64, from_first);
+        self.advance(last / 64, u64::MAX);
+        self.word = to_last;
+    }
+
+    /// Goes on to word number `next`. Those on the way are `filler`, which is all one bit.
+    fn advance(&mut self, next: u64, filler: u64) {
+        self.push(self.at, self.word);
+        self.deleted_before += u64::from(self.word.count_ones());
+        if next > self.at + 1 {
+            self.push(self.at + 1, filler);
+            self.deleted_before += (next - self.at - 1) * (filler & 64);
+        }
+        (self.at, self.word) = (next, 0);
+    }
+
+    fn push(&mut self, at: u64, word: u64) {
+        if self.done.0.last().is_none_or(|last| last.word != word) {
+            let (first_word, deleted_before) = (at as u32, self.deleted_before as u32);
+            self.done.0.push(Stretch { first_word, deleted_before, word });
+        }
+    }
+}
+
 /// Appends those of `rows` whose bit is not set in `word`, which repeats every 64 rows.
 fn push_zeros(word: u64, rows: Range<u64>, out: &mut Vec<u32>) {
     for first in (rows.start / 64 * 64..rows.end).step_by(64) {
@@ -156,9 +194,9 @@ mod tests {
     #[test]
     fn every_answer_agrees_with_a_list_of_flags() {
         let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..60 {
+        for round in 0..60 {
             let mut flags = Vec::new();
-            while flags.len() < 200_000 {
+            while flags.len() < round * 10_000 + 1 {
                 let edge = [1, 64, 4096, 65_536][random.usize(..4)];
                 let end = (flags.len() + 1).next_multiple_of(edge) + random.usize(..3) - 1;
                 let share = [0, 0, 1, 50, 99, 100, 100][random.usize(..7)];
@@ -167,7 +205,9 @@ mod tests {
             let rows = |deleted| (0..).zip(&flags).filter(move |r| *r.1 == deleted).map(|r| r.0);
             let (mut bitmap, live): (RoaringBitmap, Vec<u32>) =
                 (rows(true).collect(), rows(false).collect());
-            bitmap.optimize();
+            if round % 4 > 0 {
+                bitmap.optimize();
+            }
             let deleted = Deleted::new(&bitmap).unwrap();
             for _ in 0..20 {
                 let start = random.usize(..flags.len());
@@ -183,6 +223,17 @@ mod tests {
                 assert_eq!(deleted.physical(first as u64), physical);
             }
         }
+    }
+
+    #[test]
+    fn containers_on_either_side_of_a_change_of_form() {
+        for count in [0, 1, 4095, 4096, 4097] {
+            let mut rows: RoaringBitmap = (0..count).map(|row| 2 * row).collect();
+            rows.insert(70_000);
+            let live = (0..70_001).filter(|&row| !rows.contains(row)).collect();
+            assert_eq!(Deleted::new(&rows).unwrap().live_in(&(0..70_001)), Some(live));
+        }
+        assert_eq!(Deleted::new(&RoaringBitmap::new()).unwrap().live_in(&(0..100)), None);
     }
 
     #[test]

@@ -7,6 +7,7 @@
 mod batches;
 mod bound;
 mod cache;
+mod containers;
 mod decode;
 mod deleted;
 mod descriptors;
