@@ -283,3 +283,11 @@ def test_errors_carry_pennons_message_and_leave_spark_running(spark, tmp_path):
     with pytest.raises(Exception, match=file.name):
         read(spark, path).collect()
     assert spark.range(2).count() == 2
+
+
+def test_a_dictionary_whose_rows_come_to_more_than_a_batch_can_hold(spark, table):
+    words = pa.array(["a" * 300_000, "b" * 299_999])
+    texts = pa.DictionaryArray.from_arrays(pa.array([0, 1] * 4096, pa.int8()), words)
+    pennon.write_dataset({"text": texts}, table.path)
+    (found,) = spark.sql(f"SELECT count(text), sum(octet_length(text)) FROM {table}").collect()
+    assert tuple(found) == (8192, 4096 * 599_999)

@@ -205,8 +205,11 @@ mod tests {
             let rows = |deleted| (0..).zip(&flags).filter(move |r| *r.1 == deleted).map(|r| r.0);
             let (mut bitmap, live): (RoaringBitmap, Vec<u32>) =
                 (rows(true).collect(), rows(false).collect());
-            if round % 4 > 0 {
+            if round % 3 == 1 {
                 bitmap.optimize();
+            } else if round % 3 == 2 {
+                bitmap.insert_range(0..flags.len() as u32);
+                bitmap -= rows(false).collect::<RoaringBitmap>();
             }
             let deleted = Deleted::new(&bitmap).unwrap();
             for _ in 0..20 {
