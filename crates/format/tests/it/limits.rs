@@ -15,7 +15,7 @@ fn metadata_of_a_gibibyte() {
         let options = WriterOptions::default();
         let fields = arrow_schema::Schema::new(vec![Field::new("x", DataType::Int8, true)]);
         let mut schema = Schema::from_arrow(&fields, options.version)?;
-        schema.metadata.insert("note".into(), vec![0; bytes].into());
+        schema.metadata.insert("note".into(), vec![0; bytes]);
         let parts = FileWriter::new(&schema, options)?.finish()?;
         Ok(parts.iter().map(|part| part.as_slice()).collect::<Vec<_>>().concat())
     };
