@@ -125,7 +125,8 @@ impl Rest {
             }
         }
         let most = MAX_LISTING_BYTES >> 20;
-        let problem = format!("the server's pages never end, or exceed {most} MiB or {MAX_PAGES}");
+        let problem =
+            format!("the server's pages never end within {most} MiB and {MAX_PAGES} pages");
         Err(self.transport.error(Code::Internal, &request, &problem))
     }
 }

@@ -25,9 +25,9 @@ type Statistics = Vec<Vec<Option<Arc<Zones>>>>;
 impl Dataset {
     /// The parts of `extents` in which a row may match.
     pub(super) fn prune(&self, filter: &Expr, extents: Vec<Extent>) -> Result<Vec<Extent>> {
-        let mut columns = Vec::new();
+        let (scope, mut columns) = (self.scope()?, Vec::new());
         for path in filter.prunable_columns() {
-            if let Some((field, true)) = self.field_at(&self.scope()?, &path)
+            if let Some((field, true)) = self.field_at(&scope, &path)
                 && field.children.is_empty()
                 && !field.is_json()
                 && !field.is_blob()
