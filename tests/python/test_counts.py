@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from datetime import datetime, timedelta
 
 import lance
 import pyarrow as pa
@@ -10,7 +11,7 @@ import pytest
 from manifests import extend_manifest, field, newest_manifest, varint
 
 import pennon
-from pennon.errors import CorruptionError
+from pennon.errors import CorruptionError, NotFoundError
 
 ROWS = 100_000
 
@@ -67,6 +68,24 @@ def test_row_ids_are_not_given_out_twice_if_the_manifest_lacks_the_next_one(tmp_
     extend_manifest(tmp_path, field(14, 0))
     with pytest.raises(CorruptionError, match="which row ids are in use"):
         pennon.dataset(tmp_path).insert({"id": [3]})
+
+
+def test_a_version_without_a_time_is_not_taken_for_an_old_one(path):
+    extend_manifest(path, field(7, field(1, 2**62)))  # No date has so many seconds.
+    ds = pennon.dataset(path)
+    ds.delete("id = 1")
+    assert ds.cleanup_old_versions(timedelta(days=1)).old_versions == 0
+    with pytest.raises(NotFoundError):
+        pennon.dataset(path, asof=datetime(2000, 1, 1))
+
+
+def test_strings_are_not_all_null_if_their_page_does_not_say_how_nulls_are_marked(tmp_path):
+    lance.write_dataset(pa.table({"a": ["x" * 12_344]}), tmp_path, data_storage_version="2.0")
+    (file,) = tmp_path.glob("data/*")
+    assert file.read_bytes().count(field(3, 12_345)) == 1
+    file.write_bytes(file.read_bytes().replace(field(3, 12_345), field(15, 12_345)))
+    with pytest.raises(CorruptionError, match="how its nulls are marked"):
+        pennon.dataset(tmp_path).to_table()
 
 
 FORBIDDEN = """

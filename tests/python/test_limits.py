@@ -145,6 +145,18 @@ def test_strings_of_one_row_must_fit_the_offsets_of_their_type(path):
     assert_zeros(second, GIB - 1)
 
 
+def test_items_in_one_list(path):
+    def write(items):
+        values = pa.Array.from_buffers(pa.int8(), items, [None, zeros(items)])
+        table = pa.table({"a": pa.LargeListArray.from_arrays([0, items], values)})
+        return pennon.write_dataset(table, path, data_storage_version="2.0")
+
+    with refused(path, InvalidInputError, r"2\^31 items"):
+        write(2**31)
+    found = write(2**31 - 1).to_table()["a"][0].values.to_numpy()
+    assert (len(found), found.any()) == (2**31 - 1, False)
+
+
 def test_nulls_in_one_list(path):
     def nulls(items):
         return pa.table({"a": pa.ListArray.from_arrays([0, items], pa.nulls(items, pa.bool_()))})

@@ -1,5 +1,6 @@
 """Tables written by earlier releases of pylance read equal, and can be appended to."""
 
+import os
 import subprocess
 import sys
 
@@ -100,9 +101,24 @@ def test_strings_that_have_a_column_for_their_offsets_and_one_for_their_bytes(ta
         field.name for field in SCHEMA if "string" in str(field.type) and field.type != TYPES[-1]
     ]
     table = table.select(["id", f"c{TYPES.index(pa.large_binary())}", *names])
+    # Enough bytes for several pages in each file.
+    rng = np.random.default_rng(0)
+    long = [rng.bytes(length) for length in rng.integers(0, 20_000, len(table))]
+    table = pa.Table.from_batches(table.append_column("long", [long]).to_batches(512))
     write_with("0.13.0", table, tmp_path, [variant := "dict(use_legacy_format=False)"])
     ds, kept = pennon.dataset(tmp_path / variant), table.filter(np.arange(len(table)) % 7 != 3)
     assert_same(ds.to_table(), kept)
     picked = np.random.default_rng(0).integers(0, len(kept), 200)
     assert_same(ds.take(picked), kept.take(picked))
     ds.validate()
+
+
+def test_a_transaction_file_past_512_mib_is_not_read(tmp_path):
+    """Later releases keep the transaction in the manifest too, and then the file is not needed."""
+    write_with("0.25.0", pa.table({"id": range(10)}), tmp_path, ["dict()"])
+    ds, (file,) = pennon.dataset(tmp_path / "dict()"), tmp_path.glob("*/_transactions/1-*")
+    os.truncate(file, 512 << 20)
+    ds.validate()
+    os.truncate(file, (512 << 20) + 1)
+    with pytest.raises(UnsupportedError, match="512 MiB"):
+        ds.validate()

@@ -162,12 +162,15 @@ def test_a_column_may_stop_taking_nulls_though_its_deleted_rows_hold_some(tmp_pa
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_a_large_dictionary_is_not_copied_for_each_batch_or_page(tmp_path, version):
-    rng, rows = np.random.default_rng(0), 600_000
+@pytest.mark.parametrize("rows", [600_000, 2_500_000], ids=["one page", "pages and fragments"])
+def test_a_large_dictionary_is_not_copied_for_each_batch_or_page(tmp_path, version, rows):
+    rng, options = np.random.default_rng(0), {"max_rows_per_file": 2_300_000}
     names = pa.array([rng.bytes(30).hex() for _ in range(100_000)])
     names = pa.DictionaryArray.from_arrays(rng.integers(0, len(names), rows, "i4"), names)
     table = pa.table({"id": np.arange(rows), "name": names})
-    ds = pennon.write_dataset(table.to_reader(1000), tmp_path, data_storage_version=version)
+    ds = pennon.write_dataset(
+        table.to_reader(1000), tmp_path, data_storage_version=version, **options
+    )
     assert stored(tmp_path) < 1.5 * table.nbytes
     for found in (ds.to_table(), pa.Table.from_batches(ds.to_batches(batch_size=20_000))):
         assert found.get_total_buffer_size() < 2 * table.nbytes

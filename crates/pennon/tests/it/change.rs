@@ -1,5 +1,9 @@
 //! Changes to rows and columns. The Python suites hold most such tests, beside pylance.
 
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, Int8Array, RecordBatch, StructArray};
+use arrow_schema::{DataType, Field};
 use pennon::{Alteration, CompactOptions, ErrorKind, MergeOptions, Projection, Retries, Rewrite};
 
 use crate::tables::{assert_same, ids, keys, only, rows, stream, table, whole};
@@ -49,4 +53,27 @@ fn columns_come_and_go_and_compaction_keeps_the_rows() {
     assert_eq!((compacted.fragments_removed, compacted.fragments_added), (3, 1));
     let expected = only(&rows(0..30), |id| id % 4 != 1);
     assert_same(&whole(&compacted.dataset.scan()), &expected, "compacted rows");
+}
+
+#[test]
+fn no_change_nests_a_table_deeper_than_it_can_be_opened() {
+    let nested = |levels: usize, leaf: &str| {
+        let values = (leaf, Arc::new(Int8Array::from(vec![Some(7), None])) as ArrayRef);
+        let (name, column) = (1..levels).fold(values, |(name, child), _| {
+            let field = Field::new(name, child.data_type().clone(), true);
+            ("a", Arc::new(StructArray::new(vec![field].into(), vec![child], None)))
+        });
+        RecordBatch::try_from_iter_with_nullable([(name, column, true)]).unwrap()
+    };
+    let (_folder, dataset) = table(&nested(64, "leaf"), 10);
+    assert_same(&whole(&dataset.scan()), &nested(64, "leaf"), "64 levels");
+
+    let mut deeper = Alteration::of(&("a.".repeat(63) + "leaf"));
+    deeper.data_type = Some(DataType::new_list(DataType::Int8, true));
+    let grafted = nested(65, "other").schema();
+    for refused in [dataset.alter_columns(&[deeper]), dataset.add_null_columns(&grafted)] {
+        let error = refused.unwrap_err().to_string();
+        assert!(error.contains("64 levels"), "{error}");
+    }
+    assert_eq!(pennon::Dataset::open(dataset.uri()).unwrap().version(), 1);
 }
