@@ -1,6 +1,9 @@
 //! A syntax tree to typed nodes: names are resolved, and each form of SQL finds its constructor.
 
-use std::cell::Cell;
+use std::{
+    cell::{Cell, RefCell},
+    collections::HashMap,
+};
 
 use arrow_array::Int64Array;
 use arrow_schema::{DataType, IntervalUnit};
@@ -9,9 +12,12 @@ use sqlparser::ast::{self, BinaryOperator as Op, Expr as Sql, UnaryOperator};
 use crate::{
     ColumnPath, Error, ErrorKind, Result, Scope,
     compare::{self, Comparison, compare},
+    evaluate::Args,
     function::{self, Operator, list, math, text, time},
     literal,
     node::Node,
+    quoted,
+    stored::Stored,
     types,
 };
 
@@ -19,23 +25,26 @@ use crate::{
 const MAX_DEPTH: usize = 256;
 
 pub(crate) struct Binder<'a> {
-    scope: &'a Scope,
+    pub scope: &'a Scope,
     /// Some forms use an operand twice, which nesting would make exponential.
     max_size: usize,
     /// Whether integers are computed in 64 bits rather than in their operands' type.
     widen: bool,
     pub reads_clock: Cell<bool>,
+    /// Whether some parts of the tree read columns.
+    pub reading: RefCell<HashMap<*const Sql, bool>>,
 }
 
 impl<'a> Binder<'a> {
     pub fn new(scope: &'a Scope, text_len: usize, widen: bool) -> Self {
-        Self { scope, max_size: 10_000 + 16 * text_len, widen, reads_clock: Cell::new(false) }
+        let (reads_clock, reading) = Default::default();
+        Self { scope, max_size: 10_000 + 16 * text_len, widen, reads_clock, reading }
     }
 
     /// A bare column keeps the type that it is stored in. Anything computed has the type that it
     /// was computed in, even a cast that changes nothing else.
-    pub fn bind_root(&self, sql: &Sql) -> Result<Node> {
-        let node = self.bind(sql, 0)?;
+    pub fn bind_root(&self, sql: &Sql, is_assigned: bool) -> Result<Node> {
+        let node = if is_assigned { self.against_column(sql, 0) } else { self.bind(sql, 0) }?;
         match (unwrapped(sql), node.as_column()) {
             (Sql::Cast { .. } | Sql::Function(_), Some(path))
                 if *path.resolve(self.scope)?.1.data_type() != node.data_type =>
@@ -77,6 +86,10 @@ impl<'a> Binder<'a> {
                 *op == Op::And,
                 chain(sql, op).into_iter().map(bind).collect::<Result<_>>()?,
             ),
+            Sql::BinaryOp { left, op, right } if is_comparison(op) => {
+                let (left, right) = self.sides(left, right, depth)?;
+                self.binary(left, op, right)
+            }
             Sql::BinaryOp { left, op, right } => self.binary(bind(left)?, op, bind(right)?),
             Sql::Cast { kind, expr, data_type, format: None } => match kind {
                 ast::CastKind::Cast | ast::CastKind::DoubleColon => {
@@ -85,13 +98,16 @@ impl<'a> Binder<'a> {
                 _ => bind(expr)?.try_cast(&type_of(data_type)?),
             },
             Sql::Case { operand, conditions, else_result, .. } => {
-                let operand = operand.as_deref().map(bind).transpose()?;
+                let values = || conditions.iter().map(|branch| &branch.condition);
+                let operand = operand.as_deref().map(|it| self.subject(it, values(), depth));
+                let operand = operand.transpose()?;
                 let branches = conditions.iter().map(|branch| {
-                    let when = match (&operand, bind(&branch.condition)?) {
-                        (Some(operand), value) => {
+                    let when = match &operand {
+                        Some(operand) => {
+                            let value = self.against(operand, &branch.condition, depth)?;
                             compare(Comparison::Equal, operand.clone(), value)?
                         }
-                        (None, condition) => condition,
+                        None => bind(&branch.condition)?,
                     };
                     Ok((when, bind(&branch.result)?))
                 });
@@ -112,25 +128,32 @@ impl<'a> Binder<'a> {
             Sql::IsNotTrue(value) => bind(value)?.is_true()?.not(),
             Sql::IsFalse(value) => bind(value)?.not()?.is_true(),
             Sql::IsNotFalse(value) => bind(value)?.not()?.is_true()?.not(),
-            Sql::IsNotDistinctFrom(left, right) => compare::same(bind(left)?, bind(right)?),
-            Sql::IsDistinctFrom(left, right) => compare::same(bind(left)?, bind(right)?)?.not(),
+            Sql::IsNotDistinctFrom(left, right) | Sql::IsDistinctFrom(left, right) => {
+                let (left, right) = self.sides(left, right, depth)?;
+                compare::same(left, right)?.not_if(matches!(sql, Sql::IsDistinctFrom(..)))
+            }
             Sql::In { expr, target: ast::InTarget::List(list), negated, global: false } => {
-                compare::is_in(bind(expr)?, list.iter().map(bind))?.not_if(*negated)
+                let value = self.subject(expr, list, depth)?;
+                let items = list.iter().map(|item| self.against(&value, item, depth));
+                compare::is_in(value.clone(), items)?.not_if(*negated)
             }
             Sql::Between { expr, negated, low, high } => {
-                let value = bind(expr)?;
-                let below = compare(Comparison::Less, value.clone(), bind(low)?)?;
-                let above = compare(Comparison::Greater, value, bind(high)?)?;
+                let value = self.subject(expr, [&**low, &**high], depth)?;
+                let bound = |sql: &Sql| self.against(&value, sql, depth);
+                let below = compare(Comparison::Less, value.clone(), bound(low)?)?;
+                let above = compare(Comparison::Greater, value.clone(), bound(high)?)?;
                 Node::junction(false, vec![below, above])?.not_if(!negated)
             }
             Sql::Like { negated, any: false, expr, pattern, escape_char }
             | Sql::ILike { negated, any: false, expr, pattern, escape_char } => {
                 let escape = escape_char.as_deref().map(bind).transpose()?;
                 let any_case = matches!(sql, Sql::ILike { .. });
-                text::like(bind(expr)?, bind(pattern)?, escape, any_case)?.not_if(*negated)
+                let (value, pattern) = self.sides(expr, pattern, depth)?;
+                text::like(value, pattern, escape, any_case)?.not_if(*negated)
             }
             Sql::RLike { negated, expr, pattern, .. } => {
-                function::call("regexp_like", vec![bind(expr)?, bind(pattern)?])?.not_if(*negated)
+                let (value, pattern) = self.sides(expr, pattern, depth)?;
+                function::call("regexp_like", vec![value, pattern])?.not_if(*negated)
             }
             _ => self.keyword_call(sql, depth),
         }
@@ -187,10 +210,19 @@ impl<'a> Binder<'a> {
             _ => return Err(odd()),
         };
         let args = args.iter().map(|arg| match arg {
-            Unnamed(FunctionArgExpr::Expr(arg)) => self.bind(arg, depth),
+            Unnamed(FunctionArgExpr::Expr(arg)) => Ok(arg),
             _ => Err(odd()),
         });
-        self.function(&name, args.collect::<Result<_>>()?)
+        let (args, mut bound) = (args.collect::<Result<Vec<_>>>()?, Vec::new());
+        if let [subject, other, ..] = args[..]
+            && quoted::compares(&name)
+        {
+            bound.extend(<[Node; 2]>::from(self.sides(subject, other, depth)?));
+        }
+        for arg in &args[bound.len()..] {
+            bound.push(self.bind(arg, depth)?);
+        }
+        self.function(&name, bound)
     }
 
     fn function(&self, name: &str, args: Vec<Node>) -> Result<Node> {
@@ -219,6 +251,12 @@ impl<'a> Binder<'a> {
     }
 
     fn field(&self, parent: Node, name: &str) -> Result<Node> {
+        if let (Stored::Blob, Some(sizes)) = (parent.stored, self.scope.blob_sizes.clone())
+            && name.eq_ignore_ascii_case("size")
+        {
+            let measure = move |args: &Args| sizes.0(&args.array(0)?).map_err(Error::evaluation);
+            return Node::fallible_call(vec![parent], measure);
+        }
         match parent.as_column() {
             Some(path) => {
                 let (path, field) = path.clone().child(name).resolve(self.scope)?;
@@ -277,7 +315,12 @@ impl<'a> Binder<'a> {
     }
 }
 
-fn unwrapped(mut sql: &Sql) -> &Sql {
+fn is_comparison(op: &Op) -> bool {
+    use Op::*;
+    matches!(op, Eq | NotEq | Lt | LtEq | Gt | GtEq | Spaceship | PGRegexMatch)
+}
+
+pub(crate) fn unwrapped(mut sql: &Sql) -> &Sql {
     while let Sql::Nested(inner) = sql {
         sql = inner;
     }

@@ -1,8 +1,14 @@
 //! Conversions between types: SQL's CAST, which may round, and the kind that may not.
 
-use arrow_array::{Array, ArrayRef, Float64Array, cast::AsArray, types::Float64Type};
+use std::sync::Arc;
+
+use arrow_array::{
+    Array, ArrayRef, Float64Array, StructArray, cast::AsArray, make_array, new_null_array,
+    types::Float64Type,
+};
 use arrow_cast::{CastOptions, can_cast_types, cast_with_options, display::array_value_to_string};
-use arrow_schema::DataType;
+use arrow_schema::{DataType, Field, FieldRef};
+use pennon_format::schema::{children, item, retype_children};
 
 use crate::{
     Error, Result,
@@ -11,6 +17,7 @@ use crate::{
     function::list::items,
     literal::{self, Exact},
     node::Node,
+    stored::{self, Stored, parse_uuids},
     types::{Family, plain},
 };
 
@@ -34,6 +41,12 @@ impl Node {
         if self.data_type == *to {
             return Ok(self.with_untyped(false));
         }
+        if self.stored == Stored::Uuid && to.is_string() {
+            return stored::spelled(self)?.cast(to);
+        } else if self.data_type.is_string() && *to == stored::UUID {
+            let parsed = Self::fallible_call(vec![self], |args| parse_uuids(&args.array(0)?))?;
+            return Ok(parsed.with_stored(Stored::Uuid));
+        }
         check_castable(&self.data_type, to)?;
         // Arrow divides the digits by a power of ten, which may miss the nearest double.
         if let Some(exact) =
@@ -47,6 +60,9 @@ impl Node {
 
     /// Null where `cast` would fail.
     pub fn try_cast(self, to: &DataType) -> Result<Self> {
+        if self.stored == Stored::Uuid && to.is_string() {
+            return self.cast(to);
+        }
         check_castable(&self.data_type, to)?;
         let to = to.clone();
         Ok(Self::call(vec![self], move |args| Ok(arrow_cast::cast(&args.array(0)?, &to)?))?
@@ -61,28 +77,74 @@ pub(crate) fn assign(node: Node, target: &DataType) -> Result<Node> {
         literal if literal.untyped && computed.is_floating() => literal.settled()?,
         other => other,
     };
-    check_castable(&node.data_type, target)?;
+    let node = match node.stored {
+        Stored::Uuid if computed.is_string() => stored::spelled(node)?,
+        _ => node,
+    };
     let target = target.clone();
     Node::fallible_call(vec![node], move |args| cast_exactly(&args.array(0)?, &target))
 }
 
 /// Converts `array`, and fails if that changes a number or a time, at any depth. A float may
 /// lose precision, though not become infinite, and a timestamp may become its time of day.
+/// Structs are matched by name, and a field that is left out is null.
 pub fn cast_exactly(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    let array = &arranged(array, to)?;
     check_castable(array.data_type(), to)?;
     let result = convert(array, to)?;
     check_kept(array, &result)?;
     Ok(result)
 }
 
+/// `array` with its structs' fields as `to` has them, and with text parsed where that has UUIDs.
+fn arranged(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    match (array.data_type(), to) {
+        (from, _) if from == to => Ok(array.clone()),
+        (from, &stored::UUID) if from.is_string() => parse_uuids(array),
+        (DataType::Struct(given), DataType::Struct(wanted)) => {
+            if let Some(extra) = given.iter().find(|field| wanted.find(field.name()).is_none()) {
+                return Err(Error::invalid(format!("{to} has no field {:?}", extra.name())));
+            }
+            let child = |field: &FieldRef| {
+                let child = match array.as_struct().column_by_name(field.name()) {
+                    Some(child) => arranged(child, field.data_type())?,
+                    None => new_null_array(field.data_type(), array.len()),
+                };
+                Ok((Field::new(field.name(), child.data_type().clone(), true), child))
+            };
+            let (fields, children): (Vec<_>, _) =
+                wanted.iter().map(child).collect::<Result<_>>()?;
+            let (nulls, rows) = (array.nulls().cloned(), array.len());
+            Ok(Arc::new(StructArray::try_new_with_length(fields.into(), children, nulls, rows)?))
+        }
+        (DataType::Map(..), DataType::Map(entries, _)) => {
+            let (map, pair) = (array.as_map(), children(entries.data_type()));
+            let parts = [map.keys(), map.values()].into_iter().zip(pair);
+            let parts = parts.map(|(part, field)| arranged(part, field.data_type()));
+            let entries = with_children(map.entries(), parts.collect::<Result<_>>()?)?;
+            with_children(map, vec![entries])
+        }
+        (from, _) => match item(from).and(item(to)) {
+            Some(wanted) => {
+                let items = make_array(array.to_data().child_data()[0].clone());
+                with_children(array, vec![arranged(&items, wanted.data_type())?])
+            }
+            None => Ok(array.clone()),
+        },
+    }
+}
+
+fn with_children(array: &dyn Array, new: Vec<ArrayRef>) -> Result<ArrayRef> {
+    let data_type = retype_children(array.data_type(), |at, _| new[at].data_type().clone());
+    let builder = array.to_data().into_builder().data_type(data_type);
+    Ok(make_array(builder.child_data(new.iter().map(|child| child.to_data()).collect()).build()?))
+}
+
 fn check_kept(before: &ArrayRef, after: &ArrayRef) -> Result<()> {
     let (from, to) = (plain(before.data_type()), plain(after.data_type()));
     if before.data_type() == after.data_type() {
         return Ok(());
-    } else if let (Some(old), Some(new)) = (before.as_struct_opt(), after.as_struct_opt()) {
-        if old.column_names() != new.column_names() {
-            return Err(Error::invalid(format!("{from} and {to} have different fields")));
-        }
+    } else if let Some(old) = before.as_struct_opt() {
         return old.column_names().into_iter().try_for_each(|name| {
             match (evaluate::child(before, name)?, evaluate::child(after, name)?) {
                 (Some(before), Some(after)) => check_kept(&before, &after),

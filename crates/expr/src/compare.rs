@@ -17,6 +17,7 @@ use crate::{
     literal::{self, Exact, Moment},
     node::Node,
     set::{Cuts, Set, byte_keys, float_key, integer_keys},
+    stored::{Stored, meeting},
     types::{self, Family},
 };
 
@@ -56,7 +57,6 @@ impl Place {
 
 /// `None` if `value` is no constant, or is not of a kind that has a place in `column`.
 fn place(value: &Node, column: &DataType) -> Result<Option<Place>> {
-    let value = literal::read_like(value.clone(), column)?;
     let Some(constant) = value.as_constant().filter(|_| !value.is_null_constant()) else {
         return Ok(None);
     };
@@ -100,6 +100,28 @@ fn place_number(constant: &ArrayRef, column: &DataType) -> Result<Option<(i128, 
     }))
 }
 
+/// `value` as it is meant when values of type `subject`, which are `stored` so, are compared with it.
+pub(crate) fn operand(
+    comparison: Comparison,
+    subject: &DataType,
+    stored: Stored,
+    value: Node,
+) -> Result<Node> {
+    let value = meeting(value, subject, stored)?;
+    match (comparison, subject, literal::text_of(&value)) {
+        (Comparison::Equal, DataType::FixedSizeBinary(width), Some(text))
+            if text.len() != *width as usize =>
+        {
+            Err(Error::invalid(format!(
+                "text of {} bytes never equals a binary of {width}; write the bytes as X'00ff', \
+                 or a UUID as UUID '...'",
+                text.len()
+            )))
+        }
+        _ => Ok(value),
+    }
+}
+
 pub(crate) fn compare(comparison: Comparison, left: Node, right: Node) -> Result<Node> {
     let rank = |node: &Node| {
         (node.as_constant().is_some(), node.untyped, literal::text_of(node).is_some())
@@ -115,14 +137,15 @@ pub(crate) fn compare(comparison: Comparison, left: Node, right: Node) -> Result
     if [&left, &right].iter().any(|side| side.is_null_constant() || side.data_type.is_null()) {
         return Ok(Node::boolean(None));
     }
+    let left = match right.stored {
+        Stored::Uuid => meeting(left, &right.data_type, right.stored)?,
+        _ => left,
+    };
+    let right = operand(comparison, &left.data_type, left.stored, right)?;
     if let Some(place) = place(&right, &left.data_type)? {
         return left.in_set(place.set(comparison));
     }
-    let common = types::common(
-        &left.data_type,
-        &literal::read_like(right.clone(), &left.data_type)?.data_type,
-    );
-    let Some(common) = common else {
+    let Some(common) = types::common(&left.data_type, &right.data_type) else {
         let message = format!("cannot compare {} with {}", left.data_type, right.data_type);
         return Err(Error::invalid(message));
     };
@@ -179,7 +202,7 @@ pub fn canonical_floats(array: &ArrayRef) -> ArrayRef {
 pub(crate) fn is_in(value: Node, list: impl Iterator<Item = Result<Node>>) -> Result<Node> {
     let (mut sets, mut terms) = (Vec::new(), Vec::new());
     for item in list {
-        let item = item?;
+        let item = operand(Comparison::Equal, &value.data_type, value.stored, item?)?;
         match place(&item, &value.data_type)? {
             Some(place) => sets.push(place.set(Comparison::Equal)),
             None => terms.push(compare(Comparison::Equal, value.clone(), item)?),

@@ -2,7 +2,7 @@
 //!
 //! Text is parsed and bound to a schema once, into a tree of typed nodes. A comparison with a
 //! literal becomes a set of values in the column's own type, so the column is never converted,
-//! the literal is never rounded, and the same set decides which zones can match.
+//! and the same set decides which zones can match. Only a fraction that meets a float is rounded.
 //!
 //! Floats are ordered as in DuckDB and Spark: NaN equals itself and exceeds every other value,
 //! and the two zeros are equal.
@@ -18,8 +18,10 @@ mod node;
 mod parse;
 mod path;
 mod prune;
+mod quoted;
 mod scope;
 mod set;
+mod stored;
 mod types;
 
 use arrow_array::{Array, ArrayRef, RecordBatch, cast::AsArray};
@@ -32,6 +34,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use path::{ColumnPath, quote_name, quote_string};
 pub use prune::ZoneStats;
 pub use scope::Scope;
+pub use types::common as common_type;
 
 use bind::Binder;
 use node::{Kind, Node};
@@ -47,26 +50,33 @@ pub struct Expr {
     excerpt: String,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Value,
+    Condition,
+    Assignment,
+}
+
 impl Expr {
     /// Parses an expression of any type.
     pub fn parse(sql: &str, scope: &Scope) -> Result<Self> {
-        Self::new(sql, scope, false, Node::settled)
+        Self::new(sql, scope, Purpose::Value, Node::settled)
     }
 
     /// Parses a condition.
     pub fn filter(sql: &str, scope: &Scope) -> Result<Self> {
-        Self::new(sql, scope, true, Node::condition)
+        Self::new(sql, scope, Purpose::Condition, Node::condition)
     }
 
     /// Parses a value for a column of type `target`. One that the type cannot hold is an error.
     pub fn assignment(sql: &str, scope: &Scope, target: &DataType) -> Result<Self> {
-        Self::new(sql, scope, true, |node| cast::assign(node, target))
+        Self::new(sql, scope, Purpose::Assignment, |node| cast::assign(node, target))
     }
 
     fn new(
         sql: &str,
         scope: &Scope,
-        widen: bool,
+        purpose: Purpose,
         finish: impl FnOnce(Node) -> Result<Node> + Send,
     ) -> Result<Self> {
         const SHOWN: usize = 200;
@@ -75,8 +85,9 @@ impl Expr {
             None => sql.to_owned(),
         };
         let bind = |tree: &_| {
-            let binder = Binder::new(scope, sql.len(), widen);
-            Ok((finish(binder.bind_root(tree)?)?, binder.reads_clock.get()))
+            let binder = Binder::new(scope, sql.len(), purpose != Purpose::Value);
+            let root = binder.bind_root(tree, purpose == Purpose::Assignment)?;
+            Ok((finish(root)?, binder.reads_clock.get()))
         };
         let (root, reads_clock) =
             parse::with_tree(sql, bind).map_err(|error| error.within(&excerpt))?;

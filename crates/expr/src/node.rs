@@ -9,6 +9,7 @@ use crate::{
     ColumnPath, Error, Result,
     evaluate::{self, Args, Value},
     set::Set,
+    stored::Stored,
     types,
 };
 
@@ -20,6 +21,7 @@ pub(crate) struct Details {
     pub kind: Kind,
     pub data_type: DataType,
     pub nullable: bool,
+    pub stored: Stored,
     /// A literal written without a type, which takes that of whatever it meets.
     pub untyped: bool,
     /// Whether evaluating this node or one below it can fail.
@@ -90,6 +92,7 @@ impl Node {
         let children = kind.children();
         Self(Arc::new(Details {
             nullable: children.iter().any(|child| child.nullable),
+            stored: Stored::Plainly,
             untyped: false,
             fallible: children.iter().any(|child| child.fallible),
             depth: 1 + children.iter().map(|child| child.depth).max().unwrap_or(0),
@@ -112,9 +115,14 @@ impl Node {
         self.with(|node| node.untyped = untyped)
     }
 
+    pub fn with_stored(self, stored: Stored) -> Self {
+        self.with(|node| node.stored = stored)
+    }
+
     pub fn column(path: ColumnPath, field: &Field) -> Self {
         let data_type = types::plain(field.data_type());
-        Self::new(Kind::Column(path), data_type).with_nullable(field.is_nullable())
+        let column = Self::new(Kind::Column(path), data_type);
+        column.with_nullable(field.is_nullable()).with_stored(Stored::of(field))
     }
 
     pub fn constant(value: impl Array + 'static) -> Self {
@@ -256,13 +264,17 @@ impl Node {
     pub fn case(branches: Vec<(Node, Node)>, otherwise: Node) -> Result<Self> {
         let (conditions, mut values): (Vec<_>, Vec<_>) = branches.into_iter().unzip();
         values.push(otherwise);
+        let mut columns = values.iter().filter(|value| value.as_constant().is_none());
+        let stored = columns.next().map(|first| first.stored);
+        let stored = stored.filter(|first| columns.all(|other| other.stored == *first));
         let mut values = types::unify(values)?;
         let nullable = values.iter().any(|value| value.nullable);
         let otherwise = values.pop().unwrap_or_else(Self::null);
         let conditions = conditions.into_iter().map(Self::condition).collect::<Result<Vec<_>>>()?;
         let data_type = otherwise.data_type.clone();
         let branches = conditions.into_iter().zip(values).collect();
-        Self::new(Kind::Case { branches, otherwise }, data_type).with_nullable(nullable).folded()
+        let case = Self::new(Kind::Case { branches, otherwise }, data_type);
+        case.with_nullable(nullable).with_stored(stored.unwrap_or(Stored::Plainly)).folded()
     }
 
     pub fn coalesce(mut values: Vec<Node>) -> Result<Self> {

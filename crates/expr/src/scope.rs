@@ -2,12 +2,14 @@
 
 use std::{
     cmp::Ordering,
+    fmt,
     sync::{
         Arc, OnceLock,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
 };
 
+use arrow_array::ArrayRef;
 use arrow_schema::{FieldRef, SchemaRef};
 use chrono::{DateTime, Utc};
 
@@ -22,6 +24,18 @@ const SEARCHES_BEFORE_SORTING: usize = 32;
 pub struct Scope {
     columns: Arc<Columns>,
     pub(crate) now: DateTime<Utc>,
+    pub(crate) blob_sizes: Option<BlobSizes>,
+}
+
+type Measure = dyn Fn(&ArrayRef) -> Result<ArrayRef, String> + Send + Sync;
+
+#[derive(Clone)]
+pub(crate) struct BlobSizes(pub Arc<Measure>);
+
+impl fmt::Debug for BlobSizes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("BlobSizes")
+    }
 }
 
 #[derive(Debug)]
@@ -40,12 +54,22 @@ fn compare(a: &str, b: &str) -> Ordering {
 impl Scope {
     pub fn new(schema: SchemaRef) -> Self {
         let (searches, sorted) = Default::default();
-        Self { columns: Arc::new(Columns { schema, searches, sorted }), now: Utc::now() }
+        let columns = Arc::new(Columns { schema, searches, sorted });
+        Self { columns, now: Utc::now(), blob_sizes: None }
     }
 
     /// The same columns, at the present time.
     pub fn renewed(&self) -> Self {
-        Self { columns: self.columns.clone(), now: Utc::now() }
+        Self { now: Utc::now(), ..self.clone() }
+    }
+
+    /// The same, with a blob's `size` asked of `measure`. That is given descriptors, which are
+    /// null in the rows that a condition has already settled.
+    pub fn with_blob_sizes(
+        self,
+        measure: impl Fn(&ArrayRef) -> Result<ArrayRef, String> + Send + Sync + 'static,
+    ) -> Self {
+        Self { blob_sizes: Some(BlobSizes(Arc::new(measure))), ..self }
     }
 
     pub fn schema(&self) -> &SchemaRef {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, IntervalUnit, TimeUnit};
 
-use crate::{Error, Result, cast::cast_exactly, literal, node::Node};
+use crate::{Error, Result, cast::cast_exactly, literal, node::Node, stored};
 
 /// Types whose values can be compared with each other.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -110,7 +110,7 @@ fn unit(data_type: &DataType) -> TimeUnit {
 }
 
 /// The type that values of `a` and of `b` both convert to.
-pub(crate) fn common(a: &DataType, b: &DataType) -> Option<DataType> {
+pub fn common(a: &DataType, b: &DataType) -> Option<DataType> {
     let zone =
         |t: &DataType| if let DataType::Timestamp(_, zone) = t { zone.clone() } else { None };
     Some(match (Family::of(a), Family::of(b)) {
@@ -153,8 +153,10 @@ pub(crate) fn unify(nodes: Vec<Node>) -> Result<Vec<Node>> {
         })
     }
     let typed = meet(nodes.iter().filter(|node| !node.untyped))?;
+    let has_uuids = nodes.iter().any(|node| node.stored == stored::Stored::Uuid);
     let adopted = |node: Node| match node.untyped {
-        true if typed.is_null() => node.settled(),
+        true if typed.is_null() || node.data_type.is_nested() => node.settled(),
+        true if has_uuids && node.data_type.is_string() => node.cast(&stored::UUID),
         true => adopt(node, &typed),
         false => Ok(node),
     };
@@ -194,6 +196,7 @@ pub(crate) fn named(sql: &str) -> Result<DataType> {
         "double" | "double precision" | "float64" => DataType::Float64,
         "string" | "varchar" | "text" | "char" => DataType::Utf8,
         "binary" | "varbinary" | "blob" | "bytea" => DataType::Binary,
+        "uuid" => stored::UUID,
         "date" => DataType::Date32,
         "time" => DataType::Time64(unit.max(TimeUnit::Microsecond)),
         "timestamp" | "datetime" | "timestamp without time zone" => DataType::Timestamp(unit, None),

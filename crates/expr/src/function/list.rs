@@ -15,10 +15,11 @@ use super::{Call, expect};
 use crate::{
     Error, Result,
     cast::convert,
-    compare::canonical_floats,
+    compare::{self, Comparison, canonical_floats},
     evaluate,
     node::Node,
     path::find_field,
+    stored::{Stored, meeting},
     types::{self, Family},
 };
 
@@ -52,6 +53,7 @@ pub(super) fn position(position: i64, len: usize) -> Option<usize> {
 }
 
 pub(crate) fn make(values: Vec<Node>) -> Result<Node> {
+    let untyped = values.iter().all(|value| value.untyped || value.data_type.is_null());
     let list = Node::call(types::unify(values)?, |args| {
         let width = args.values.len();
         let (arrays, scalar): (Vec<_>, Vec<_>) = args.values.iter().map(Datum::get).unzip();
@@ -68,7 +70,7 @@ pub(crate) fn make(values: Vec<Node>) -> Result<Node> {
         let offsets = OffsetBuffer::from_repeated_length(width, args.rows);
         Ok(Arc::new(ListArray::try_new(field.into(), offsets, values, None)?))
     })?;
-    Ok(list.with_nullable(false))
+    Ok(list.with_nullable(false).with_untyped(untyped))
 }
 
 /// Null if there is no such position.
@@ -77,6 +79,7 @@ pub(crate) fn element(list: Node, index: Node) -> Result<Node> {
         expect("a subscript", list, Family::List)?,
         expect("a subscript", index, Family::Number)?,
     ];
+    let stored = stored_items(&args[0]);
     let element = Node::call(args, |args| {
         let (values, ranges) = ranges(&args.array(0)?)?;
         let positions = args.array_as(1, &DataType::Int64)?;
@@ -88,7 +91,11 @@ pub(crate) fn element(list: Node, index: Node) -> Result<Node> {
             &types::plain(values.data_type()),
         )
     })?;
-    Ok(element.with_nullable(true))
+    Ok(element.with_nullable(true).with_stored(stored))
+}
+
+fn stored_items(list: &Node) -> Stored {
+    pennon_format::schema::item(&list.data_type).map_or(Stored::Plainly, |item| Stored::of(item))
 }
 
 /// A field of a struct that is itself computed, such as an element of a list.
@@ -100,13 +107,14 @@ pub(crate) fn field(parent: Node, name: &str) -> Result<Node> {
         )));
     };
     let field = find_field(fields, name)?.clone();
+    let stored = Stored::of(&field);
     let child = Node::call(vec![parent], move |args| {
         let child = evaluate::child(&args.array(0)?, field.name())?;
         let child =
             child.ok_or_else(|| Error::evaluation(format!("the batch lacks {}", field.name())))?;
         convert(&child, &types::plain(field.data_type()))
     })?;
-    Ok(child.with_nullable(true))
+    Ok(child.with_nullable(true).with_stored(stored))
 }
 
 pub(super) fn call(call: &Call) -> Result<Option<Node>> {
@@ -137,16 +145,20 @@ pub(super) fn call(call: &Call) -> Result<Option<Node>> {
             let [list, value] = call.exactly()?;
             let list = expect(call.name, list, Family::List)?;
             let item = types::item(&list.data_type).map_or(DataType::Null, types::plain);
+            let value = compare::operand(Comparison::Equal, &item, stored_items(&list), value)?;
             let value = match item.is_floating() {
                 true => value.settled()?,
                 false => types::adopt(value, &item)?,
             };
-            let found = has(false, list, make(vec![value.clone()])?)?;
+            let found = has(false, list, make(vec![value.clone()])?.with_untyped(false))?;
             Node::case(vec![(value.is_null()?, Node::null())], found)?
         }
         "array_has_any" | "list_has_any" | "arrays_overlap" | "array_has_all" | "list_has_all" => {
             let lists = call.of(2, &[Family::List; 2])?;
-            has(call.name.ends_with("all"), lists[0].clone(), lists[1].clone())?
+            let side = |own: usize| {
+                meeting(lists[own].clone(), &lists[1 - own].data_type, Stored::Plainly)
+            };
+            has(call.name.ends_with("all"), side(0)?, side(1)?)?
         }
         _ => return Ok(None),
     }))

@@ -110,10 +110,7 @@ fn general(call: &Call) -> Result<Option<Node>> {
             // Arrow's parser of types recurses, so the name is kept short.
             let data_type =
                 Some(name).filter(|name| name.len() < 200).and_then(|name| name.parse().ok());
-            let data_type =
-                data_type.filter(|t| !matches!(Family::of(t), Family::Other | Family::List));
-            let data_type =
-                data_type.filter(|t| !matches!(t, DataType::FixedSizeBinary(_)) && is_sound(t));
+            let data_type = data_type.filter(|t| values_in(t).is_some_and(|n| n <= MAX_WIDTH));
             let data_type =
                 data_type.ok_or_else(|| Error::unsupported(format!("the type {name:?}")))?;
             value.cast(&data_type)?.cast(&types::plain(&data_type))?
@@ -122,13 +119,23 @@ fn general(call: &Call) -> Result<Option<Node>> {
     }))
 }
 
-/// Arrow can spell types of which there are no arrays.
-fn is_sound(data_type: &DataType) -> bool {
+/// The most values or bytes that a fixed size may ask for in each row.
+const MAX_WIDTH: u64 = 1 << 16;
+
+/// How many values or bytes even a null of this type takes, if values can be cast to it. Arrow can
+/// also spell types of which there are no arrays.
+fn values_in(data_type: &DataType) -> Option<u64> {
     use arrow_schema::TimeUnit::{Microsecond, Millisecond, Nanosecond, Second};
-    !matches!(
-        data_type,
-        DataType::Time32(Microsecond | Nanosecond) | DataType::Time64(Second | Millisecond)
-    )
+    match data_type {
+        DataType::Time32(Microsecond | Nanosecond) | DataType::Time64(Second | Millisecond) => None,
+        DataType::FixedSizeBinary(width @ 1..) => Some(*width as u64),
+        DataType::FixedSizeList(item, width @ 1..) => {
+            values_in(item.data_type())?.checked_mul(*width as u64)
+        }
+        DataType::FixedSizeBinary(_) | DataType::FixedSizeList(..) => None,
+        DataType::List(item) | DataType::LargeList(item) => values_in(item.data_type()),
+        other => (Family::of(other) != Family::Other).then_some(1),
+    }
 }
 
 /// The argument that beats all others, nulls aside.

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 
 use arrow_schema::{DataType, Field as ArrowField, Fields};
 
-use super::{EXTENSION_NAME, Field, LIST_WIDTH, MAX_DEPTH, Schema, join_path, logical_type};
+use super::{
+    CATEGORIES, EXTENSION_NAME, Field, LIST_WIDTH, MAX_DEPTH, Schema, join_path, logical_type,
+};
 use crate::{Error, FileVersion, Result};
 
 const RESERVED_NAMES: [&str; 5] =
@@ -81,6 +83,7 @@ impl<'a> Conversion<'a> {
             ..Field::default()
         };
         field.metadata.remove(LIST_WIDTH);
+        field.metadata.remove(CATEGORIES);
         field.metadata.remove("lance:field_id");
         self.set_type(&mut field, given.data_type())?;
         declare_json(&mut field)?;

@@ -25,6 +25,8 @@ pub const EXTENSION_NAME: &str = "ARROW:extension:name";
 const EXTENSION_METADATA: &str = "ARROW:extension:metadata";
 /// On a list that stands in for a fixed-size list which Lance cannot hold: the width.
 const LIST_WIDTH: &str = "pennon:fixed-size-list";
+/// On an ordered dictionary: all its values in their order, as a JSON array of their texts.
+pub const CATEGORIES: &str = "pennon:categories";
 const PACKED: &str = "lance-encoding:packed";
 
 /// The fields of a table or a file.
@@ -153,6 +155,11 @@ impl Field {
     /// Whether this or a descendant is of an Arrow dictionary type.
     pub fn has_dictionaries(&self) -> bool {
         self.walk().any(|field| field.logical_type.starts_with("dict:"))
+    }
+
+    /// The recorded [`CATEGORIES`], if this is an ordered dictionary.
+    pub fn categories(&self) -> Option<&str> {
+        self.setting(CATEGORIES).filter(|_| self.logical_type.starts_with("dict:"))
     }
 
     /// Whether this struct is stored as a single column. True of blob descriptors too.

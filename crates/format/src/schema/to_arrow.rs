@@ -7,7 +7,9 @@ use std::{
 
 use arrow_schema::{DataType, Field as ArrowField};
 
-use super::{EXTENSION_METADATA, EXTENSION_NAME, Field, LIST_WIDTH, Schema, logical_type};
+use super::{
+    CATEGORIES, EXTENSION_METADATA, EXTENSION_NAME, Field, LIST_WIDTH, Schema, logical_type,
+};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -50,12 +52,13 @@ impl Field {
         let mut metadata = as_text(&self.metadata);
         if form == Form::Returned {
             metadata.remove(LIST_WIDTH);
+            metadata.remove(CATEGORIES);
             if self.is_json() {
                 metadata.insert(EXTENSION_NAME.into(), "arrow.json".into());
                 metadata.entry(EXTENSION_METADATA.into()).or_default();
             }
         }
-        Ok(field.with_metadata(metadata))
+        Ok(field.with_metadata(metadata).with_dict_is_ordered(self.categories().is_some()))
     }
 
     fn arrow_type(&self, form: Form) -> Result<DataType> {

@@ -63,6 +63,11 @@ impl BlobFile {
         }
     }
 
+    /// Whether its reader may follow it, which only an external blob's may not.
+    pub(super) fn is_permitted(&self) -> bool {
+        !matches!(&self.bytes, Whereabouts::External(external) if external.place().is_err())
+    }
+
     /// The least that [`io::Read`] fetches at a time. By default 64 KiB, or 512 KiB from an
     /// object store.
     pub fn with_read_ahead(self, bytes: usize) -> Self {

@@ -1,10 +1,6 @@
 //! From a row's descriptor to the file that holds its blob.
 
-use std::{
-    collections::HashMap,
-    ops::Range,
-    sync::{Arc, OnceLock},
-};
+use std::{collections::HashMap, ops::Range, path::Path, sync::Arc};
 
 use pennon_store::Store;
 
@@ -12,10 +8,9 @@ use super::{
     BlobFile,
     checksums::{DIRECTORY, find_entry},
     descriptor::{Descriptor, Kind},
-    external::{External, Prefixes, real_place},
+    external::External,
     fetch::{Extent, Guard, TRUSTED_SIZE},
     file::Whereabouts,
-    loan::Loan,
     sidecar,
 };
 use crate::{
@@ -23,37 +18,6 @@ use crate::{
     manifest::{DataFile, Fragment},
     read::SharedFile,
 };
-
-/// What one dataset may follow, and has lent.
-#[derive(Debug, Default)]
-pub(crate) struct Access {
-    prefixes: Prefixes,
-    pub(super) loan: OnceLock<Arc<Loan>>,
-}
-
-impl Access {
-    /// The same limits, for another dataset.
-    pub(crate) fn inherit(&self) -> Arc<Self> {
-        Arc::new(Self { prefixes: self.prefixes.clone(), loan: OnceLock::new() })
-    }
-}
-
-impl Dataset {
-    /// The same version, which follows an external blob's URI only if it is one of `prefixes` or
-    /// lies in a folder among them, once symbolic links are resolved. With none it follows none.
-    /// Every dataset derived from the result has the same limit.
-    pub fn with_external_blob_prefixes(&self, prefixes: &[String]) -> Result<Self> {
-        let urls = prefixes.iter().map(|prefix| Ok(real_place(&self.root.store, prefix)?.url()));
-        let access = Access { prefixes: Some(urls.collect::<Result<_>>()?), loan: OnceLock::new() };
-        Ok(self.with_access(Arc::new(access)))
-    }
-
-    pub(super) fn with_access(&self, blobs: Arc<Access>) -> Self {
-        let mut dataset = self.clone();
-        dataset.blobs = blobs;
-        dataset
-    }
-}
 
 /// A data file that holds blobs.
 struct Home {
@@ -95,6 +59,7 @@ impl Locator {
             Kind::Packed | Kind::Dedicated => self.in_sidecar(fragment, field, blob)?,
             Kind::Managed | Kind::ManagedInBase => {
                 let store = self.managed_store(&self.portable(fragment, field, blob)?)?;
+                self.check_link(&store, &blob.uri)?;
                 Extent {
                     file: self.open(&store, &blob.uri, None),
                     bytes: range_of(blob)?,
@@ -106,6 +71,12 @@ impl Locator {
             extent.file.get()?.read(extent.bytes.end - 1..extent.bytes.end)?;
         }
         Ok(BlobFile::new(Whereabouts::Stored(extent)))
+    }
+
+    /// An empty blob, whose file is never read.
+    pub fn empty(&self) -> BlobFile {
+        let file = SharedFile::new(self.dataset.root.store.clone(), String::new(), Some(0));
+        BlobFile::new(Whereabouts::Stored(Extent { file: file.into(), bytes: 0..0, guard: None }))
     }
 
     /// The descriptor that names the same external or managed blob from a new file of this table.
@@ -133,7 +104,7 @@ impl Locator {
         Ok(self.dataset.root.base(&self.dataset.manifest, id)?.0)
     }
 
-    fn external(&self, blob: &Descriptor) -> Result<BlobFile> {
+    pub fn external(&self, blob: &Descriptor) -> Result<BlobFile> {
         let uri = match blob.id {
             0 => blob.uri.clone(),
             id => self.base(id)?.child(&blob.uri)?.url(),
@@ -143,7 +114,7 @@ impl Locator {
             &self.dataset.root.store,
             uri,
             range,
-            self.dataset.blobs.prefixes.clone(),
+            Some(self.dataset.blobs.permit.clone()),
         ))
     }
 
@@ -164,11 +135,11 @@ impl Locator {
         };
         let entry = home.directory.as_ref().map(|directory| find_entry(directory, blob.id));
         let entry = entry.transpose().map_err(|error| error.within(home.file.location()))?;
-        let file = self.open(
-            &home.store,
-            &sidecar::path(&home.path, blob.id),
-            entry.map(|entry| entry.size),
-        );
+        let path = sidecar::path(&home.path, blob.id);
+        if entry.is_none() {
+            self.check_link(&home.store, &path)?;
+        }
+        let file = self.open(&home.store, &path, entry.map(|entry| entry.size));
         if entry.is_some_and(|entry| bytes.end > entry.size) {
             return Err(Error::corrupt("a blob lies beyond its end").within(file.location()));
         }
@@ -180,6 +151,20 @@ impl Locator {
         Ok(Extent { file, bytes, guard })
     }
 
+    /// A blob without checksums is whatever its file holds, so a symbolic link in that file's place
+    /// is as good as a URI.
+    fn check_link(&self, store: &Store, path: &str) -> Result<()> {
+        let location = store.locate(path);
+        if store.local_path().is_none()
+            || self.files.contains_key(&location)
+            || !Path::new(&location).is_symlink()
+        {
+            return Ok(());
+        }
+        let place = self.dataset.blobs.permit.place(&self.dataset.root.store, &location, &None);
+        place.map(drop).map_err(|error| error.within(format_args!("the link {location}")))
+    }
+
     fn open(&mut self, store: &Store, path: &str, size: Option<u64>) -> Arc<SharedFile> {
         // Asking an object store for the size would cost a round trip; a bad range fails anyway.
         let size = size.or(store.is_remote().then_some(1 << 62));
@@ -187,7 +172,7 @@ impl Locator {
         self.files.entry(store.locate(path)).or_insert_with(new).clone()
     }
 
-    fn data_file(&self, fragment: u32, field: i32) -> Result<(&Fragment, &DataFile)> {
+    pub fn data_file(&self, fragment: u32, field: i32) -> Result<(&Fragment, &DataFile)> {
         let file = self.dataset.manifest.fragment(fragment.into()).and_then(|fragment| {
             Some((fragment, fragment.files.iter().find(|file| file.fields.contains(&field))?))
         });

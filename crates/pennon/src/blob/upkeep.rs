@@ -1,15 +1,15 @@
-//! What verification and cleanup need to know of blobs.
+//! What statistics, verification and cleanup need to know of blobs.
 
 use std::collections::BTreeSet;
 
-use pennon_format::schema::join_path;
+use pennon_format::{Field, schema::join_path};
 
 use super::{
     BlobFile,
     descriptor::{Descriptor, Kind},
-    external::below,
     locate::Locator,
     nested::visit_blobs,
+    permit::below,
 };
 use crate::{Dataset, Error, Projection, Result, Scan, address};
 
@@ -18,12 +18,11 @@ const CHUNK: u64 = 8 << 20;
 
 /// Calls `visit` with the fragment, the field and the descriptor of each blob that `scan` reaches.
 fn for_each_blob(
-    dataset: &Dataset,
+    columns: &[Field],
     scan: Scan,
     mut visit: impl FnMut(u32, i32, Descriptor) -> Result<()>,
 ) -> Result<()> {
-    let fields: Vec<_> =
-        dataset.manifest.schema.fields.iter().filter(|field| field.has_blobs()).collect();
+    let fields: Vec<_> = columns.iter().filter(|field| field.has_blobs()).collect();
     if fields.is_empty() {
         return Ok(());
     }
@@ -41,10 +40,20 @@ fn for_each_blob(
     Ok(())
 }
 
+/// The bytes of the blobs that the table stores for `column`, those of deleted rows included.
+pub(crate) fn stored_bytes(dataset: &Dataset, column: &Field) -> Result<u64> {
+    let (scan, mut total) = (dataset.scan().with_deleted_rows(), 0u64);
+    for_each_blob(std::slice::from_ref(column), scan, |_, _, blob| {
+        total = total.saturating_add(if blob.kind == Kind::External { 0 } else { blob.size });
+        Ok(())
+    })?;
+    Ok(total)
+}
+
 /// The files under the table's root that the managed blobs of this version are in.
 pub(crate) fn managed_files(dataset: &Dataset) -> Result<Vec<String>> {
     let (locator, mut paths) = (Locator::new(dataset), BTreeSet::new());
-    for_each_blob(dataset, dataset.scan(), |fragment, field, blob| {
+    for_each_blob(&dataset.manifest.schema.fields, dataset.scan(), |fragment, field, blob| {
         if blob.kind.is_managed() {
             let store = locator.managed_store(&locator.portable(fragment, field, &blob)?)?;
             paths.extend(
@@ -61,13 +70,17 @@ pub(crate) fn managed_files(dataset: &Dataset) -> Result<Vec<String>> {
 pub(crate) fn verify(dataset: &Dataset, fragment: u32) -> Vec<Error> {
     let (mut locator, mut files) =
         (Locator::new(dataset), Vec::<((i32, u32, String), BlobFile)>::new());
-    let listed = for_each_blob(dataset, dataset.scan().fragments([fragment]), |_, field, blob| {
-        if blob.kind != Kind::External && blob.size > 0 {
-            let file = locator.locate(fragment, field, &blob)?;
-            files.push(((field, blob.id, blob.uri), file));
-        }
-        Ok(())
-    });
+    let listed = for_each_blob(
+        &dataset.manifest.schema.fields,
+        dataset.scan().fragments([fragment]),
+        |_, field, blob| {
+            if blob.kind != Kind::External && blob.size > 0 {
+                let file = locator.locate(fragment, field, &blob)?;
+                files.push(((field, blob.id, blob.uri), file));
+            }
+            Ok(())
+        },
+    );
     files.sort_by(|(a, _), (b, _)| a.cmp(b));
     let damage = files.chunk_by(|(a, _), (b, _)| a == b).filter_map(|same| {
         let column = dataset.manifest.schema.path_of(same[0].0.0).unwrap_or_default();

@@ -16,10 +16,11 @@ use super::{
     BlobFile, ExternalBlobs,
     checksums::{DIRECTORY, Sums},
     descriptor::{Descriptor, Kind},
-    external::{External, below},
+    external::External,
     loan::Lent,
     locate::Locator,
     nested::{Owners, replace_blobs},
+    permit::{Access, Written, below},
     sidecar::{Append, Sidecar, Sidecars},
     values::{Value, Values},
 };
@@ -36,14 +37,17 @@ pub(crate) struct BlobSettings {
     pub pack_bytes: Option<u64>,
     /// The table's bases that external blobs may lie under: id and location.
     pub bases: Vec<(u32, String)>,
+    /// Is told of the URIs that the resulting dataset may follow.
+    written: Arc<Written>,
 }
 
 impl BlobSettings {
-    pub(crate) fn new(options: &WriteOptions, table: Option<&Manifest>) -> Self {
+    pub(crate) fn new(options: &WriteOptions, table: Option<&Manifest>, access: &Access) -> Self {
         let bases = table.iter().flat_map(|manifest| &manifest.head.bases);
         let bases = bases.filter(|base| !base.is_table && base.id != 0);
         let bases = bases.map(|base| (base.id, base.path.clone())).collect();
-        Self { external: options.external_blobs, pack_bytes: options.blob_pack_bytes, bases }
+        let (external, written) = (options.external_blobs, access.permit.written.clone());
+        Self { external, pack_bytes: options.blob_pack_bytes, bases, written }
     }
 }
 
@@ -179,12 +183,8 @@ impl BlobWriter {
                 External::file(&self.store, uri.into(), range, None)
             }
             Some(Value::Uri(uri, range)) => {
-                return self.refer(
-                    field,
-                    uri,
-                    range,
-                    self.settings.external == ExternalBlobs::Anywhere,
-                );
+                let anywhere = self.settings.external == ExternalBlobs::Anywhere;
+                return self.refer(field, uri, range, anywhere, true);
             }
             Some(Value::Lent(Lent::File(file))) => file,
             Some(Value::Lent(Lent::InTable { dataset, token, fragment, field: from, blob })) => {
@@ -200,40 +200,54 @@ impl BlobWriter {
             }
         };
         match file.external() {
-            // The table that it comes from has admitted it already.
-            Some((uri, range)) if !ingest => self.refer(field, uri, range, true),
+            // The table that it comes from has admitted it already. A copy earns no right to it.
+            Some((uri, range)) if !ingest => {
+                self.refer(field, uri, range, true, file.is_permitted())
+            }
             _ => Ok(Task::Copy(file)),
         }
     }
 
     /// Records a URI: relative to the nearest base if it has one, or else if `anywhere` as it is.
+    /// `may_follow` says whether the dataset that the write returns may read it.
     fn refer(
         &self,
         field: &Field,
         uri: &str,
         range: Option<Range<u64>>,
         anywhere: bool,
+        may_follow: bool,
     ) -> Result<Task<'static>> {
         const INGEST: &str = "external_blob_mode=\"ingest\" copies the bytes into the table";
         if field.is_blob_v1() {
             return Err(Error::invalid(format!("a v1 blob cannot be a URI; {INGEST}")));
         }
-        let (position, size) = range.map_or((0, 0), |range| (range.start, range.end - range.start));
-        let record = |id, uri| {
-            Ok(Task::Record(Descriptor { kind: Kind::External, position, size, id, uri }))
-        };
-        match self.base_of(uri)? {
-            Some((id, relative)) => record(id, relative),
-            None if !anywhere => Err(Error::invalid(format!(
-                "the URI {uri:?} is outside the table's bases; in a write or an insert, \
-                 allow_external_blob_outside_bases=True stores it all the same, and {INGEST}"
-            ))),
-            None if uri.contains("://") => record(0, uri.into()),
-            None if std::path::Path::new(uri).is_absolute() => {
-                record(0, self.store.open_other(uri)?.url())
+        let url = || Ok::<_, Error>(self.store.open_other(uri)?.url());
+        let (id, recorded) = match self.base_of(uri)? {
+            Some(relative) => relative,
+            None if !anywhere => {
+                return Err(Error::invalid(format!(
+                    "the URI {uri:?} is outside the table's bases; in a write or an insert, \
+                     allow_external_blob_outside_bases=True stores it all the same, and {INGEST}"
+                )));
             }
-            None => Err(Error::invalid(format!("{uri:?} is neither a URI nor an absolute path"))),
+            None if uri.get(..6).is_some_and(|it| it.eq_ignore_ascii_case("file:/"))
+                && !uri[6..].starts_with('/') =>
+            {
+                (0, url()?)
+            }
+            None if uri.contains("://") => (0, uri.into()),
+            None if std::path::Path::new(uri).is_absolute() => (0, url()?),
+            None => {
+                let message = format!("{uri:?} is neither a URI nor an absolute path");
+                return Err(Error::invalid(message));
+            }
+        };
+        if may_follow {
+            self.settings.written.add(&if id == 0 { recorded.clone() } else { url()? }, &range);
         }
+        let (position, size) = range.map_or((0, 0), |range| (range.start, range.end - range.start));
+        Ok(Task::Record(Descriptor { kind: Kind::External, position, size, id, uri: recorded }))
     }
 
     fn base_of(&self, uri: &str) -> Result<Option<(u32, String)>> {

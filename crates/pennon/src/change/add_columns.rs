@@ -1,6 +1,6 @@
 //! Adding columns. Each fragment gets one more data file, and nothing else is rewritten.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 
 use arrow_array::{RecordBatch, RecordBatchReader, new_null_array};
 use arrow_schema::{ArrowError, Field, Schema};
@@ -8,10 +8,21 @@ use pennon_expr::{ColumnPath, Scope};
 
 use super::{
     column_files::ColumnFiles,
+    columns_where,
     keys::Keys,
+    rewritable,
     source::{self, Source},
+    struct_fields::{already_there, extended, graft},
 };
-use crate::{Dataset, Error, Projection, Result, commit::Operation};
+use crate::{
+    Dataset, Error, Projection, ROW_ADDRESS, ROW_ID, Result,
+    commit::Operation,
+    conform::{
+        categories::{self, Guard},
+        pandas,
+    },
+    manifest::Manifest,
+};
 
 impl Dataset {
     /// Adds a column for each pair of a name and a SQL expression.
@@ -69,7 +80,8 @@ impl Dataset {
         }
     }
 
-    /// Adds the columns of `data`, which has one row for each of the table's, in order.
+    /// Adds the columns of `data`, which has one row for each of the table's, in order. A struct
+    /// that the table has already gains the fields given, and is written anew.
     pub fn add_columns_from(&self, data: impl RecordBatchReader) -> Result<Self> {
         self.add_batches(&data.schema(), data.map(|batch| batch.map_err(Error::input)))
     }
@@ -82,12 +94,14 @@ impl Dataset {
             &mut schema.fields,
             self.stored_form(columns)?.fields,
             &mut self.manifest.next_field_id(),
+            true,
         )?;
+        pandas::carry(&self.manifest.schema, &mut schema);
         self.commit_columns(schema, ColumnFiles::default(), true)
     }
 
     /// Adds the columns of `data` other than `right_on`, from the row in which that equals the
-    /// table's column `left_on`. Null counts as a key here. Rows with no such row get nulls.
+    /// table's column `left_on`, which may be `_rowid` or `_rowaddr`. Null counts as a key here. Rows with no such row get nulls.
     /// `data` is held in memory.
     pub fn add_columns_by_key(
         &self,
@@ -95,30 +109,49 @@ impl Dataset {
         left_on: &str,
         right_on: &str,
     ) -> Result<Self> {
-        let left = self.key_columns(&[left_on.to_owned()])?;
+        let key = match left_on {
+            ROW_ID | ROW_ADDRESS => {
+                let field = Field::new(left_on, arrow_schema::DataType::UInt64, true);
+                pennon_format::Field::from_arrow(&field, self.file_version()?)?
+            }
+            _ => {
+                let name = self.key_columns(&[left_on.to_owned()])?.remove(0);
+                self.manifest.schema.field(&name).cloned().expect("a key is one of the columns")
+            }
+        };
+        let left = [key.name.clone()];
         let (given, batches) = source::read_all(data)?;
         let right = ColumnPath::column(right_on).resolve(&Scope::new(given.clone()))?.0;
         let is_key = |field: &Field| field.name() == right.root();
         let fields = given.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
-        let added = Schema::new(fields.clone().filter(|field| !is_key(field)).collect::<Vec<_>>());
+        let added = Schema::new(fields.filter(|field| !is_key(field)).collect::<Vec<_>>());
         let mut columns = self.new_columns(&added)?;
-        columns.fields.extend(self.manifest.schema.field(&left[0]).cloned());
+        batches.iter().take(1).try_for_each(|first| categories::record(&mut columns, first))?;
+        let mut guard = Guard::new(&columns)?;
+        batches.iter().try_for_each(|batch| guard.check(batch))?;
+        let added = columns.clone();
+        columns.fields.push(key);
         columns.fields.iter_mut().for_each(|field| field.nullable = true);
 
         // The key takes the table's name for it, and a last row of nulls serves the unmatched.
-        let renamed =
-            fields.map(|field| if is_key(&field) { field.with_name(&left[0]) } else { field });
-        let input = std::sync::Arc::new(Schema::new(renamed.collect::<Vec<_>>()));
-        let nulls =
-            input.fields().iter().map(|field| new_null_array(field.data_type(), 1)).collect();
-        let arrays = batches.iter().map(|batch| batch.columns().to_vec()).chain([nulls]);
-        let batches = arrays.map(|arrays| RecordBatch::try_new(input.clone(), arrays));
+        let renamed = |batch: RecordBatch| {
+            let (schema, arrays, _) = batch.into_parts();
+            let fields = schema.fields().iter().map(|field| {
+                let field = field.as_ref().clone().with_nullable(true);
+                if is_key(&field) { field.with_name(&left[0]) } else { field }
+            });
+            RecordBatch::try_new(Schema::new(fields.collect::<Vec<_>>()).into(), arrays)
+        };
+        let input = renamed(RecordBatch::new_empty(given.clone()))?.schema();
+        let nulls = input.fields().iter().map(|field| new_null_array(field.data_type(), 1));
+        let nulls = RecordBatch::try_new(input.clone(), nulls.collect());
+        let batches = batches.into_iter().map(renamed).chain([nulls]);
         let source =
             Source::new(&columns, &input, &batches.collect::<std::result::Result<Vec<_>, _>>()?)?;
-        self.join(&source, &left, &added)
+        self.join(&source, &left, added)
     }
 
-    fn join(&self, source: &Source, key: &[String], added: &Schema) -> Result<Self> {
+    fn join(&self, source: &Source, key: &[String], added: pennon_format::Schema) -> Result<Self> {
         let keys = Keys::new(source, key)?;
         let index = keys.index(true);
         let nulls = index.places.len() - 1;
@@ -131,6 +164,7 @@ impl Dataset {
         let mut rows = self.scan().project(Projection::columns(key)).batches()?;
         // The places for one batch of keys. A large row may be wanted many times over.
         let (mut places, mut done) = (Vec::new(), 0);
+        let names: Vec<_> = added.fields.iter().map(|field| field.name.clone()).collect();
         let mut next = || {
             if done == places.len() {
                 let Some(batch) = rows.next().transpose()? else { return Ok(None) };
@@ -141,12 +175,12 @@ impl Dataset {
             }
             let run = source.runs(&places[done..], |place| *place).next();
             let run = run.expect("no batch of a scan is empty");
-            let names = added.fields().iter().map(|field| field.name().as_str());
+            let names = names.iter().map(String::as_str);
             done += run.len();
             Ok(Some(RecordBatch::try_from_iter(source.gather(names, run)?)?))
         };
         let batches = std::iter::from_fn(|| next().transpose());
-        self.add_batches(added, batches)
+        self.write_columns(added, batches)
     }
 
     fn stored_form(&self, columns: &Schema) -> Result<pennon_format::Schema> {
@@ -158,14 +192,13 @@ impl Dataset {
         Ok(pennon_format::Schema::from_arrow(&fields, self.file_version()?)?)
     }
 
-    /// The fields for new columns, numbered after all that the table has had.
+    /// The fields for columns that must be wholly new.
     fn new_columns(&self, columns: &Schema) -> Result<pennon_format::Schema> {
-        let mut added = self.stored_form(columns)?;
+        let added = self.stored_form(columns)?;
         let known = self.manifest.schema.by_name();
         if let Some(field) = added.fields.iter().find(|new| known.contains_key(new.name.as_str())) {
             return Err(already_there(&field.name));
         }
-        added.assign_ids(self.manifest.next_field_id());
         Ok(added)
     }
 
@@ -174,12 +207,39 @@ impl Dataset {
         columns: &Schema,
         batches: impl Iterator<Item = Result<RecordBatch>>,
     ) -> Result<Self> {
-        let added = self.new_columns(columns)?;
+        let (mut added, mut batches) = (self.stored_form(columns)?, batches.peekable());
+        if categories::are_declared(columns.fields())
+            && let Some(Ok(first)) = batches.peek()
+        {
+            categories::record(&mut added, first)?;
+        }
+        let mut guard = Guard::new(&added)?;
+        let checked = batches.map(|batch| batch.and_then(|it| guard.check(&it).map(|()| it)));
+        self.write_columns(added, checked)
+    }
+
+    fn write_columns(
+        &self,
+        added: pennon_format::Schema,
+        batches: impl Iterator<Item = Result<RecordBatch>>,
+    ) -> Result<Self> {
+        let Manifest { schema: old, fragments, .. } = &*self.manifest;
+        let names: HashSet<_> = added.fields.iter().map(|field| field.name.clone()).collect();
+        let (mut schema, first_id) = (old.clone(), self.manifest.next_field_id());
+        graft(&mut schema.fields, added.fields, &mut { first_id }, false)?;
+        pandas::carry(old, &mut schema);
+        let [had, written] =
+            [old, &schema].map(|of| columns_where(of, |it| names.contains(&it.name)));
         let mut files = ColumnFiles::default();
-        files.write(self, &added, &self.manifest.fragments, batches)?;
-        let preserves_nullability = added.fields.iter().all(|field| field.nullable);
-        let mut schema = self.manifest.schema.clone();
-        schema.fields.extend(added.fields);
+        if had.fields.is_empty() {
+            files.write(self, &written, fragments, batches)?;
+        } else {
+            let olds = self.scan().project(rewritable(&had.fields)).batches()?;
+            files.write(self, &written, fragments, extended(batches, olds))?;
+        }
+        let structs = written.walk().filter(|field| field.id < first_id);
+        let mut outermost = structs.flat_map(|field| &field.children).chain(&written.fields);
+        let preserves_nullability = outermost.all(|field| field.id < first_id || field.nullable);
         self.commit_columns(schema, files, preserves_nullability)
     }
 
@@ -192,42 +252,4 @@ impl Dataset {
         let (files, written) = files.finish()?;
         self.commit(Operation::Merge { schema, files, preserves_nullability }, written)
     }
-}
-
-fn already_there(name: &str) -> Error {
-    Error::invalid(format!("the table already has a column or field {name:?}"))
-}
-
-/// Adds `new` to `fields` as all-null fields, descending into the structs that both have.
-fn graft(
-    fields: &mut Vec<pennon_format::Field>,
-    new: Vec<pennon_format::Field>,
-    next_id: &mut i32,
-) -> Result<()> {
-    let is_plain_list = |field: &pennon_format::Field| {
-        field.is_list() && field.logical_type != "map" && field.children.len() == 1
-    };
-    let positions: HashMap<_, _> = fields.iter().map(|old| old.name.clone()).zip(0..).collect();
-    for mut field in new {
-        let Some(mut old) = positions.get(&field.name).map(|&at: &usize| &mut fields[at]) else {
-            if !field.nullable {
-                return Err(Error::invalid(format!(
-                    "the all-null column {:?} must be nullable",
-                    field.name
-                )));
-            }
-            *next_id = field.assign_ids(*next_id);
-            fields.push(field);
-            continue;
-        };
-        let name = field.name.clone();
-        while is_plain_list(old) && is_plain_list(&field) {
-            (old, field) = (&mut old.children[0], field.children.remove(0));
-        }
-        if !old.is_struct() || !field.is_struct() || old.is_single_column() {
-            return Err(already_there(&name));
-        }
-        graft(&mut old.children, field.children, next_id)?;
-    }
-    Ok(())
 }

@@ -5,11 +5,14 @@ use std::collections::{HashMap, HashSet};
 use arrow_array::RecordBatch;
 use arrow_schema::DataType;
 use pennon_expr::cast_exactly;
-use pennon_format::{Field, Schema};
+use pennon_format::{Field, Schema, schema::children};
 
-use super::{column_files::ColumnFiles, columns_where, rewritable};
+use super::{MetadataChanges, column_files::ColumnFiles, columns_where, metadata, rewritable};
 use crate::{
-    Dataset, Error, ErrorKind, Result, Scan, commit::Operation, conform, manifest::Fragment,
+    Dataset, Error, ErrorKind, Result, Scan,
+    commit::Operation,
+    conform::{self, categories, pandas},
+    manifest::Fragment,
     write::Uncommitted,
 };
 
@@ -24,12 +27,23 @@ pub struct Alteration {
     /// Fails if a value would change, except that floats may lose precision. Indices on the
     /// field are dropped.
     pub data_type: Option<DataType>,
+    /// In place of `data_type`, a field of the new type: only a field can name an extension type,
+    /// or say that a dictionary is ordered. Its name and nullability do not count.
+    pub like: Option<arrow_schema::Field>,
+    /// Keys of the field's metadata to set or remove.
+    pub metadata: MetadataChanges,
 }
 
 impl Alteration {
     /// Changes nothing yet.
     pub fn of(path: impl Into<String>) -> Self {
-        Self { path: path.into(), name: None, nullable: None, data_type: None }
+        let (name, nullable, data_type, like, metadata) = Default::default();
+        Self { path: path.into(), name, nullable, data_type, like, metadata }
+    }
+
+    fn new_type(&self) -> Option<arrow_schema::Field> {
+        let plain = |data_type| arrow_schema::Field::new("", data_type, true);
+        self.like.clone().or_else(|| self.data_type.clone().map(plain))
     }
 }
 
@@ -51,19 +65,19 @@ impl Dataset {
             let (column, was) = (&chain[0].name, chain[chain.len() - 1]);
             let position = positions[&chain[0].id];
             let Some(field) = schema.fields[position].descendant_mut(was.id) else { continue };
-            field.nullable = alteration.nullable.unwrap_or(was.nullable);
+            field.nullable = alteration.nullable.unwrap_or(field.nullable);
             if was.nullable && !field.nullable {
                 tightened.insert(column);
             }
-            if let Some(data_type) = &alteration.data_type
-                && data_type != was.to_arrow()?.data_type()
-            {
+            metadata::change_field(field, &alteration.metadata, false, &alteration.path)?;
+            let new = alteration.new_type().map(|like| self.retyped(field, like)).transpose();
+            if let Some(new) = new.map_err(|error| error.within(&alteration.path))?.flatten() {
                 if chain[0].has_blobs() {
                     return Err(Error::unsupported(format!(
                         "cannot retype within {column:?}, which holds blobs"
                     )));
                 }
-                *field = self.retyped(field, data_type)?;
+                *field = new;
                 next_id = field.assign_ids(next_id);
                 retyped.insert(column);
             }
@@ -80,6 +94,7 @@ impl Dataset {
                 .for_each(|it| it.name.clone_from(name));
         }
         schema.check_names()?;
+        pandas::carry(old, &mut schema);
         let with_nulls = self.check_nulls(&to_check)?;
         let to_convert = columns_where(&under_old_names, |field| {
             retyped.contains(&field.name)
@@ -99,7 +114,8 @@ impl Dataset {
         let old = &self.manifest.schema;
         let resolver = old.resolver();
         let id = |path: &&str| Ok(changeable(resolver(path)?, path)?.last().map_or(-1, |it| it.id));
-        let schema = old.without(&paths.iter().map(id).collect::<Result<Vec<_>>>()?);
+        let mut schema = old.without(&paths.iter().map(id).collect::<Result<Vec<_>>>()?);
+        pandas::carry(old, &mut schema);
         if schema.fields.is_empty() {
             return Err(Error::invalid("cannot drop every column of a table"));
         }
@@ -120,15 +136,27 @@ impl Dataset {
         )
     }
 
-    /// A field with new ids to come, so that old data files and indices do not answer for it.
-    fn retyped(&self, old: &Field, data_type: &DataType) -> Result<Field> {
-        let arrow = arrow_schema::Field::new(&old.name, data_type.clone(), old.nullable);
+    /// A field with new ids to come, so that old data files and indices do not answer for it; or
+    /// `None` if `old` has that type already.
+    fn retyped(&self, old: &Field, like: arrow_schema::Field) -> Result<Option<Field>> {
+        let arrow = like.with_name(&old.name).with_nullable(old.nullable);
+        if is_same_type(&arrow, &old.to_arrow()?) {
+            return Ok(None);
+        } else if categories::are_declared(&[arrow.clone().into()]) {
+            return Err(Error::invalid(
+                "a type cannot say the order of categories; add them as a new column",
+            ));
+        } else if has_views(arrow.data_type()) {
+            return Err(Error::invalid(
+                "views are stored as plain types; ask for them when reading, with output_schema",
+            ));
+        }
         let mut new = Field::from_arrow(&arrow, self.file_version()?)?;
         let describes_type =
             |key: &str| key.starts_with("ARROW:extension:") || key.starts_with("pennon:");
         let kept = old.metadata.iter().filter(|(key, _)| !describes_type(key));
         new.metadata.extend(kept.map(|(key, value)| (key.clone(), value.clone())));
-        Ok(Field { primary_key: old.primary_key, clustering_key: old.clustering_key, ..new })
+        Ok(Some(Field { primary_key: old.primary_key, clustering_key: old.clustering_key, ..new }))
     }
 
     /// Fails if a row has a null where `columns` takes none. Returns the fragments in which only
@@ -164,7 +192,7 @@ impl Dataset {
         let convert = |batch: &RecordBatch| {
             let arrays = target.fields().iter().zip(&columns.fields).zip(batch.columns()).map(
                 |((field, stored), array)| {
-                    // Blobs are never retyped, and come as references.
+                    // Blobs come as references, or as the bytes that they are being made of.
                     let array = match stored.has_blobs() {
                         true => Ok(array.clone()),
                         false => cast_exactly(array, field.data_type()),
@@ -188,6 +216,26 @@ impl Dataset {
     }
 }
 
+fn is_same_type(a: &arrow_schema::Field, b: &arrow_schema::Field) -> bool {
+    let extension = |field: &arrow_schema::Field| {
+        let parameters = field.extension_type_metadata().unwrap_or_default();
+        field.extension_type_name().map(|name| [name, parameters].map(str::to_owned))
+    };
+    let mut inner = children(a.data_type()).iter().zip(children(b.data_type()));
+    a.data_type() == b.data_type()
+        && (extension(a), a.dict_is_ordered()) == (extension(b), b.dict_is_ordered())
+        && inner.all(|(a, b)| is_same_type(a, b))
+}
+
+fn has_views(data_type: &DataType) -> bool {
+    use DataType::*;
+    match data_type {
+        Utf8View | BinaryView | ListView(_) | LargeListView(_) => true,
+        Dictionary(_, values) => has_views(values),
+        other => children(other).iter().any(|child| has_views(child.data_type())),
+    }
+}
+
 /// The `chain` of fields along `path`, unless it leads into something that is stored as one piece.
 fn changeable<'a>(chain: Vec<&'a Field>, path: &str) -> Result<Vec<&'a Field>> {
     match chain[..chain.len() - 1].iter().find(|field| field.is_single_column()) {
@@ -202,6 +250,7 @@ fn changeable<'a>(chain: Vec<&'a Field>, path: &str) -> Result<Vec<&'a Field>> {
 fn check_alterations(alterations: &[Alteration], chains: &[Vec<&Field>]) -> Result<()> {
     let mut mentions = HashMap::<i32, usize>::new();
     chains.iter().flatten().for_each(|field| *mentions.entry(field.id).or_default() += 1);
+    let (mut renamed, mut constrained) = (HashSet::new(), HashSet::new());
     for (alteration, chain) in alterations.iter().zip(chains) {
         let (path, field) = (&alteration.path, chain[chain.len() - 1]);
         let refuse = |why| Err(Error::invalid(format!("cannot alter {path:?}: {why}")));
@@ -214,10 +263,15 @@ fn check_alterations(alterations: &[Alteration], chains: &[Vec<&Field>]) -> Resu
         };
         if alteration.name.is_none()
             && alteration.nullable.is_none()
-            && alteration.data_type.is_none()
+            && alteration.new_type().is_none()
+            && alteration.metadata.is_empty()
         {
             return refuse("give a new name, nullability or type");
-        } else if alteration.data_type.is_some() && mentions[&field.id] > 1 {
+        } else if alteration.name.is_some() && !renamed.insert(field.id)
+            || alteration.nullable.is_some() && !constrained.insert(field.id)
+        {
+            return refuse("two alterations give it a name, or a nullability");
+        } else if alteration.new_type().is_some() && mentions[&field.id] > 1 {
             return refuse(
                 "it is retyped, so no other alteration may name it or a field within it",
             );

@@ -17,6 +17,31 @@ fn map_update(changes: &MetadataChanges, replace: bool) -> MapUpdate {
     MapUpdate { entries: changes.clone().into_iter().collect(), replace }
 }
 
+/// Changes a field's metadata, unless that changes how its values are read.
+pub(super) fn change_field(
+    field: &mut Field,
+    changes: &MetadataChanges,
+    replace: bool,
+    path: &str,
+) -> Result<()> {
+    let storage = |f: &Field| {
+        let marks = (f.is_blob_v1(), f.is_blob_v2(), f.is_packed(), f.is_json(), f.list_width());
+        Ok::<_, Error>((
+            marks,
+            f.categories().map(str::to_owned),
+            f.to_arrow()?.data_type().clone(),
+        ))
+    };
+    let before = storage(field)?;
+    map_update(changes, replace).apply(&mut field.metadata);
+    if storage(field)? != before {
+        let message =
+            format!("the new metadata of {path:?} would change how its stored values are read");
+        return Err(Error::invalid(message));
+    }
+    Ok(())
+}
+
 /// In each update, `replace` removes the keys that are not given.
 impl Dataset {
     /// The table's own metadata, which is apart from its schema's.
@@ -59,20 +84,8 @@ impl Dataset {
         let mut update = ConfigUpdate::default();
         for (path, changes) in changes {
             let old = self.manifest.schema.field_by_path(path)?;
-            let (change, mut new) = (map_update(changes, replace), old.clone());
-            change.apply(&mut new.metadata);
-            let storage = |f: &Field| {
-                (f.is_blob_v1(), f.is_blob_v2(), f.is_packed(), f.is_json(), f.list_width())
-            };
-            if storage(old) != storage(&new)
-                || old.to_arrow()?.data_type() != new.to_arrow()?.data_type()
-            {
-                let message = format!(
-                    "the new metadata of {path:?} would change how its stored values are read"
-                );
-                return Err(Error::invalid(message));
-            }
-            update.field_metadata.insert(old.id, change);
+            change_field(&mut old.clone(), changes, replace, path)?;
+            update.field_metadata.insert(old.id, map_update(changes, replace));
         }
         self.update_maps(update)
     }

@@ -18,6 +18,7 @@ mod patch;
 mod retry;
 mod sieve;
 mod source;
+mod struct_fields;
 mod update;
 
 pub use alter_columns::Alteration;
@@ -50,7 +51,7 @@ impl Dataset {
     }
 
     fn file_settings(&self) -> Result<FileSettings> {
-        let blobs = BlobSettings::new(&WriteOptions::default(), Some(&self.manifest));
+        let blobs = BlobSettings::new(&WriteOptions::default(), Some(&self.manifest), &self.blobs);
         Ok(FileSettings { version: self.file_version()?, blobs, ..FileSettings::default() })
     }
 }

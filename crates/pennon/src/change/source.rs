@@ -78,6 +78,8 @@ fn as_read(field: &pennon_format::Field, array: &ArrayRef, wanted: &DataType) ->
 pub(super) struct Source {
     pub columns: Scope,
     pub batches: Vec<RecordBatch>,
+    /// For each of those, which of the batches given it is a piece of.
+    pub origins: Vec<usize>,
     /// Of each batch, with dictionaries expanded: those of different batches cannot be shared.
     sizes: Vec<Sizes>,
 }
@@ -89,12 +91,13 @@ impl Source {
         batches: &[RecordBatch],
     ) -> Result<Self> {
         let mut uniform = Uniform::new(columns, input)?;
-        let mut pieces = Vec::new();
-        for batch in batches {
+        let (mut pieces, mut origins) = (Vec::new(), Vec::new());
+        for (origin, batch) in batches.iter().enumerate() {
             pieces.extend(uniform.pieces(batch).collect::<Result<Vec<_>>>()?);
+            origins.resize(pieces.len(), origin);
         }
         let sizes = pieces.iter().map(Sizes::expanded).collect();
-        Ok(Self { columns: Scope::new(uniform.schema), batches: pieces, sizes })
+        Ok(Self { columns: Scope::new(uniform.schema), batches: pieces, origins, sizes })
     }
 
     /// Every row, in order.

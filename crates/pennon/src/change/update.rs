@@ -1,6 +1,6 @@
 //! Setting columns to SQL expressions.
 
-use std::collections::HashSet;
+use std::{cell::RefCell, collections::HashSet};
 
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Field};
@@ -16,7 +16,8 @@ use super::{
 };
 use crate::{
     Batches, Dataset, Error, Projection, Result, address,
-    commit::{Operation, Update},
+    commit::{Offsets, Operation, Update},
+    conform::categories::Guard,
     write::{FragmentWriter, Uncommitted},
 };
 
@@ -32,47 +33,40 @@ impl Dataset {
         filter: Option<&str>,
         retries: Retries,
     ) -> Result<Changed> {
-        retries.run(self, |dataset| {
-            let plan = Plan::new(dataset, values, filter)?;
-            let (update, written) = match filter {
-                None => plan.replace_columns()?,
-                Some(_) if plan.kept.fields.iter().any(|field| field.has_blobs()) => {
-                    plan.patch_rows()?
-                }
-                Some(_) => plan.move_rows()?,
-            };
-            let updated = match filter {
-                None => dataset.manifest.live_rows(),
-                Some(_) => count(&update.deleted) + count(&update.changed),
-            };
-            let dataset = match updated {
-                0 => dataset.clone(),
-                _ => dataset.commit(Operation::Update(update), written)?,
-            };
-            Ok(Changed { dataset, inserted: 0, updated, deleted: 0 })
-        })
+        let rows = filter.map_or(Rows::All, Rows::Where);
+        retries.run(self, |dataset| Plan::new(dataset, values, &rows)?.run())
     }
+
+    /// Like [`update`](Self::update), for the rows that have these addresses in this version. If
+    /// another writer has changed one of them since, that is a conflict.
+    pub fn update_rows(&self, values: &[(&str, &str)], addresses: &[u64]) -> Result<Changed> {
+        self.manifest.check_writable()?;
+        Plan::new(self, values, &Rows::These(self.live_among(addresses)?))?.run()
+    }
+}
+
+enum Rows<'a> {
+    All,
+    Where(&'a str),
+    These(Offsets),
 }
 
 struct Plan<'a> {
     dataset: &'a Dataset,
-    filter: Option<&'a str>,
+    rows: &'a Rows<'a>,
     values: Vec<(String, Expr)>,
     set: Schema,
     kept: Schema,
+    guard: RefCell<Guard>,
 }
 
 impl<'a> Plan<'a> {
-    fn new(
-        dataset: &'a Dataset,
-        assignments: &[(&str, &str)],
-        filter: Option<&'a str>,
-    ) -> Result<Self> {
+    fn new(dataset: &'a Dataset, assignments: &[(&str, &str)], rows: &'a Rows) -> Result<Self> {
         if assignments.is_empty() {
             return Err(Error::invalid("an update needs at least one column to set"));
         }
         let (schema, declared, readable) =
-            (&dataset.manifest.schema, Scope::new(dataset.schema()), dataset.scope()?);
+            (&dataset.manifest.schema, Scope::new(dataset.schema()), dataset.change_scope()?);
         let (mut values, mut names) = (Vec::new(), HashSet::new());
         for (name, sql) in assignments {
             let (path, field) = ColumnPath::find(name, &declared)?;
@@ -95,7 +89,25 @@ impl<'a> Plan<'a> {
         let is_set = |field: &pennon_format::Field| names.contains(&field.name);
         let (set, kept) =
             (columns_where(schema, is_set), columns_where(schema, |field| !is_set(field)));
-        Ok(Self { dataset, filter, values, set, kept })
+        Ok(Self { dataset, rows, values, guard: Guard::new(&set)?.into(), set, kept })
+    }
+
+    fn run(&self) -> Result<Changed> {
+        let Self { dataset, rows, .. } = *self;
+        let (update, written) = match rows {
+            Rows::All => self.replace_columns()?,
+            _ if self.kept.fields.iter().any(|field| field.has_blobs()) => self.patch_rows()?,
+            _ => self.move_rows()?,
+        };
+        let updated = match rows {
+            Rows::All => dataset.manifest.live_rows(),
+            _ => count(&update.deleted) + count(&update.changed),
+        };
+        let dataset = match updated {
+            0 => dataset.clone(),
+            _ => dataset.commit(Operation::Update(update), written)?,
+        };
+        Ok(Changed { dataset, inserted: 0, updated, deleted: 0 })
     }
 
     /// The rows to update: their addresses, what the expressions read, and the columns `also`.
@@ -107,7 +119,11 @@ impl<'a> Plan<'a> {
         names.sort_unstable();
         names.dedup();
         let scan = self.dataset.scan().project(Projection::columns(names).with_row_address());
-        self.filter.into_iter().fold(scan, |scan, filter| scan.filter(filter)).batches()
+        match self.rows {
+            Rows::All => scan.batches(),
+            Rows::Where(filter) => scan.filter(*filter).true_blob_sizes().batches(),
+            Rows::These(rows) => scan.only(rows.clone()).batches(),
+        }
     }
 
     /// The new values for `rows`, and their columns `also`.
@@ -120,7 +136,10 @@ impl<'a> Plan<'a> {
             let position = columns.position(&field.name).expect("the scan reads these columns");
             Ok((&field.name, rows.column(position).clone()))
         });
-        Ok(RecordBatch::try_from_iter(new.chain(old).collect::<Result<Vec<(_, ArrayRef)>>>()?)?)
+        let all = new.chain(old).collect::<Result<Vec<(_, ArrayRef)>>>()?;
+        let batch = RecordBatch::try_from_iter(all)?;
+        self.guard.borrow_mut().check(&batch)?;
+        Ok(batch)
     }
 
     fn replace_columns(&self) -> Result<(Update, Uncommitted)> {

@@ -98,7 +98,7 @@ pub(super) fn from_text(target: &Target, array: &ArrayRef) -> Result<Option<Fitt
     let mut first_problem = None;
     for value in views.as_binary_view() {
         let encoded = value.map(|value| match is_text {
-            true => jsonb::encode(value).map_err(|error| format!("not valid JSON: {error}")),
+            true => jsonb::encode(value).map_err(|refusal| refusal.0),
             false => (jsonb::decode(value, &mut String::new()).map(|()| value.to_vec()))
                 .map_err(|_| "binary that is not JSONB; give JSON as text".to_string()),
         });

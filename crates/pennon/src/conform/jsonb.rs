@@ -5,12 +5,14 @@
 //!            array: the items; object: all keys in byte order, then their values;
 //!            scalar: one child and a count of 0, at the top only
 //! entry      u32 type | length of the child's bytes
-//! number     a tag byte, then as few bytes as hold the value
+//! number     a tag byte, then as few bytes as hold the value;
+//!            for a decimal, 8, 16 or 32 bytes of digits and then its scale
 //! ```
 
-use std::fmt::{self, Write};
+use std::fmt::Write;
 
-use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use arrow_buffer::i256;
+use jiter::{Jiter, JiterError, Peek};
 
 use crate::Error;
 
@@ -39,11 +41,24 @@ const MAX_DEPTH: usize = 128;
 /// Other writers have no limit, so reads allow more.
 const MAX_STORED_DEPTH: usize = 2 * MAX_DEPTH;
 
-pub(super) fn encode(text: &[u8]) -> serde_json::Result<Vec<u8>> {
-    let mut parser = serde_json::Deserializer::from_slice(text);
-    parser.disable_recursion_limit(); // `Encoder` has its own.
-    let value = Encoder { depth: 0 }.deserialize(&mut parser)?;
-    parser.end()?;
+/// The most digits that a decimal holds.
+const MAX_DIGITS: usize = 76;
+
+/// Why a text cannot be stored.
+#[derive(Debug)]
+pub(super) struct Refusal(pub String);
+
+impl From<JiterError> for Refusal {
+    fn from(error: JiterError) -> Self {
+        Self(format!("not valid JSON: {error}"))
+    }
+}
+
+pub(super) fn encode(text: &[u8]) -> Result<Vec<u8>, Refusal> {
+    let mut parser = Jiter::new(text);
+    let first = parser.peek()?;
+    let value = encode_value(&mut parser, first, 0)?;
+    parser.finish()?;
     if value.kind == CONTAINER {
         return Ok(value.bytes);
     }
@@ -55,11 +70,58 @@ struct Encoded {
     bytes: Vec<u8>,
 }
 
+fn string(text: &str) -> Encoded {
+    Encoded { kind: STRING, bytes: text.into() }
+}
+
+/// `depth` counts the containers around the value.
+fn encode_value(parser: &mut Jiter, next: Peek, depth: usize) -> Result<Encoded, Refusal> {
+    let bare = |kind| Encoded { kind, bytes: Vec::new() };
+    match next {
+        Peek::Null => Ok(parser.known_null().map(|()| bare(NULL))?),
+        Peek::True | Peek::False => Ok(bare(if parser.known_bool(next)? { TRUE } else { FALSE })),
+        Peek::String => Ok(string(parser.known_str()?)),
+        Peek::Array | Peek::Object if depth == MAX_DEPTH => {
+            Err(Refusal(format!("JSON nesting is limited to {MAX_DEPTH} levels")))
+        }
+        Peek::Array => {
+            let (mut items, mut next) = (Vec::new(), parser.known_array()?);
+            while let Some(item) = next {
+                items.push(encode_value(parser, item, depth + 1)?);
+                next = parser.array_step()?;
+            }
+            container(ARRAY | items.len() as u32, &items)
+        }
+        Peek::Object => {
+            let (mut entries, mut next) = (Vec::new(), parser.known_object()?.map(string));
+            while let Some(key) = next {
+                let value = parser.peek()?;
+                entries.push((key, encode_value(parser, value, depth + 1)?));
+                next = parser.next_key()?.map(string);
+            }
+            object(entries)
+        }
+        _ => encode_number(&String::from_utf8_lossy(parser.known_number_bytes(next)?)),
+    }
+}
+
+fn object(mut entries: Vec<(Encoded, Encoded)>) -> Result<Encoded, Refusal> {
+    entries.sort_by(|a, b| a.0.bytes.cmp(&b.0.bytes));
+    if let Some(pair) = entries.windows(2).find(|pair| pair[0].0.bytes == pair[1].0.bytes) {
+        let key = String::from_utf8_lossy(&pair[0].0.bytes);
+        return Err(Refusal(format!("not valid JSON: the key {key:?} appears twice")));
+    }
+    let header = OBJECT | entries.len() as u32;
+    let (mut children, values): (Vec<_>, Vec<_>) = entries.into_iter().unzip();
+    children.extend(values);
+    container(header, &children)
+}
+
 /// The check of its size covers the children's lengths, and the count in `header`.
-fn container<E: de::Error>(header: u32, children: &[Encoded]) -> Result<Encoded, E> {
+fn container(header: u32, children: &[Encoded]) -> Result<Encoded, Refusal> {
     let size = 4 + children.iter().map(|child| 4 + child.bytes.len()).sum::<usize>();
     if size > LENGTH_BITS as usize {
-        return Err(E::custom("a JSON value may not exceed 256 MiB"));
+        return Err(Refusal("a JSON value may not exceed 256 MiB".into()));
     }
     let mut bytes = Vec::with_capacity(size);
     bytes.extend(header.to_be_bytes());
@@ -74,87 +136,63 @@ fn number(tag: u8, bits: u64, significant: u32) -> Encoded {
     Encoded { kind: NUMBER, bytes: [&[tag], &bits.to_be_bytes()[8 - width..]].concat() }
 }
 
-#[derive(Clone, Copy)]
-struct Encoder {
-    /// The containers around the value.
-    depth: usize,
+/// The first of an integer, a double and a decimal that is read back as the same number.
+fn encode_number(text: &str) -> Result<Encoded, Refusal> {
+    match (text.parse::<u64>(), text.parse::<i64>()) {
+        (Ok(0), _) => return Ok(Encoded { kind: NUMBER, bytes: vec![ZERO] }),
+        (Ok(value), _) => return Ok(number(UNSIGNED, value, 64 - value.leading_zeros())),
+        (_, Ok(value @ ..0)) => return Ok(number(SIGNED, value as u64, 65 - value.leading_ones())),
+        _ => {}
+    }
+    let double = text.parse().unwrap_or(f64::NAN);
+    // A long integer stays one, which a double would spell with an exponent.
+    let is_long_integer = double != 0.0 && !text.contains(['.', 'e', 'E']);
+    let is_short = text.len() <= 15 && double.is_normal();
+    if !is_long_integer && double.is_finite() && (is_short || spells(text, double)) {
+        return Ok(number(FLOAT, double.to_bits(), 64));
+    }
+    decimal(text).ok_or_else(|| {
+        let shown: String = text.chars().take(40).collect();
+        Refusal(format!(
+            "the JSON number {shown} would lose digits, as it is no double and needs more than \
+             {MAX_DIGITS}; put it in quotes"
+        ))
+    })
 }
 
-impl Encoder {
-    fn for_children<E: de::Error>(self) -> Result<Self, E> {
-        match self.depth {
-            MAX_DEPTH => Err(E::custom(format_args!("nesting is limited to {MAX_DEPTH} levels"))),
-            depth => Ok(Self { depth: depth + 1 }),
+/// Whether `text` is the very number that `double` is printed as.
+fn spells(text: &str, double: f64) -> bool {
+    significand(text) == significand(&serde_json::Value::from(double).to_string())
+}
+
+/// A number's digits without the zeros at either end, and the power of ten of the last.
+fn significand(text: &str) -> Option<(String, i64)> {
+    let (plain, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let (whole, fraction) = plain.split_once('.').unwrap_or((plain, ""));
+    let all = [whole, fraction].concat();
+    let all = all.trim_start_matches(['-', '0']);
+    match all.trim_end_matches('0') {
+        "" => Some((String::new(), 0)),
+        digits => {
+            let shift = (all.len() - digits.len()) as i64 - fraction.len() as i64;
+            Some((digits.into(), i64::from(exponent.parse::<i32>().ok()?) + shift))
         }
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Encoder {
-    type Value = Encoded;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Encoded, D::Error> {
-        deserializer.deserialize_any(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Encoder {
-    type Value = Encoded;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a JSON value")
-    }
-
-    fn visit_unit<E>(self) -> Result<Encoded, E> {
-        Ok(Encoded { kind: NULL, bytes: Vec::new() })
-    }
-
-    fn visit_bool<E>(self, value: bool) -> Result<Encoded, E> {
-        Ok(Encoded { kind: if value { TRUE } else { FALSE }, bytes: Vec::new() })
-    }
-
-    fn visit_u64<E>(self, value: u64) -> Result<Encoded, E> {
-        Ok(match value {
-            0 => Encoded { kind: NUMBER, bytes: vec![ZERO] },
-            _ => number(UNSIGNED, value, 64 - value.leading_zeros()),
-        })
-    }
-
-    fn visit_i64<E: de::Error>(self, value: i64) -> Result<Encoded, E> {
-        match u64::try_from(value) {
-            Ok(value) => self.visit_u64(value),
-            Err(_) => Ok(number(SIGNED, value as u64, 65 - value.leading_ones())),
-        }
-    }
-
-    fn visit_f64<E>(self, value: f64) -> Result<Encoded, E> {
-        Ok(number(FLOAT, value.to_bits(), 64))
-    }
-
-    fn visit_str<E>(self, value: &str) -> Result<Encoded, E> {
-        Ok(Encoded { kind: STRING, bytes: value.into() })
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Encoded, A::Error> {
-        let child = self.for_children()?;
-        let items = std::iter::from_fn(|| items.next_element_seed(child).transpose());
-        let items = items.collect::<Result<Vec<Encoded>, _>>()?;
-        container(ARRAY | items.len() as u32, &items)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Encoded, A::Error> {
-        let child = self.for_children()?;
-        let entries = std::iter::from_fn(|| entries.next_entry_seed(child, child).transpose());
-        let mut entries = entries.collect::<Result<Vec<(Encoded, Encoded)>, _>>()?;
-        entries.sort_by(|a, b| a.0.bytes.cmp(&b.0.bytes));
-        if let Some(pair) = entries.windows(2).find(|pair| pair[0].0.bytes == pair[1].0.bytes) {
-            let key = String::from_utf8_lossy(&pair[0].0.bytes);
-            return Err(de::Error::custom(format!("the key {key:?} appears twice")));
-        }
-        let header = OBJECT | entries.len() as u32;
-        let (mut children, values): (Vec<_>, Vec<_>) = entries.into_iter().unzip();
-        children.extend(values);
-        container(header, &children)
-    }
+fn decimal(text: &str) -> Option<Encoded> {
+    let (digits, power) = significand(text)?;
+    let (zeros, scale) = (power.max(0) as usize, (-power).max(0) as usize);
+    let precision = Some(scale.max(digits.len() + zeros)).filter(|&all| all <= MAX_DIGITS)?;
+    let sign = if text.starts_with('-') { "-" } else { "" };
+    let value: i256 = format!("{sign}{digits}{}", "0".repeat(zeros)).parse().ok()?;
+    let width = match precision {
+        ..=18 => 8,
+        19..=38 => 16,
+        _ => 32,
+    };
+    let bytes = [&[DECIMAL], &value.to_be_bytes()[32 - width..], &[scale as u8]].concat();
+    Some(Encoded { kind: NUMBER, bytes })
 }
 
 /// Appends the value as compact text.
@@ -245,8 +283,8 @@ fn write_number(bytes: &[u8], text: &mut String) -> Option<()> {
 }
 
 /// A two's complement integer of 1 to 32 bytes.
-fn signed(bytes: &[u8]) -> arrow_buffer::i256 {
+fn signed(bytes: &[u8]) -> i256 {
     let mut wide = [if bytes[0] >= 0x80 { 0xff } else { 0 }; 32];
     wide[32 - bytes.len()..].copy_from_slice(bytes);
-    arrow_buffer::i256::from_be_bytes(wide)
+    i256::from_be_bytes(wide)
 }

@@ -4,10 +4,12 @@
 //! converted when no value changes. What the file writer takes as it is (any form of string,
 //! binary or list) is passed on without a copy, and so are blob columns.
 
+pub(crate) mod categories;
 mod dictionary;
 pub(crate) mod json;
 mod jsonb;
 mod nested;
+pub(crate) mod pandas;
 mod scalar;
 pub(crate) mod shared;
 mod target;
@@ -18,7 +20,7 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_cast::display::array_value_to_string;
-use pennon_format::Schema;
+use pennon_format::{Field, Schema};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -34,10 +36,16 @@ pub(crate) struct Conformer {
 impl Conformer {
     /// Refuses an `input` schema that no data could make fit.
     pub(crate) fn new(table: &Schema, input: &arrow_schema::Schema) -> Result<Self> {
-        let columns = table.fields.iter().map(Target::of_column).collect::<Result<_>>()?;
-        let mut conformer = Self { columns, rows_seen: 0 };
+        let columns = table.fields.iter().map(|field| Target::of_column(field, false));
+        let mut conformer = Self { columns: columns.collect::<Result<_>>()?, rows_seen: 0 };
         conformer.fit(&RecordBatch::new_empty(Arc::new(input.clone())))?;
         Ok(conformer)
+    }
+
+    /// One that also holds ordered dictionaries to their categories.
+    fn of_categories(columns: &[Field]) -> Result<Self> {
+        let columns = columns.iter().map(|field| Target::of_column(field, true));
+        Ok(Self { columns: columns.collect::<Result<_>>()?, rows_seen: 0 })
     }
 
     /// The batch with the table's columns in the table's order, as the file writer takes them.
@@ -59,6 +67,14 @@ impl Conformer {
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
         RecordBatch::try_new_with_options(schema, columns, &options)
             .map_err(|error| mismatch(error.to_string()))
+    }
+}
+
+/// Lets `field` be null or left out, and likewise the fields of its structs.
+pub(crate) fn allow_nulls(field: &mut Field) {
+    field.nullable = true;
+    if field.is_struct() && !field.is_blob() {
+        field.children.iter_mut().for_each(allow_nulls);
     }
 }
 

@@ -12,7 +12,7 @@ use pennon_format::{Field, schema::children};
 
 use crate::{Error, Result};
 
-use super::{dictionary, json, mismatch, nested, scalar};
+use super::{categories::Categories, dictionary, json, mismatch, nested, scalar};
 
 pub(super) struct Target {
     /// The dotted name from the top of the schema.
@@ -22,6 +22,8 @@ pub(super) struct Target {
     pub children: Vec<Target>,
     is_json: bool,
     is_blob: bool,
+    /// The only values that it takes, if those are being checked.
+    categories: Option<Categories>,
 }
 
 /// Rows of an array that do not fit, all for one reason.
@@ -58,10 +60,20 @@ pub(super) fn present(array: &dyn Array) -> BooleanBuffer {
 }
 
 impl Target {
-    pub fn of_column(stored: &Field) -> Result<Self> {
+    pub fn of_column(stored: &Field, checks_categories: bool) -> Result<Self> {
         let field = stored.to_arrow()?;
         let data_type = json::decoded_type(stored, field.data_type());
-        Ok(Self::new(stored.name.clone(), Arc::new(field.with_data_type(data_type)), Some(stored)))
+        let field = Arc::new(field.with_data_type(data_type));
+        let mut target = Self::new(stored.name.clone(), field, Some(stored));
+        if checks_categories {
+            target.add_categories(stored);
+        }
+        Ok(target)
+    }
+
+    fn add_categories(&mut self, stored: &Field) {
+        self.categories = Categories::of(stored, self.data_type());
+        self.children.iter_mut().zip(&stored.children).for_each(|(own, it)| own.add_categories(it));
     }
 
     /// `stored` is absent where the format has no field: inside vectors and dictionaries.
@@ -81,7 +93,7 @@ impl Target {
         };
         let is_json = stored.is_some_and(Field::is_json);
         let is_blob = stored.is_some_and(Field::is_blob);
-        Self { path, field, children, is_json, is_blob }
+        Self { path, field, children, is_json, is_blob, categories: None }
     }
 
     pub fn data_type(&self) -> &DataType {
@@ -115,6 +127,13 @@ impl Target {
         let mut fitted = self.convert(array)?;
         if !self.field.is_nullable() && array.logical_null_count() > 0 {
             fitted.mark(self, !&present(array), || "a null, but the field is not nullable".into());
+        }
+        if let Some(categories) = &self.categories {
+            fitted.mark(self, categories.strangers(&fitted.array)?, || {
+                "it is not one of the column's ordered categories, so it has no place in their \
+                 order; alter the column to an unordered type first"
+                    .into()
+            });
         }
         Ok(fitted)
     }

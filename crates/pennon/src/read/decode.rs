@@ -6,7 +6,7 @@
 
 use std::{
     cmp::Reverse,
-    collections::HashMap,
+    collections::{HashMap, hash_map::Entry},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -21,7 +21,7 @@ use pennon_format::{Decoder, Field, Rows};
 use super::{
     bound::{Bound, Home, Part},
     descriptors,
-    inputs::{Inputs, Stored},
+    inputs::{Inputs, RowFact, Stored},
     nested,
     source::{self, FileSource},
 };
@@ -117,11 +117,8 @@ impl Dataset {
         let wanted: Vec<_> =
             inputs.stored.iter().enumerate().filter(|(at, _)| known[*at].is_none()).collect();
         let mut arrays = super::cache::filled(known, stored(wanted, pieces, effort)?);
-        if inputs.row_id {
-            arrays.push(self.row_keys(pieces, self.has_stable_row_ids())?);
-        }
-        if inputs.row_address {
-            arrays.push(self.row_keys(pieces, false)?);
+        for fact in &inputs.facts {
+            arrays.push(self.facts(*fact, pieces)?);
         }
         let options = RecordBatchOptions::new().with_row_count(Some(rows_in(pieces)));
         // This also checks that every column has exactly the rows asked for.
@@ -129,14 +126,31 @@ impl Dataset {
             .map_err(|error| Error::corrupt(error.to_string()).within(files_of(pieces)))
     }
 
-    fn row_keys(&self, pieces: &[Piece], stable: bool) -> Result<ArrayRef> {
-        let mut keys = Vec::with_capacity(rows_in(pieces));
+    fn facts(&self, fact: RowFact, pieces: &[Piece]) -> Result<ArrayRef> {
+        let (mut keys, mut versions) = (Vec::with_capacity(rows_in(pieces)), HashMap::new());
         for piece in pieces {
             let offsets = (0..piece.len()).map(|index| piece.offset(index));
-            let fragment = self.manifest.fragments[piece.bound.fragment].id;
-            match if stable { self.row_ids(piece.bound.fragment)? } else { None } {
-                Some(ids) => keys.extend(offsets.map(|offset| ids.get(offset))),
-                None => keys.extend(offsets.map(|offset| address::of(fragment, offset))),
+            let fragment = &self.manifest.fragments[piece.bound.fragment];
+            match fact {
+                RowFact::Id
+                    if self.has_stable_row_ids()
+                        && let Some(ids) = self.row_ids(piece.bound.fragment)? =>
+                {
+                    keys.extend(offsets.map(|offset| ids.get(offset)))
+                }
+                RowFact::Id | RowFact::Address => {
+                    keys.extend(offsets.map(|offset| address::of(fragment.id, offset)))
+                }
+                RowFact::CreatedAt | RowFact::UpdatedAt => {
+                    let versions = match versions.entry(fragment.id) {
+                        Entry::Occupied(known) => known.into_mut(),
+                        Entry::Vacant(new) => new.insert(match fact {
+                            RowFact::CreatedAt => self.manifest.created_versions(fragment)?,
+                            _ => self.manifest.updated_versions(fragment)?,
+                        }),
+                    };
+                    keys.extend(offsets.map(|offset| versions.get(offset)));
+                }
             }
         }
         Ok(Arc::new(UInt64Array::from(keys)))
@@ -338,6 +352,7 @@ impl<'a> Builder<'a> {
                 &self.singly.iter().map(|a| &**a).collect::<Vec<&dyn Array>>(),
             )?,
         };
+        let array = self.stored.order.iter().try_fold(array, |array, order| order.impose(array))?;
         match self.stored.jsonb {
             Some(_) => Ok(json::to_text(&self.stored.field, array, &self.stored.output)?),
             None => Ok(array),

@@ -1,7 +1,7 @@
-//! What a read takes from storage: parts of stored columns, row ids and row addresses.
+//! What a read takes from storage: parts of stored columns, and what the table knows of each row.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeSet, HashSet},
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -13,7 +13,41 @@ use pennon_expr::{ColumnPath, Scope};
 use pennon_format::Field;
 
 use super::{ROW_ADDRESS, ROW_ID, nested};
-use crate::{Dataset, Result, conform::json};
+use crate::{
+    Dataset, Error, Result,
+    conform::{categories::Order, json},
+};
+
+/// A column that no file holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum RowFact {
+    Id,
+    Address,
+    CreatedAt,
+    UpdatedAt,
+}
+
+impl RowFact {
+    pub(super) const ALL: [Self; 4] = [Self::Id, Self::Address, Self::CreatedAt, Self::UpdatedAt];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Id => ROW_ID,
+            Self::Address => ROW_ADDRESS,
+            Self::CreatedAt => "_row_created_at_version",
+            Self::UpdatedAt => "_row_last_updated_at_version",
+        }
+    }
+
+    pub(super) fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|fact| fact.name() == name)
+    }
+
+    /// Nullable, as in pylance, though it never holds a null.
+    pub(super) fn field(self) -> FieldRef {
+        Arc::new(ArrowField::new(self.name(), DataType::UInt64, true))
+    }
+}
 
 /// A top-level column, without the struct children that are not needed.
 #[derive(Debug, Clone, PartialEq)]
@@ -24,6 +58,7 @@ pub(super) struct Stored {
     pub output: DataType,
     /// What the decoder gives, where that differs because there is JSON inside.
     pub jsonb: Option<DataType>,
+    pub order: Option<Arc<Order>>,
 }
 
 impl Stored {
@@ -38,9 +73,8 @@ pub(super) struct Inputs {
     /// Unique in the process, so it also implies one version of one table.
     pub id: u64,
     pub stored: Vec<Stored>,
-    pub row_id: bool,
-    pub row_address: bool,
-    /// The stored columns, then the row id and the row address if wanted.
+    pub facts: BTreeSet<RowFact>,
+    /// The stored columns, and then the facts.
     pub schema: SchemaRef,
 }
 
@@ -49,13 +83,12 @@ pub(super) struct Needs<'a> {
     table: &'a Dataset,
     scope: Scope,
     fields: HashSet<i32>,
-    row_id: bool,
-    row_address: bool,
+    facts: BTreeSet<RowFact>,
 }
 
 impl<'a> Needs<'a> {
     pub(super) fn new(table: &'a Dataset, scope: Scope) -> Self {
-        Self { table, scope, fields: HashSet::new(), row_id: false, row_address: false }
+        Self { table, scope, fields: HashSet::new(), facts: BTreeSet::new() }
     }
 
     /// Adds `field` and all below it.
@@ -66,8 +99,7 @@ impl<'a> Needs<'a> {
     pub(super) fn add_path(&mut self, path: &ColumnPath) {
         match self.table.field_at(&self.scope, path) {
             Some((field, _)) => self.add_field(field),
-            None if path.root() == ROW_ID => self.row_id = true,
-            None => self.row_address = true,
+            None => self.facts.extend(RowFact::named(path.root())),
         }
     }
 
@@ -83,24 +115,24 @@ impl<'a> Needs<'a> {
             let arrow = typed(field.to_arrow()?);
             let output = arrow.data_type().clone();
             let jsonb = json::is_within(&field).then(|| json::decoded_type(&field, &output));
-            stored.push(Stored { field, output, jsonb });
+            let order = Order::of(&field, &output).map(Arc::new);
+            stored.push(Stored { field, output, jsonb, order });
             fields.push(Arc::new(arrow));
         }
-        fields.extend(self.row_id.then(|| row_key_field(ROW_ID)));
-        fields.extend(self.row_address.then(|| row_key_field(ROW_ADDRESS)));
+        if let Some(version) = self.facts.range(RowFact::CreatedAt..).next()
+            && !self.table.has_stable_row_ids()
+        {
+            let message = format!("{} needs a table with stable row ids", version.name());
+            return Err(Error::invalid(message));
+        }
+        fields.extend(self.facts.iter().map(|fact| fact.field()));
         Ok(Inputs {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             stored,
-            row_id: self.row_id,
-            row_address: self.row_address,
+            facts: self.facts,
             schema: Arc::new(ArrowSchema::new(fields)),
         })
     }
-}
-
-/// Nullable, as in pylance, though it never holds a null.
-pub(super) fn row_key_field(name: &str) -> FieldRef {
-    Arc::new(ArrowField::new(name, DataType::UInt64, true))
 }
 
 impl Dataset {

@@ -13,12 +13,16 @@ use pennon_expr::{ColumnPath, Expr, Scope, quote_name};
 use super::{
     Projection, ROW_ADDRESS, ROW_ID,
     bound::{FileColumns, is_everywhere},
-    inputs::{Inputs, Needs, row_key_field},
+    inputs::{Inputs, Needs, RowFact},
     nested,
     projection::Selection,
     views,
 };
-use crate::{Dataset, Error, Result, pool::lock};
+use crate::{
+    Dataset, Error, Result,
+    conform::pandas::{self, Fate},
+    pool::lock,
+};
 
 /// How many plans a dataset remembers.
 const REMEMBERED: usize = 8;
@@ -84,7 +88,7 @@ pub(super) struct Filter {
 
 impl Dataset {
     /// What names and expressions are resolved in: the table's columns with blobs as descriptors,
-    /// and then `_rowid` and `_rowaddr`; and the present time.
+    /// and then `_rowid` and its like; and the present time.
     pub(crate) fn scope(&self) -> Result<Scope> {
         if let Some(scope) = self.memo().scope.get() {
             return Ok(scope.renewed());
@@ -98,7 +102,7 @@ impl Dataset {
             })
         };
         let fields = self.manifest.schema.fields.iter().zip(declared.fields()).map(readable);
-        let fields = fields.chain([ROW_ID, ROW_ADDRESS].map(|name| Ok(row_key_field(name))));
+        let fields = fields.chain(RowFact::ALL.map(|fact| Ok(fact.field())));
         let scope = Scope::new(Arc::new(Schema::new(fields.collect::<Result<Vec<_>>>()?)));
         Ok(self.memo().scope.get_or_init(|| scope).renewed())
     }
@@ -117,8 +121,7 @@ impl Dataset {
         Ok(plan)
     }
 
-    pub(super) fn plan_filter(&self, sql: &str) -> Result<Filter> {
-        let scope = self.scope()?;
+    pub(super) fn plan_filter(&self, sql: &str, scope: Scope) -> Result<Filter> {
         let (expr, mut needs) = (Expr::filter(sql, &scope)?, Needs::new(self, scope));
         expr.columns().iter().for_each(|path| needs.add_path(path));
         Ok(Filter { inputs: needs.finish(|field| field)?, expr })
@@ -192,7 +195,7 @@ impl<'a> Planner<'a> {
     }
 
     fn add_fields(&mut self, paths: &[String]) -> Result<()> {
-        let is_key = |path: &&String| [ROW_ID, ROW_ADDRESS].contains(&path.as_str());
+        let is_key = |path: &&String| RowFact::named(path).is_some();
         let (keys, stored): (Vec<_>, Vec<_>) = paths.iter().partition(is_key);
         let manifest = &self.dataset.manifest;
         let files = LazyCell::new(|| {
@@ -248,8 +251,8 @@ impl<'a> Planner<'a> {
             (output, own)
         };
         let outputs: Vec<_> = outputs.into_iter().map(place).collect();
-        let schema =
-            Arc::new(Schema::new_with_metadata(fields, dataset.schema().metadata().clone()));
+        let metadata = metadata_for(&dataset.schema(), &outputs, &fields);
+        let schema = Arc::new(Schema::new_with_metadata(fields, metadata));
         // Most reads return their inputs as they are, and then a batch is made only once.
         let in_order = outputs.iter().zip(0..).all(|((output, positions), own)| {
             matches!(output, Output::Column(_)) && *positions == [own]
@@ -259,6 +262,27 @@ impl<'a> Planner<'a> {
         }
         Ok(Plan { inputs, outputs, schema })
     }
+}
+
+/// The table's metadata, without what pandas noted of a column whose name an expression has taken.
+fn metadata_for(
+    table: &Schema,
+    outputs: &[(Output, Vec<usize>)],
+    fields: &[FieldRef],
+) -> HashMap<String, String> {
+    let mut metadata: HashMap<_, _> = table.metadata().clone().into_iter().collect();
+    if !metadata.contains_key(pandas::KEY) {
+        return metadata;
+    }
+    let others = outputs.iter().zip(fields).filter(|((output, _), field)| {
+        !matches!(output, Output::Column(own) if own == field.name() && RowFact::named(own).is_none())
+    });
+    let others: HashSet<&str> = others.map(|(_, field)| field.name().as_str()).collect();
+    if let Some(note) = (!others.is_empty()).then(|| metadata.remove(pandas::KEY)).flatten() {
+        let fate = |name: &str| if others.contains(name) { Fate::Gone } else { Fate::Same };
+        metadata.extend(pandas::follow(&note, fate, true).map(|note| (pandas::KEY.into(), note)));
+    }
+    metadata
 }
 
 /// Has the decoder build the views that the `readers` of `input` want. If an expression computes with

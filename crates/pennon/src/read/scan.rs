@@ -40,6 +40,7 @@ pub struct Scan {
     pub(crate) batch_bytes: Option<usize>,
     fragments: Option<Vec<(u32, Range<u64>)>>,
     pub(super) pruning: bool,
+    true_blob_sizes: bool,
     wanted: Wanted,
 }
 
@@ -57,6 +58,7 @@ impl Dataset {
             batch_bytes: None,
             fragments: None,
             pruning: true,
+            true_blob_sizes: false,
             wanted: Wanted::Live,
         }
     }
@@ -108,6 +110,12 @@ impl Scan {
     /// Whether statistics may be used to skip rows. On by default; the result is the same.
     pub fn pruning(self, on: bool) -> Self {
         Self { pruning: on, ..self }
+    }
+
+    /// Makes the filter see blobs as a delete or an update does: the `size` of a whole external
+    /// file is looked up, where its descriptor says 0.
+    pub fn true_blob_sizes(self) -> Self {
+        Self { true_blob_sizes: true, planned: OnceLock::new(), ..self }
     }
 
     /// Returns every physical row. An index knows nothing of deleted ones, so none is used.
@@ -175,14 +183,19 @@ impl Scan {
     }
 
     pub(super) fn plan_filter(&self) -> Result<Option<Arc<Filter>>> {
+        let plan = |sql: &str| {
+            let dataset = &self.dataset;
+            let scope = if self.true_blob_sizes { dataset.change_scope() } else { dataset.scope() };
+            dataset.plan_filter(sql, scope?)
+        };
         let filter = match &self.conditions[..] {
             _ if let Some(planned) = self.planned.get() => return Ok(Some(planned.clone())),
             [] => return Ok(None),
-            [sql] => self.dataset.plan_filter(sql)?,
+            [sql] => plan(sql)?,
             several => {
                 // Each must stand alone, so that none can close the bracket around it.
-                several.iter().try_for_each(|sql| self.dataset.plan_filter(sql).map(drop))?;
-                self.dataset.plan_filter(&format!("({}\n)", several.join("\n) AND (")))?
+                several.iter().try_for_each(|sql| plan(sql).map(drop))?;
+                plan(&format!("({}\n)", several.join("\n) AND (")))?
             }
         };
         Ok(Some(match filter.expr.reads_clock() {

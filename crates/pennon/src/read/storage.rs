@@ -9,7 +9,7 @@ use crate::{Dataset, Projection, Result, interrupt};
 #[non_exhaustive]
 pub struct ColumnStorage {
     pub name: String,
-    /// The size of its pages. The bytes of blobs lie outside them.
+    /// The size of its pages, and of the blobs that the table stores for it.
     pub bytes: u64,
     /// The distinct layouts and codecs of its pages.
     pub encodings: Vec<String>,
@@ -18,7 +18,7 @@ pub struct ColumnStorage {
 }
 
 impl Dataset {
-    /// The size and encodings of each column, from the metadata of every data file.
+    /// The size and encodings of each column, from every data file's metadata and descriptors.
     pub fn column_storage(&self) -> Result<Vec<ColumnStorage>> {
         let plan = self.plan(&Projection::all())?;
         let mut totals = vec![(0u64, BTreeSet::new(), 0); plan.inputs.stored.len()];
@@ -35,6 +35,9 @@ impl Dataset {
                 }
                 self.release(self.manifest.fragments[bound.fragment].id);
             }
+        }
+        for ((bytes, ..), field) in totals.iter_mut().zip(&self.manifest.schema.fields) {
+            *bytes = bytes.saturating_add(crate::blob::stored_bytes(self, field)?);
         }
         let columns =
             plan.inputs.stored.iter().zip(totals).map(|(stored, (bytes, encodings, pages))| {

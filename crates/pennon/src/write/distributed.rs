@@ -1,6 +1,6 @@
 //! Fragments that many workers write, and one coordinator commits.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use arrow_array::RecordBatchReader;
 use prost::Message;
@@ -24,6 +24,9 @@ struct Written {
     /// The [`shape`] of each top-level field that the files were written for.
     #[prost(fixed32, repeated, tag = "2")]
     shapes: Vec<u32>,
+    /// By field id, the order that the worker found for each ordered dictionary of a new table.
+    #[prost(btree_map = "int32, string", tag = "3")]
+    categories: BTreeMap<i32, String>,
 }
 
 /// A digest of all that ties stored values to a field: ids, names and types.
@@ -66,7 +69,7 @@ impl NewFragment {
         required: &HashSet<u32>,
         version: FileVersion,
     ) -> Result<()> {
-        let Written { fragment, shapes: own } = &self.0;
+        let Written { fragment, shapes: own, .. } = &self.0;
         for file in &fragment.files {
             let fits = own.iter().all(|shape| shapes.contains(shape))
                 && required.is_subset(&own.iter().copied().collect());
@@ -92,18 +95,25 @@ impl Dataset {
     ) -> Result<Vec<NewFragment>> {
         let root = root_of(uri, &options.storage_options)?;
         let base = root.try_latest()?;
-        let target = Target::new(&root, base.as_ref(), Some(&data.schema()), options)?;
-        let (fragments, written) = target.write_fragments(&mut data)?;
+        let mut target = Target::new(&root, base.as_ref(), Some(&data.schema()), options)?;
+        let (fragments, written) = target.write_fragments(&mut data, &Default::default())?;
         // The coordinator may be on another machine, and cannot sync this one's directory.
         if !fragments.is_empty() {
             root.store.sync_dir(DATA)?;
         }
         written.keep();
         let shapes: Vec<_> = target.schema.fields.iter().map(shape).collect();
-        Ok(fragments
-            .into_iter()
-            .map(|fragment| NewFragment(Written { fragment, shapes: shapes.clone() }))
-            .collect())
+        let ordered = target.schema.walk().filter(|_| !target.appends());
+        let categories: BTreeMap<_, _> =
+            ordered.filter_map(|field| Some((field.id, field.categories()?.to_owned()))).collect();
+        let new = |fragment| {
+            NewFragment(Written {
+                fragment,
+                shapes: shapes.clone(),
+                categories: categories.clone(),
+            })
+        };
+        Ok(fragments.into_iter().map(new).collect())
     }
 
     /// The coordinator's half: one version that holds all `fragments`, in that order.
@@ -121,7 +131,7 @@ impl Dataset {
         let root = root_of(uri, &options.storage_options)?;
         let base = read_version
             .map_or_else(|| root.try_latest(), |version| root.load(version).map(Some))?;
-        let target = Target::new(&root, base.as_ref(), schema, options)?;
+        let mut target = Target::new(&root, base.as_ref(), schema, options)?;
         let fields = &target.schema.fields;
         let shapes = fields.iter().map(shape).collect();
         let required: HashSet<_> =
@@ -129,6 +139,9 @@ impl Dataset {
         fragments
             .iter()
             .try_for_each(|fragment| fragment.check(&shapes, &required, target.version))?;
+        if !target.appends() {
+            adopt_categories(&mut target.schema, &fragments)?;
+        }
         let fragments: Vec<_> = fragments.into_iter().map(|new| new.0.fragment).collect();
         check_files(&root, &fragments)?;
         let manifest = target.commit(fragments)?;
@@ -158,6 +171,21 @@ impl Dataset {
         }
         Ok(())
     }
+}
+
+fn adopt_categories(schema: &mut pennon_format::Schema, fragments: &[NewFragment]) -> Result<()> {
+    for (&id, order) in fragments.iter().flat_map(|new| &new.0.categories) {
+        let Some(field) = schema.field_by_id_mut(id) else { continue };
+        if field.categories().is_some_and(|known| known != order) {
+            let message = format!(
+                "the workers wrote {:?} with different ordered categories; give them all the same",
+                field.name
+            );
+            return Err(Error::new(ErrorKind::SchemaMismatch, message));
+        }
+        field.metadata.insert(pennon_format::schema::CATEGORIES.into(), order.clone().into());
+    }
+    Ok(())
 }
 
 /// Each new file must be there whole.

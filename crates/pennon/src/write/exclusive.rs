@@ -26,8 +26,8 @@ impl Dataset {
             .map_or_else(|| root_of(uri, &options.storage_options), |base| Ok(base.root.clone()))?;
         let base = base.map(|base| &*base.manifest);
         let options = WriteOptions { mode: WriteMode::Overwrite, ..options.clone() };
-        let target = Target::new(&root, base, Some(&data.schema()), &options)?;
-        let (fragments, written) = target.write_fragments(&mut data)?;
+        let mut target = Target::new(&root, base, Some(&data.schema()), &options)?;
+        let (fragments, written) = target.write_fragments(&mut data, &Default::default())?;
         let table_metadata = Some(metadata.clone().into_iter().collect());
         let overwrite =
             Overwrite { exclusive: true, table_metadata, ..target.overwrite(fragments) };

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use arrow_array::{RecordBatch, RecordBatchReader};
+use arrow_array::RecordBatch;
 use pennon_format::{Schema, Sizes};
 use pennon_store::Store;
 
@@ -71,14 +71,15 @@ impl FragmentWriter {
     /// Writes the whole of a caller's stream.
     pub(super) fn write_all(
         mut self,
-        data: &mut dyn RecordBatchReader,
+        input: &arrow_schema::Schema,
+        batches: impl Iterator<Item = Result<RecordBatch>>,
         progress: Option<Arc<dyn Fn(WriteProgress) + Send + Sync>>,
     ) -> Result<(Vec<Fragment>, Uncommitted)> {
         self.progress = progress;
-        self.intake.expect(&data.schema())?;
-        for batch in data {
+        self.intake.expect(input)?;
+        for batch in batches {
             interrupt::check()?;
-            self.write(&batch.map_err(Error::input)?)?;
+            self.write(&batch?)?;
         }
         self.finish()
     }

@@ -8,8 +8,9 @@ use pennon_format::Schema;
 use super::{FileSettings, FragmentWriter, Uncommitted, WriteMode, WriteOptions};
 use crate::{
     Dataset, Error, ErrorKind, FileVersion, Result,
-    blob::BlobSettings,
+    blob::{Access, BlobSettings},
     commit::{Operation, Overwrite, commit},
+    conform::categories::{self, Guard},
     dataset::root_of,
     manifest::{Fragment, Manifest, Root},
 };
@@ -24,9 +25,10 @@ impl Dataset {
     ) -> Result<Self> {
         let root = root_of(uri, &options.storage_options)?;
         let base = root.try_latest()?;
-        let manifest =
-            Target::new(&root, base.as_ref(), Some(&data.schema()), options)?.write(&mut data)?;
-        Self::new(root, manifest)
+        let target = Target::new(&root, base.as_ref(), Some(&data.schema()), options)?;
+        let access = Arc::new(Access::default());
+        let manifest = target.write(&mut data, &access)?;
+        Ok(Self::new(root, manifest)?.with_access(access))
     }
 
     /// Appends to this table, on top of whatever has been committed since this version, or
@@ -35,7 +37,7 @@ impl Dataset {
         let mode = if options.mode == WriteMode::Create { WriteMode::Append } else { options.mode };
         let options = WriteOptions { mode, ..options.clone() };
         let target = Target::new(&self.root, Some(&self.manifest), Some(&data.schema()), &options)?;
-        self.at(target.write(&mut data)?)
+        self.at(target.write(&mut data, &self.blobs)?)
     }
 }
 
@@ -73,23 +75,43 @@ impl<'a> Target<'a> {
         Ok(Self { root, base, options, schema, version })
     }
 
-    fn write(self, data: &mut dyn RecordBatchReader) -> Result<Manifest> {
-        let (fragments, written) = self.write_fragments(data)?;
+    fn write(mut self, data: &mut dyn RecordBatchReader, access: &Access) -> Result<Manifest> {
+        let (fragments, written) = self.write_fragments(data, access)?;
         written.settle(self.commit(fragments))
     }
 
+    /// Whether the table keeps the schema that it has.
+    pub(super) fn appends(&self) -> bool {
+        self.base.is_some() && self.options.mode == WriteMode::Append
+    }
+
+    /// `access` is that of the dataset which the write will return.
     pub(super) fn write_fragments(
-        &self,
+        &mut self,
         data: &mut dyn RecordBatchReader,
+        access: &Access,
     ) -> Result<(Vec<Fragment>, Uncommitted)> {
+        let given = data.schema();
+        let mut batches = data.peekable();
+        if !self.appends()
+            && categories::are_declared(given.fields())
+            && let Some(Ok(first)) = batches.peek()
+        {
+            categories::record(&mut self.schema, first)?;
+        }
+        let mut guard = Guard::new(&self.schema)?;
+        let batches = batches.map(|batch| {
+            let batch = batch.map_err(Error::input)?;
+            guard.check(&batch).map(|()| batch)
+        });
         let settings = FileSettings {
             version: self.version,
             max_rows: self.options.max_rows_per_file,
             max_bytes: self.options.max_bytes_per_file,
             favour_size: self.options.favour_size,
-            blobs: BlobSettings::new(self.options, self.base),
+            blobs: BlobSettings::new(self.options, self.base, access),
         };
-        let (mut schema, given) = (self.schema.clone(), data.schema());
+        let mut schema = self.schema.clone();
         if self.version == FileVersion::V2_0 && !given.fields().is_empty() {
             // This version has no null struct, but a column that a file lacks reads as null.
             let names: HashSet<&String> = given.fields().iter().map(|field| field.name()).collect();
@@ -98,8 +120,11 @@ impl<'a> Target<'a> {
                 .fields
                 .retain(|field| !(field.is_struct() && field.nullable && omitted(&field.name)));
         }
-        FragmentWriter::new(&self.root.store, &schema, settings)?
-            .write_all(data, self.options.progress.clone())
+        FragmentWriter::new(&self.root.store, &schema, settings)?.write_all(
+            &given,
+            batches,
+            self.options.progress.clone(),
+        )
     }
 
     pub(super) fn commit(&self, fragments: Vec<Fragment>) -> Result<Manifest> {

@@ -45,13 +45,14 @@ struct Join<'a> {
 
 impl Merge<'_> {
     pub(super) fn match_rows(&self) -> Result<Outcome> {
-        let readable = self.dataset.scope()?;
+        let readable = self.dataset.change_scope()?;
         let update_if = match &self.options.when_matched {
             WhenMatched::UpdateIf(sql) => {
                 let sides = [(SOURCE, self.source.columns.schema()), (TARGET, readable.schema())];
                 let sides =
                     sides.map(|(name, side)| Field::new_struct(name, side.fields().clone(), false));
-                Some(Expr::filter(sql, &Scope::new(Arc::new(Schema::new(sides.to_vec()))))?)
+                let scope = Scope::new(Arc::new(Schema::new(sides.to_vec())));
+                Some(Expr::filter(sql, &self.dataset.with_true_sizes(scope))?)
             }
             _ => None,
         };

@@ -4,25 +4,28 @@
 //! that change are remembered.
 
 mod matching;
+mod omissions;
+mod updated;
 
 use std::collections::HashSet;
 
 use arrow_array::{RecordBatch, RecordBatchReader};
 use pennon_expr::{ColumnPath, Scope};
-use pennon_format::Schema;
+use pennon_format::{Field, Schema};
 
 use super::{
     Changed, Retries, columns_where, count, mark,
     patch::{self, Patch},
-    rewritable,
-    source::{self, Place, Source},
+    source::{self, Place, Source, Uniform},
 };
 use crate::{
-    Dataset, Error, Result, address,
+    Dataset, Error, Result,
     commit::{Offsets, Operation, Update},
+    conform::{allow_nulls, categories::Guard},
     write::{FragmentWriter, Uncommitted},
 };
 use matching::Outcome;
+use omissions::Omitted;
 
 /// What becomes of a table row whose key is in the source.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -88,8 +91,9 @@ impl MergeOptions {
 impl Dataset {
     /// Updates, inserts and deletes rows in one version, by matching keys with those of `source`.
     ///
-    /// A key with a null in it matches nothing. The source may omit columns: updated rows keep
-    /// their values there, and inserted rows get nulls.
+    /// A key with a null in it matches nothing. The source may omit columns and fields of
+    /// structs, and each of its batches may omit others: updated rows keep their values there, and
+    /// inserted rows get nulls.
     pub fn merge_insert(
         &self,
         source: impl RecordBatchReader,
@@ -142,6 +146,10 @@ struct Merge<'a> {
     /// The table's columns that the source has, and the others.
     given: Schema,
     omitted: Schema,
+    /// What each of the batches given leaves out of `given`.
+    gaps: Vec<Omitted>,
+    /// The columns that have such gaps, made to take nulls there.
+    partial: Schema,
 }
 
 impl<'a> Merge<'a> {
@@ -152,15 +160,17 @@ impl<'a> Merge<'a> {
         batches: &[RecordBatch],
     ) -> Result<Self> {
         let on = dataset.key_columns(&options.on)?;
-        let names: HashSet<&str> = input.fields().iter().map(|field| &**field.name()).collect();
+        let others = batches.iter().map(|batch| batch.schema_ref().as_ref());
+        let schemas = [input].into_iter().chain(others.filter(|other| *other != input));
+        let fields = schemas.flat_map(|schema| schema.fields());
+        let names: HashSet<&str> = fields.clone().map(|field| &**field.name()).collect();
         let has = |name: &str| names.contains(name);
         if let Some(name) = on.iter().find(|name| !has(name)) {
             return Err(Error::invalid(format!("the source lacks the key column {name:?}")));
         }
         let schema = &dataset.manifest.schema;
         let known = schema.by_name();
-        if let Some(extra) =
-            input.fields().iter().find(|field| !known.contains_key(field.name().as_str()))
+        if let Some(extra) = fields.clone().find(|field| !known.contains_key(field.name().as_str()))
         {
             let message =
                 format!("the source has a column {:?}, which the table lacks", extra.name());
@@ -168,14 +178,18 @@ impl<'a> Merge<'a> {
         }
         let given = columns_where(schema, |field| has(&field.name));
         let omitted = columns_where(schema, |field| !has(&field.name));
-        Ok(Self {
-            dataset,
-            options,
-            on,
-            source: Source::new(&given, input, batches)?,
-            given,
-            omitted,
-        })
+        let mut guard = Guard::new(&given)?;
+        batches.iter().try_for_each(|batch| guard.check(batch))?;
+        let gaps: Vec<_> = batches.iter().map(|batch| Omitted::of(&given, batch)).collect();
+        let declared = Omitted::of(&given, &RecordBatch::new_empty(input.clone().into()));
+        let is_partial = |field: &Field| {
+            !on.contains(&field.name) && gaps.iter().chain([&declared]).any(|it| it.touches(field))
+        };
+        let mut lenient = given.clone();
+        lenient.fields.iter_mut().filter(|field| is_partial(field)).for_each(allow_nulls);
+        let (source, partial) =
+            (Source::new(&lenient, input, batches)?, columns_where(&lenient, is_partial));
+        Ok(Self { dataset, options, on, source, given, omitted, gaps, partial })
     }
 
     fn run(&self) -> Result<Changed> {
@@ -222,53 +236,25 @@ impl<'a> Merge<'a> {
     fn patch_rows(&self, updates: &[(u64, Place)]) -> Result<(Update, Uncommitted)> {
         let columns = columns_where(&self.given, |field| !self.on.contains(&field.name));
         let updates = if columns.fields.is_empty() { &[] } else { updates };
-        let patches = self.source.runs(updates, |(_, place)| *place).map(|updates| {
-            let (addresses, places): (_, Vec<_>) = updates.iter().copied().unzip();
-            Ok(Patch { addresses, values: self.gather(&columns, &places)? })
+        let patches = self.updated(updates, &columns, &[])?.map(|patch| match patch? {
+            patch if self.partial.fields.is_empty() => Ok(patch),
+            // Back from the types that take nulls.
+            Patch { addresses, values } => {
+                let values = Uniform::new(&columns, values.schema_ref())?.convert(&values)?;
+                Ok(Patch { addresses, values })
+            }
         });
         patch::apply(self.dataset, &columns, patches)
     }
 
     fn move_rows(&self, updates: &[(u64, Place)], writer: &mut FragmentWriter) -> Result<Update> {
+        for patch in self.updated(updates, &self.given, &self.omitted.fields)? {
+            writer.write(&patch?.values)?;
+        }
         let addresses: Vec<u64> = updates.iter().map(|(address, _)| *address).collect();
         let mut moved = Offsets::new();
         mark(&mut moved, &addresses);
-        if self.omitted.fields.is_empty() {
-            self.write_updated(updates, None, writer)?;
-        } else {
-            let (scan, mut rest) = (self.dataset.scan().only(moved.clone()), updates);
-            for old in
-                scan.project(rewritable(&self.omitted.fields).with_row_address()).batches()?
-            {
-                let old = old?;
-                let own = rest
-                    .split_off(..old.num_rows())
-                    .filter(|own| own.iter().map(|(address, _)| address).eq(address::column(&old)));
-                let lost = || Error::corrupt("the rows that a merge matched cannot be found again");
-                self.write_updated(own.ok_or_else(lost)?, Some(old), writer)?;
-            }
-        }
         let origins = if self.dataset.has_stable_row_ids() { addresses } else { Vec::new() };
         Ok(Update { moved: count(&moved), deleted: moved, origins, ..Update::default() })
-    }
-
-    /// Writes the source's rows for `updates`, beside the omitted columns of the `old` ones.
-    fn write_updated(
-        &self,
-        updates: &[(u64, Place)],
-        old: Option<RecordBatch>,
-        writer: &mut FragmentWriter,
-    ) -> Result<()> {
-        let mut done = 0;
-        for run in self.source.runs(updates, |(_, place)| *place) {
-            let places: Vec<_> = run.iter().map(|(_, place)| *place).collect();
-            let names = self.given.fields.iter().map(|field| field.name.as_str());
-            let kept = self.omitted.fields.iter().zip(old.iter().flat_map(RecordBatch::columns));
-            let kept = kept.map(|(field, old)| (field.name.as_str(), old.slice(done, run.len())));
-            let columns = self.source.gather(names, &places)?.into_iter().chain(kept);
-            writer.write(&RecordBatch::try_from_iter(columns)?)?;
-            done += run.len();
-        }
-        Ok(())
     }
 }

@@ -1,0 +1,92 @@
+//! Texts that tell a table's blobs apart, and lead back to their bytes.
+//!
+//! Descriptors do not: they count from the start of whichever data file they are in. With that
+//! file's name they do, in every version that has the file.
+//!
+//! ```text
+//! KIND/POSITION/SIZE/ID/FILE URI      the file is percent-encoded, so the first space ends it
+//! ```
+
+use std::collections::HashMap;
+
+use arrow_array::ArrayRef;
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+
+use super::{
+    BlobFile,
+    descriptor::{Descriptor, Kind},
+    locate::Locator,
+};
+use crate::{Dataset, Error, Result, address};
+
+const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
+
+/// An external blob is the same wherever it is named, and so is an empty one.
+fn has_file(blob: &Descriptor) -> bool {
+    blob.kind != Kind::External && blob.size > 0
+}
+
+fn parse(identity: &str) -> Option<(Descriptor, String)> {
+    let (head, uri) = identity.split_once(' ')?;
+    let mut parts = head.splitn(5, '/');
+    let blob = Descriptor {
+        kind: Kind::from_number(parts.next()?.parse().ok()?).ok()?,
+        position: parts.next()?.parse().ok()?,
+        size: parts.next()?.parse().ok()?,
+        id: parts.next()?.parse().ok()?,
+        uri: uri.into(),
+    };
+    Some((blob, percent_decode_str(parts.next()?).decode_utf8().ok()?.into_owned()))
+}
+
+impl Dataset {
+    /// The identity of each of the `descriptors` that were read from the blob field at `path`,
+    /// given the address of its row. It is `None` for a null, and where there is no address.
+    #[doc(hidden)]
+    pub fn blob_identities(
+        &self,
+        path: &str,
+        descriptors: &ArrayRef,
+        addresses: &[Option<u64>],
+    ) -> Result<Vec<Option<String>>> {
+        let field = self.manifest.schema.field_by_path(path)?.id;
+        let (locator, mut files) = (Locator::new(self), HashMap::new());
+        let mut identity = |slot: usize, address: u64| {
+            let Some(blob) = Descriptor::at(descriptors, slot)? else { return Ok(None) };
+            let fragment = Some(address::fragment(address)).filter(|_| has_file(&blob));
+            if let Some(id) = fragment.filter(|id| !files.contains_key(id)) {
+                let name = &locator.data_file(id, field)?.1.path;
+                files.insert(id, utf8_percent_encode(name, ESCAPED).to_string());
+            }
+            let file = fragment.map_or("", |id| &files[&id]);
+            let Descriptor { kind, position, size, id, uri } = blob;
+            Ok(Some(format!("{}/{position}/{size}/{id}/{file} {uri}", kind as u8)))
+        };
+        let rows = addresses.iter().enumerate();
+        rows.map(|(slot, address)| address.map_or(Ok(None), |at| identity(slot, at))).collect()
+    }
+
+    /// The blob that each identity names, or `None` if this version does not have its file.
+    #[doc(hidden)]
+    pub fn identified_blobs(&self, identities: &[&str]) -> Result<Vec<Option<BlobFile>>> {
+        // Any field of a file leads to it.
+        let holders = self.manifest.fragments.iter().flat_map(|fragment| {
+            fragment.files.iter().filter_map(|file| {
+                let field = *file.fields.iter().find(|id| **id >= 0)?;
+                Some((file.path.as_str(), (fragment.short_id(), field)))
+            })
+        });
+        let (holders, mut locator): (HashMap<_, _>, _) = (holders.collect(), Locator::new(self));
+        let find = |identity: &&str| {
+            let malformed = || Error::invalid(format!("{identity:?} does not name a blob"));
+            let (blob, file) = parse(identity).ok_or_else(malformed)?;
+            match (blob.kind, holders.get(file.as_str())) {
+                (Kind::External, _) => locator.external(&blob).map(Some),
+                _ if !has_file(&blob) => Ok(Some(locator.empty())),
+                (_, Some(&(fragment, field))) => locator.locate(fragment, field, &blob).map(Some),
+                (_, None) => Ok(None),
+            }
+        };
+        identities.iter().map(find).collect()
+    }
+}

@@ -1,0 +1,94 @@
+//! The rows that a merge updates: the source's values, and the table's where it gives none.
+
+use arrow_array::RecordBatch;
+use pennon_format::{Field, Schema};
+
+use super::{Merge, omissions::filled};
+use crate::{
+    Error, Result, address,
+    change::{
+        mark,
+        patch::Patch,
+        rewritable,
+        source::{Place, Uniform},
+    },
+    commit::Offsets,
+};
+
+type Updates<'a> = &'a [(u64, Place)];
+
+impl Merge<'_> {
+    /// The new values of `columns`, which the source has, and then the old ones of `kept`.
+    pub(super) fn updated<'a>(
+        &'a self,
+        mut updates: Updates<'a>,
+        columns: &'a Schema,
+        kept: &'a [Field],
+    ) -> Result<impl Iterator<Item = Result<Patch>>> {
+        let mut rows = Offsets::new();
+        let needs_old = !kept.is_empty() || !self.partial.fields.is_empty();
+        if needs_old {
+            mark(&mut rows, &updates.iter().map(|(address, _)| *address).collect::<Vec<_>>());
+        }
+        let old = rewritable(self.partial.fields.iter().chain(kept)).with_row_address();
+        let scan = needs_old.then(|| self.dataset.scan().only(rows).project(old).batches());
+        let (mut olds, mut rest) = (scan.transpose()?, None);
+        let mut uniform = Uniform::new(&self.partial, &arrow_schema::Schema::empty())?;
+        let lost = || Error::corrupt("the rows that a merge matched cannot be found again");
+        let mut next = move || {
+            if updates.is_empty() {
+                return Ok(None);
+            }
+            let old = olds.as_mut().map(|olds| rest.take().map(Ok).or_else(|| olds.next()));
+            let old: Option<RecordBatch> = old.map(|old| old.ok_or_else(lost)?).transpose()?;
+            let most = old.as_ref().map_or(usize::MAX, RecordBatch::num_rows).min(updates.len());
+            let run = self.source.runs(&updates[..most], |(_, place)| *place).next();
+            let (addresses, places): (Vec<_>, Vec<_>) =
+                run.ok_or_else(lost)?.iter().copied().unzip();
+            updates = &updates[places.len()..];
+            let old = old.map(|old| {
+                let left = old.num_rows() - places.len();
+                rest = (left > 0).then(|| old.slice(places.len(), left));
+                old.slice(0, places.len())
+            });
+            if old.as_ref().is_some_and(|old| address::column(old) != addresses) {
+                return Err(lost());
+            }
+            let values = self.combine(columns, &places, old, &mut uniform)?;
+            Ok(Some(Patch { addresses, values }))
+        };
+        Ok(std::iter::from_fn(move || next().transpose()))
+    }
+
+    /// `old` has the partial columns, then the kept ones, and then the addresses.
+    fn combine(
+        &self,
+        columns: &Schema,
+        places: &[Place],
+        old: Option<RecordBatch>,
+        uniform: &mut Uniform,
+    ) -> Result<RecordBatch> {
+        let gaps = places.iter().map(|(batch, _)| &self.gaps[self.source.origins[*batch]]);
+        let gaps: Vec<_> = gaps.collect();
+        gaps.iter().try_for_each(|gaps| gaps.check_updatable(&self.given))?;
+        let names = columns.fields.iter().map(|field| field.name.as_str());
+        let mut new = self.source.gather(names, places)?;
+        let Some(old) = old else { return Ok(RecordBatch::try_from_iter(new)?) };
+        let partial = self.partial.fields.len();
+        if partial > 0 {
+            let had = uniform.convert(&old.project(&Vec::from_iter(0..partial))?)?;
+            // Both are in the table's order.
+            let mut columns = new.iter_mut();
+            for (field, had) in self.partial.fields.iter().zip(had.columns()) {
+                let found = columns.find(|(name, _)| *name == field.name);
+                let (_, column) = found.expect("partial columns are the source's, and no keys");
+                *column = filled(field, column, had, &gaps)?;
+            }
+        }
+        let kept = partial..old.num_columns() - 1;
+        new.extend(
+            kept.map(|at| (old.schema_ref().field(at).name().as_str(), old.column(at).clone())),
+        );
+        Ok(RecordBatch::try_from_iter(new)?)
+    }
+}
