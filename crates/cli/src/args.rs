@@ -40,11 +40,12 @@ Examples:
   pennon import photos/ photos.lance
   zstdcat log.jsonl.zst | pennon import - log.lance")]
     Import(Box<import::Import>),
-    /// Write a table's rows to a Parquet, CSV, JSON Lines or Arrow file
+    /// Write a table's rows to a Parquet, CSV, JSON Lines or Arrow file, or its blobs to a folder
     #[command(after_help = "\
 Examples:
   pennon export parcels.lance parcels.parquet
-  pennon export parcels.lance heavy.csv --where 'weight_kg > 5' --escape-formulas
+  pennon export parcels.lance heavy.csv --where 'weight_kg > 5'
+  pennon export photos.lance unpacked/
   pennon export parcels.lance - --format jsonl")]
     Export(export::Export),
     /// Describe a table: rows, versions, and each column's type, size and encoding

@@ -169,7 +169,7 @@ pub(crate) struct Blob {
 
 impl Blob {
     pub fn run(self, out: &mut Output) -> Result<()> {
-        let dataset = self.external.limit(self.selection.open()?)?;
+        let dataset = self.external.allow(self.selection.open()?)?;
         let take = |keys: RowKeys| dataset.take_blobs(&self.column, keys);
         let Some(mut blob) =
             with_keys(&dataset, &self.selection, &[self.row], take)?.pop().flatten()
@@ -178,15 +178,17 @@ impl Blob {
             return Err(Error::new(ErrorKind::NotFound, message));
         };
         let bytes = blob.size()?;
+        let progress = Progress::of_bytes("copying", bytes);
         let Some(path) = &self.output else {
             if out.is_terminal {
                 return Err(invalid(
                     "a blob is not written to a terminal; pass --output, or redirect it",
                 ));
             }
-            return copy(&mut blob, out, bytes);
+            return copy(&mut blob, out, bytes, Some(&progress));
         };
-        replace_file(path, |file| copy(&mut blob, file, bytes))?;
+        replace_file(path, |file| copy(&mut blob, file, bytes, Some(&progress)))?;
+        drop(progress);
         let path = path.to_string_lossy();
         out.result(
             json!({"file": path, "bytes": bytes}),
@@ -195,8 +197,13 @@ impl Blob {
     }
 }
 
-fn copy(from: &mut dyn Read, to: &mut dyn Write, bytes: u64) -> Result<()> {
-    let progress = Progress::of_bytes("copying", bytes);
+/// Copies a blob of `bytes` bytes.
+pub(crate) fn copy(
+    from: &mut dyn Read,
+    to: &mut dyn Write,
+    bytes: u64,
+    progress: Option<&Progress>,
+) -> Result<()> {
     let mut buffer = vec![0; bytes.clamp(1, 8 << 20) as usize];
     loop {
         interrupt::check()?;
@@ -207,6 +214,6 @@ fn copy(from: &mut dyn Read, to: &mut dyn Write, bytes: u64) -> Result<()> {
             return Ok(());
         }
         to.write_all(&buffer[..read])?;
-        progress.0.inc(read as u64);
+        progress.inspect(|progress| progress.0.inc(read as u64));
     }
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::{
     interrupt,
     output::{Heading, Output},
-    table::{Table, Version},
+    table::{ExternalBlobs, Table, Version},
     terminal::{Progress, count, size},
 };
 
@@ -117,14 +117,19 @@ pub(crate) struct Delete {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
+    external: ExternalBlobs,
+    #[command(flatten)]
     table: Table,
 }
 
 impl Delete {
     pub fn run(self, out: &mut Output) -> Result<()> {
-        let dataset = self.table.open(At::Latest)?;
+        let dataset = self.external.allow(self.table.open(At::Latest)?)?;
         let (rows, version) = long("deleting", || match self.dry_run {
-            true => Ok((dataset.scan().filter(&self.filter).count()?, dataset.version())),
+            true => Ok((
+                dataset.scan().filter(&self.filter).true_blob_sizes().count()?,
+                dataset.version(),
+            )),
             false => {
                 let changed = dataset.delete(&self.filter, Retries::default())?;
                 Ok((changed.deleted, changed.dataset.version()))
@@ -143,6 +148,9 @@ pub(crate) struct Compact {
     /// The number of rows that a fragment should have [default: 1048576]
     #[arg(long, value_name = "ROWS")]
     target_rows: Option<u64>,
+    /// Leave deleted rows in a fragment where they are at most this share of it, such as 0.1
+    #[arg(long, value_name = "SHARE", default_value_t = 0.0, value_parser = share)]
+    deleted_threshold: f64,
     #[command(flatten)]
     table: Table,
 }
@@ -152,6 +160,8 @@ impl Compact {
         let dataset = self.table.open(At::Latest)?;
         let mut options = CompactOptions::default();
         options.target_rows_per_fragment = self.target_rows;
+        options.materialize_deletions = Some(true);
+        options.materialize_deletions_threshold = Some(self.deleted_threshold);
         let done = long("compacting", || dataset.compact_files(&options))?;
         let (removed, added, version) =
             (done.fragments_removed, done.fragments_added, done.dataset.version());
@@ -163,6 +173,10 @@ impl Compact {
             ),
         )
     }
+}
+
+fn share(text: &str) -> std::result::Result<f64, &'static str> {
+    text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("expected from 0 to 1")
 }
 
 #[derive(clap::Args)]

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, RecordBatch, StructArray, cast::AsArray};
+use arrow_array::{Array, ArrayRef, Float64Array, RecordBatch, StructArray, cast::AsArray};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
-use arrow_json::writer::{EncoderOptions, make_encoder};
-use arrow_schema::{DataType, Field, Schema};
+use arrow_json::writer::{Encoder, EncoderFactory, EncoderOptions, NullableEncoder, make_encoder};
+use arrow_schema::{ArrowError, DataType, Field, FieldRef, Schema};
 use pennon::Result;
 
 use crate::{
@@ -27,7 +27,7 @@ pub(crate) fn print(
     for batch in batches {
         let batch = batch?;
         if out.json {
-            each_object(&batch, |object| out.json_line(object))?;
+            each_object(&batch, NotFinite::Quoted, |object| out.json_line(object))?;
             continue;
         }
         for row in 0..batch.num_rows() {
@@ -41,22 +41,76 @@ pub(crate) fn print(
     if out.json { Ok(()) } else { out.table(&headings.collect::<Vec<_>>(), rows) }
 }
 
+/// How to write NaN and the infinities, which JSON lacks and Arrow would write as null.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum NotFinite {
+    /// As Python does, and as an import reads them.
+    Bare,
+    /// As strings, which any parser takes.
+    Quoted,
+}
+
+/// Writes floats, some of which are not finite.
+struct Floats<'a> {
+    doubles: Float64Array,
+    finite: ArrayFormatter<'a>,
+    quote: &'static str,
+}
+
+impl Encoder for Floats<'_> {
+    fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
+        let word = match self.doubles.value(row) {
+            value if value.is_finite() => {
+                return out.extend(self.finite.value(row).to_string().bytes());
+            }
+            value if value.is_nan() => "NaN",
+            ..0.0 => "-Infinity",
+            _ => "Infinity",
+        };
+        out.extend([self.quote, word, self.quote].concat().bytes());
+    }
+}
+
+impl EncoderFactory for NotFinite {
+    fn make_default_encoder<'a>(
+        &self,
+        _: &'a FieldRef,
+        array: &'a dyn Array,
+        _: &'a EncoderOptions,
+    ) -> std::result::Result<Option<NullableEncoder<'a>>, ArrowError> {
+        if !array.data_type().is_floating() {
+            return Ok(None);
+        }
+        let doubles = arrow_cast::cast(array, &DataType::Float64)?.as_primitive().clone();
+        let floats = Floats {
+            doubles,
+            finite: ArrayFormatter::try_new(array, &FormatOptions::new())?,
+            quote: if *self == Self::Quoted { "\"" } else { "" },
+        };
+        let is_needed = floats.doubles.values().iter().any(|value| !value.is_finite());
+        Ok(is_needed.then(|| NullableEncoder::new(Box::new(floats), array.nulls().cloned())))
+    }
+}
+
 /// Calls `visit` with each row as a JSON object.
 pub(crate) fn each_object(
     batch: &RecordBatch,
+    not_finite: NotFinite,
     mut visit: impl FnMut(&str) -> Result<()>,
 ) -> Result<()> {
-    each_json(&StructArray::from(batch.clone()), |object| visit(object.unwrap_or("{}")))
+    each_json(&StructArray::from(batch.clone()), not_finite, |object| visit(object.unwrap_or("{}")))
 }
 
 /// Calls `visit` with each value as JSON, or with `None` for a null.
 pub(crate) fn each_json(
     array: &dyn Array,
+    not_finite: NotFinite,
     mut visit: impl FnMut(Option<&str>) -> Result<()>,
 ) -> Result<()> {
     let array = arrow_cast::cast(array, &retype::throughout(array.data_type(), &with_text_keys))?;
     let field = Arc::new(Field::new("", array.data_type().clone(), true));
     let options = EncoderOptions::default().with_explicit_nulls(true);
+    let options = options.with_encoder_factory(Arc::new(not_finite));
     let mut encoder = make_encoder(&field, &array, &options)?;
     let mut json = Vec::new();
     for row in 0..array.len() {

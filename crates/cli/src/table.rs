@@ -148,16 +148,13 @@ impl Columns {
 
 #[derive(clap::Args)]
 pub(crate) struct ExternalBlobs {
-    /// Follow only the external blob URIs under this prefix; "none" follows none
+    /// Follow the URIs of external blobs under this folder or URI [default: none]
     #[arg(long, value_name = "PREFIX")]
     external_blobs: Vec<String>,
 }
 
 impl ExternalBlobs {
-    pub fn limit(&self, dataset: Dataset) -> Result<Dataset> {
-        if self.external_blobs.is_empty() {
-            return Ok(dataset);
-        }
+    pub fn allow(&self, dataset: Dataset) -> Result<Dataset> {
         let prefixes = self.external_blobs.iter().filter(|prefix| *prefix != "none");
         dataset.with_external_blob_prefixes(&prefixes.cloned().collect::<Vec<_>>())
     }

@@ -63,10 +63,16 @@ pub(crate) fn parse(name: &str) -> Result<DataType, String> {
         ((1..=38).contains(&precision) && scale <= precision)
             .then_some(DataType::Decimal128(precision, scale as i8))
     };
-    let text = matches!(name, "text" | "string").then_some(DataType::Utf8);
+    let text = match name {
+        "text" | "string" => Some(DataType::Utf8),
+        "binary" => Some(DataType::LargeBinary),
+        "blob" => Some(pennon::blob_field("").data_type().clone()),
+        _ => None,
+    };
     (text.or_else(decimal).or_else(|| NUMBERS.into_iter().find(|number| of(number) == name)))
         .ok_or_else(|| {
-            "expected string, int8 to int64, uint8 to uint64, float16 to float64 or decimal(P,S)"
+            "expected string, binary, blob, int8 to int64, uint8 to uint64, float16 to float64 or \
+             decimal(P,S)"
                 .into()
         })
 }

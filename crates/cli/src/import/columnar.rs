@@ -3,52 +3,39 @@
 
 use std::{
     cell::Cell,
-    io::BufReader,
     panic::{self, AssertUnwindSafe},
     sync::{Arc, Once},
 };
 
-use arrow_array::{RecordBatch, RecordBatchReader, StringArray};
-use arrow_ipc::reader::{FileReader, StreamReader};
+use arrow_array::{RecordBatch, StringArray};
 use arrow_schema::{DataType, Field, FieldRef, Schema};
 use pennon::{Error, ErrorKind, Result};
-use pennon_format::Sizes;
 
-use super::{Stream, source::Source};
+use super::{Stream, source::Source, widen};
+use crate::retype;
 
 pub(super) fn unreadable(format: &str, error: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Input, format!("not readable as {format}: {error}"))
 }
 
-pub(super) fn arrow(source: &Source) -> Result<Stream> {
-    let failed = |error| unreadable("Arrow", error);
-    let reader: Box<dyn RecordBatchReader + Send> = if source.start()?.starts_with(b"ARROW1") {
-        Box::new(FileReader::try_new(source.file()?, None).map_err(failed)?)
-    } else {
-        Box::new(StreamReader::try_new(BufReader::new(source.open(false)?), None).map_err(failed)?)
-    };
-    let (schema, progress) = (reader.schema(), source.progress().clone());
-    let mut unreported = source.size();
-    let batches = reader.map(move |batch| {
-        let batch = batch.map_err(failed)?;
-        // Only a guess, as the file may be compressed.
-        let read = unreported.min(Sizes::of(&batch).bytes(0..batch.num_rows()));
-        unreported -= read;
-        progress.inc(read);
-        Ok(batch)
-    });
-    Ok(Stream { schema, batches: Box::new(batches) })
-}
-
-pub(super) fn read(sources: Vec<Source>, open: fn(&Source) -> Result<Stream>) -> Result<Stream> {
-    let mut schemas = Vec::new();
-    for source in &sources {
-        schemas.push(guarded(|| open(source)).map_err(|error| error.within(source))?.schema);
+pub(super) fn read(
+    sources: Vec<Source>,
+    open: impl Fn(&Source) -> Result<Stream> + Send + 'static,
+) -> Result<Stream> {
+    let schema_of = |source| guarded(|| open(source)).map(|stream| stream.schema);
+    let first = schema_of(&sources[0]).map_err(|error| error.within(&sources[0]))?;
+    let mut fields = first.fields().clone();
+    for source in &sources[1..] {
+        let widened = schema_of(source).and_then(|more| widen::fields(&fields, more.fields()));
+        fields = widened.map_err(|error| error.within(source))?;
     }
-    let mut fields = union(&schemas);
+    let mut metadata = first.metadata().clone();
+    if fields != *first.fields() {
+        metadata.remove("pandas"); // It has the dtypes of the first file alone.
+    }
     let partitions = partition_fields(&sources, &fields);
-    fields.extend(partitions.iter().cloned());
-    let schema = Arc::new(Schema::new_with_metadata(fields, schemas[0].metadata().clone()));
+    let fields: Vec<_> = fields.iter().chain(&partitions).cloned().collect();
+    let schema = retype::each_field(&Schema::new_with_metadata(fields, metadata), &mut storable);
     let files = sources.into_iter().map(|source| (source, ())).collect();
     Ok(Stream::of_files(schema, files, move |source, ()| {
         let given = partition_values(source);
@@ -62,23 +49,20 @@ pub(super) fn read(sources: Vec<Source>, open: fn(&Source) -> Result<Stream>) ->
     }))
 }
 
-/// Every column of any file, with the first type that it has. The write converts the others.
-fn union(schemas: &[Arc<Schema>]) -> Vec<FieldRef> {
-    let mut fields = schemas[0].fields().to_vec();
-    for schema in schemas.iter().filter(|schema| schema.fields() != schemas[0].fields()) {
-        for field in &mut fields {
-            let other = schema.field_with_name(field.name()).ok();
-            let nullable = field.is_nullable() || other.is_none_or(Field::is_nullable);
-            let typed = other.filter(|_| field.data_type().is_null()).unwrap_or(field);
-            *field = Arc::new(typed.clone().with_nullable(nullable));
+/// Whether Lance can hold a dictionary of these values, and Parquet's reader make one.
+pub(super) fn suits_dictionary(values: &DataType) -> bool {
+    let is_number = values.is_integer() || matches!(values, DataType::Float32 | DataType::Float64);
+    is_number || values.is_string() || values.is_binary()
+}
+
+/// Other dictionaries, such as pandas' categories of booleans or dates, become their values.
+fn storable(field: Field) -> Field {
+    match field.data_type() {
+        DataType::Dictionary(_, values) if !suits_dictionary(values) => {
+            field.clone().with_data_type(values.as_ref().clone())
         }
-        for field in schema.fields() {
-            if fields.iter().all(|known| known.name() != field.name()) {
-                fields.push(Arc::new(field.as_ref().clone().with_nullable(true)));
-            }
-        }
+        _ => field,
     }
-    fields
 }
 
 /// The `key=value` folders between the folder that was named and the file.
@@ -129,7 +113,7 @@ fn with_constants(
 }
 
 /// The Parquet and Arrow readers panic on some damaged files, which must be an ordinary error.
-fn guarded<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
+pub(super) fn guarded<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
     thread_local!(static GUARDED: Cell<bool> = const { Cell::new(false) });
     static QUIETEN: Once = Once::new();
 

@@ -1,17 +1,20 @@
 //! The `import` command: finds what the sources are, and streams them into a table.
 
+mod arrow_file;
 mod columnar;
-mod folder;
+mod files;
+mod folders;
+mod int96;
 mod names;
 mod parquet_file;
 mod source;
 mod stream;
 mod text;
 mod vectors;
+mod widen;
 
 use std::path::{Path, PathBuf};
 
-use arrow_schema::Fields;
 use pennon::{Dataset, ErrorKind, FileVersion, Result, WriteMode, WriteOptions};
 use serde_json::json;
 
@@ -81,9 +84,9 @@ impl Import {
             Mode::Append => WriteMode::Append,
             Mode::Overwrite => WriteMode::Overwrite,
         };
-        let existing = self.existing_fields(mode)?;
+        let existing = self.appended_table(mode)?;
         let progress = Progress::of_bytes("importing", 0);
-        let stream = self.read(&existing.clone().unwrap_or_default(), &progress)?;
+        let stream = self.read(existing.as_ref(), &progress)?;
         // Only now, so that bad input declares nothing in a namespace.
         let absent = mode == WriteMode::Append && existing.is_none();
         let locating = if absent { WriteMode::Overwrite } else { mode };
@@ -103,9 +106,12 @@ impl Import {
         )
     }
 
-    /// The columns of the table being appended to. Refuses early to create one that exists.
-    fn existing_fields(&self, mode: WriteMode) -> Result<Option<Fields>> {
-        if self.storage.namespace.is_none() && Path::new(&self.table).is_file() {
+    /// The table being appended to. Refuses early to create one that exists.
+    fn appended_table(&self, mode: WriteMode) -> Result<Option<Dataset>> {
+        let path = Some(Path::new(&self.table)).filter(|_| self.storage.namespace.is_none());
+        path.filter(|path| !path.join("_versions").is_dir())
+            .map_or(Ok(()), folders::check_destination)?;
+        if path.is_some_and(Path::is_file) {
             return Err(invalid(format!(
                 "{} is a file; the last argument names the table to write",
                 self.table
@@ -115,7 +121,7 @@ impl Import {
             return Ok(None);
         }
         match self.storage.locate(&self.table, None).and_then(|location| location.open()) {
-            Ok(table) if mode == WriteMode::Append => Ok(Some(table.schema().fields().clone())),
+            Ok(table) if mode == WriteMode::Append => Ok(Some(table)),
             Ok(_) => Err(pennon::Error::new(
                 ErrorKind::AlreadyExists,
                 format!(
@@ -128,8 +134,9 @@ impl Import {
         }
     }
 
-    fn read(&self, table: &Fields, progress: &Progress) -> Result<Stream> {
-        let (format, sources) = source::gather(&self.sources, self.format, &progress.0)?;
+    fn read(&self, appended: Option<&Dataset>, progress: &Progress) -> Result<Stream> {
+        let table = &appended.map(|table| table.schema().fields().clone()).unwrap_or_default();
+        let (format, mut sources) = source::gather(&self.sources, self.format, &progress.0)?;
         let is_text = matches!(format, Format::Csv | Format::Jsonl);
         if !is_text && !self.text.are_default() {
             return Err(invalid(
@@ -144,9 +151,17 @@ impl Import {
         let stream = names::without_dots(match format {
             Format::Csv => text::csv::read(sources, &self.text, table)?,
             Format::Jsonl => text::json::read(sources, &self.text, table)?,
-            Format::Parquet => columnar::read(sources, parquet_file::open)?,
-            Format::Arrow => columnar::read(sources, columnar::arrow)?,
-            Format::Files => folder::read(sources),
+            Format::Parquet => {
+                let distant = int96::distant_columns(&sources)?;
+                columnar::read(sources, move |source| parquet_file::open(source, &distant))?
+            }
+            Format::Arrow => columnar::read(sources, arrow_file::open)?,
+            Format::Files => {
+                if let (Some(table), [_]) = (appended, &self.sources[..]) {
+                    files::keep_apart(&mut sources, table)?;
+                }
+                files::read(sources)
+            }
         });
         let implied = vectors::of_table(table, &stream).filter(|_| is_text);
         let wanted: Vec<_> = self.vectors.iter().cloned().chain(implied).collect();

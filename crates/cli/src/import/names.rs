@@ -30,5 +30,7 @@ pub(super) fn without_dots(stream: Stream) -> Stream {
 fn renamed(schema: &Schema) -> SchemaRef {
     let rename = |field: &FieldRef| field.as_ref().clone().with_name(stored(field.name()));
     let fields: Vec<_> = schema.fields().iter().map(rename).collect();
-    Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone()))
+    let mut metadata = schema.metadata().clone();
+    metadata.remove("pandas"); // It has the old names.
+    Arc::new(Schema::new_with_metadata(fields, metadata))
 }

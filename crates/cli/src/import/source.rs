@@ -1,6 +1,7 @@
 //! The files to import: finding them, telling their format, and reading them more than once.
 
 use std::{
+    collections::HashSet,
     fmt,
     fs::{self, File},
     io::{self, IsTerminal, Read, Seek},
@@ -11,8 +12,11 @@ use flate2::read::MultiGzDecoder;
 use indicatif::ProgressBar;
 use pennon::{Error, Result};
 
-use super::Format;
-use crate::{invalid, terminal::note};
+use super::{Format, arrow_file, folders};
+use crate::{
+    invalid,
+    terminal::{count, note},
+};
 
 const GZIP: &[u8] = b"\x1f\x8b";
 
@@ -43,11 +47,17 @@ pub(super) fn gather(
     format: Option<Format>,
     progress: &ProgressBar,
 ) -> Result<(Format, Vec<Source>)> {
-    let (mut sources, mut common) = (Vec::new(), format);
+    let (mut sources, mut common, mut checked) = (Vec::new(), format, HashSet::new());
     for path in paths {
-        let (found, more) = if path != Path::new("-") && path.is_dir() {
+        let (found, mut more) = if path != Path::new("-") && path.is_dir() {
             in_folder(path, format, progress)?
         } else {
+            // One file is asked for as it is, but many are a shell's pattern for their folder.
+            if paths.len() > 1 && format != Some(Format::Files) {
+                path.parent().filter(|it| checked.insert(*it)).map_or(Ok(()), |folder| {
+                    folders::refuse_part_of_table(&Path::new(".").join(folder))
+                })?;
+            }
             let source =
                 Source::new(path, progress).map_err(|e| Error::from(e).within(path.display()))?;
             let found =
@@ -61,9 +71,25 @@ pub(super) fn gather(
                 paths[0].display()
             )));
         }
+        if found == Format::Files && paths.len() > 1 && path.is_dir() {
+            let own = distinguishing(path, paths)?;
+            more.iter_mut().for_each(|source| source.relative = own.join(&source.relative));
+        }
         sources.extend(more);
     }
     Ok((common.unwrap_or(Format::Files), sources))
+}
+
+/// The way to `folder` from the nearest one that holds all of `paths`.
+fn distinguishing(folder: &Path, paths: &[PathBuf]) -> io::Result<PathBuf> {
+    let whole = |path: &Path| match path.file_name() {
+        Some(name) => Ok(Path::new(".").join(path).with_file_name("").canonicalize()?.join(name)),
+        None => path.canonicalize(),
+    };
+    let (folder, others) = (whole(folder)?, paths.iter().filter_map(|path| whole(path).ok()));
+    let others: Vec<_> = others.collect();
+    let shared = folder.ancestors().skip(1).find(|it| others.iter().all(|o| o.starts_with(it)));
+    Ok(shared.and_then(|shared| folder.strip_prefix(shared).ok()).unwrap_or(&folder).into())
 }
 
 /// A folder of nothing but Parquet is a data set. Any other is a set of files, unless told.
@@ -78,10 +104,14 @@ fn in_folder(
             folder.display()
         )));
     }
-    let mut paths = Vec::new();
-    walk(folder, &mut paths)?;
+    let reads_rows = format != Some(Format::Files);
+    if reads_rows {
+        folders::refuse_part_of_table(folder)?;
+    }
+    let mut listing = Listing { reads_rows, paths: Vec::new(), hidden: 0 };
+    listing.walk(folder)?;
     let mut sources = Vec::new();
-    for path in paths {
+    for path in listing.paths {
         let source =
             Source::new(&path, progress).map_err(|e| Error::from(e).within(path.display()))?;
         let relative = path.strip_prefix(folder).unwrap_or(&path).into();
@@ -113,30 +143,47 @@ fn in_folder(
             "{table} is stored as a file, like the others; --format parquet reads its rows"
         ));
     }
+    if found == Format::Files && listing.hidden > 0 {
+        let hidden = count(listing.hidden, "hidden name");
+        note(format_args!("{}: left out {hidden}, beginning with a dot", folder.display()));
+    }
     if sources.is_empty() {
         return Err(invalid(format!("{} holds no files to import", folder.display())));
     }
     Ok((found, sources))
 }
 
-/// Adds the files below `folder`, in order of name. Hidden ones and links to folders are left out.
-fn walk(folder: &Path, paths: &mut Vec<PathBuf>) -> Result<()> {
-    let failed = |error| Error::from(error).within(folder.display());
-    let mut entries =
-        fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>).map_err(failed)?;
-    entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
-    entries.sort_by_cached_key(|entry| name_order(&entry.file_name().to_string_lossy()));
-    for entry in entries {
-        let path = entry.path();
-        if entry.file_type().map_err(failed)?.is_dir() {
-            walk(&path, paths)?;
-        } else if path.is_file() {
-            paths.push(path);
-        } else {
-            note(format_args!("left out {}, which is not a file", path.display()));
+struct Listing {
+    /// Whether the files may be read as rows, which those of another format's table must not.
+    reads_rows: bool,
+    paths: Vec<PathBuf>,
+    hidden: u64,
+}
+
+impl Listing {
+    /// Adds the files below `folder`, in order of name, but for hidden ones and links to folders.
+    fn walk(&mut self, folder: &Path) -> Result<()> {
+        if self.reads_rows {
+            folders::refuse_other_table(folder)?;
         }
+        let failed = |error| Error::from(error).within(folder.display());
+        let entries = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+        let mut entries = entries.map_err(failed)?;
+        entries.sort_by_cached_key(|entry| name_order(&entry.file_name().to_string_lossy()));
+        for entry in entries {
+            let path = entry.path();
+            if entry.file_name().as_encoded_bytes().starts_with(b".") {
+                self.hidden += 1;
+            } else if entry.file_type().map_err(failed)?.is_dir() {
+                self.walk(&path)?;
+            } else if path.is_file() {
+                self.paths.push(path);
+            } else {
+                note(format_args!("left out {}, which is not a file", path.display()));
+            }
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 /// Sorts `part-2` before `part-10`.
@@ -180,6 +227,12 @@ impl Source {
             copy,
             progress: progress.clone(),
         })
+    }
+
+    /// The name of the folder that was named, which holds this file.
+    pub fn folder_name(&self) -> Option<PathBuf> {
+        let folder = self.path.ancestors().nth(self.relative.iter().count())?;
+        Some(Path::new(".").join(folder).canonicalize().ok()?.file_name()?.into())
     }
 
     pub fn size(&self) -> u64 {
@@ -233,6 +286,7 @@ impl Source {
             ([0x28, 0xb5, 0x2f, 0xfd, ..] | [0xfd, b'7', b'z', ..] | [b'B', b'Z', b'h', _, b'1', b'A', ..], _) => {
                 unreadable("compressed, but not by gzip; decompress it, and import - from the pipe")
             }
+            ([_, _, _, 0, ..], _) if arrow_file::byte_order(self).is_some() => Ok(Format::Arrow),
             (_, Some(named)) => Ok(named),
             _ => super::text::format_of(&start).ok_or_else(|| {
                 invalid("this is not CSV, JSON Lines, Parquet or Arrow; --format files stores it as a blob")

@@ -71,7 +71,9 @@ pub(super) fn apply(stream: Stream, vector: &Vector) -> Result<Stream> {
 fn retyped(schema: &Schema, index: usize, data_type: DataType) -> Schema {
     let mut fields = schema.fields().to_vec();
     fields[index] = Arc::new(Field::new(fields[index].name(), data_type, true));
-    Schema::new_with_metadata(fields, schema.metadata().clone())
+    let mut metadata = schema.metadata().clone();
+    metadata.remove("pandas"); // It has the old dtype.
+    Schema::new_with_metadata(fields, metadata)
 }
 
 impl Vector {

@@ -34,7 +34,8 @@ fn identifiers_stay_text() {
 
 #[test]
 fn text_keeps_its_spaces_and_its_words_for_nothing() {
-    check(&[" a ", "NA", ""], "", "string", json!([" a ", "NA", null]));
+    check(&[" a ", "NA", ""], "", "string", json!([" a ", "NA", ""]));
+    assert_eq!(import("n,c\n1,\n2,\"\"\n3,a\n", "").column("c"), json!([null, "", "a"]));
     check(&[" a ", "NA", "-"], "--null NA --null -", "string", json!([" a ", null, null]));
     check(&["1", "NA", "null", "#N/A"], "", "int64", json!([1, null, null, null]));
 }

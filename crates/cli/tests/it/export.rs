@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::sandbox::{Sandbox, sample};
+use crate::sandbox::{Sandbox, assert_says, sample};
 
 #[test]
 fn rows_and_columns_can_be_chosen() {
@@ -31,16 +31,18 @@ fn nested_values_survive_each_format() {
 }
 
 #[test]
-fn formulas_are_escaped_on_request_and_numbers_are_not() {
+fn formulas_are_guarded_and_counted_and_numbers_are_not() {
     let sandbox = Sandbox::new();
     let csv = "=h,n\n=1+1,-1\n@a,2\n -b,3\na=b,4\n";
     sandbox.write("in.csv", csv);
     sandbox.ok("import in.csv t");
-    assert_eq!(sandbox.ok("export t -").stdout, csv);
-    assert_eq!(
-        sandbox.ok("export t - --escape-formulas").stdout,
-        "'=h,n\n'=1+1,-1\n'@a,2\n' -b,3\na=b,4\n"
-    );
+    let exact = sandbox.ok("export t - --no-escape-formulas");
+    assert_eq!((exact.stdout.as_str(), exact.stderr.as_str()), (csv, ""));
+    for line in ["export t -", "export t - --escape-formulas"] {
+        let guarded = sandbox.ok(line);
+        assert_eq!(guarded.stdout, "'=h,n\n'=1+1,-1\n'@a,2\n' -b,3\na=b,4\n");
+        assert_says(&guarded.stderr, &["4 cells", "--no-escape-formulas"]);
+    }
     sandbox.fails("export t t.parquet --escape-formulas", 4, &["only to CSV"]);
 }
 

@@ -9,7 +9,9 @@ use chrono::{Datelike, NaiveDate, NaiveTime, Timelike};
 pub(super) enum Cell<'a> {
     Null,
     Text(&'a str),
-    Typed(Value),
+    Bool(bool),
+    /// As it is written.
+    Number(&'a str),
 }
 
 impl<'a> Cell<'a> {
@@ -18,14 +20,12 @@ impl<'a> Cell<'a> {
     }
 
     /// What a text column holds for this cell.
-    pub fn text(self) -> Option<Cow<'a, str>> {
-        Some(match self {
-            Self::Text(text) => text.into(),
-            Self::Typed(Value::Bool(value)) => value.to_string().into(),
-            Self::Typed(Value::Integer(value)) => value.to_string().into(),
-            Self::Typed(Value::Float(value)) => format!("{value:?}").into(),
-            _ => return None,
-        })
+    pub fn text(self) -> Option<&'a str> {
+        match self {
+            Self::Null => None,
+            Self::Text(text) | Self::Number(text) => Some(text),
+            Self::Bool(value) => Some(if value { "true" } else { "false" }),
+        }
     }
 }
 
@@ -84,8 +84,9 @@ impl Reading {
     pub fn read(&self, cell: Cell) -> Option<Value> {
         let text = match cell {
             Cell::Text(text) => text.trim(),
-            Cell::Typed(value) => return (*self == Self::Typed).then_some(value),
-            Cell::Null => return None,
+            Cell::Bool(value) if *self == Self::Typed => return Some(Value::Bool(value)),
+            Cell::Number(digits) if *self == Self::Typed => return number(digits),
+            _ => return None,
         };
         match self {
             Self::Typed => None,
@@ -143,7 +144,26 @@ fn number(text: &str) -> Option<Value> {
     }
     // A code such as 12E4567 is no number, though it parses as infinity.
     let spelt_out = || !text.ends_with(|c: char| c.is_ascii_digit());
-    text.parse().ok().filter(|float: &f64| float.is_finite() || spelt_out()).map(Value::Float)
+    let float = text.parse().ok().filter(|float: &f64| float.is_finite() || spelt_out());
+    float.filter(|_| !is_beyond_floats(text)).map(Value::Float)
+}
+
+/// Whether a number has more digits than a double keeps, and is not just one printed at length.
+pub(super) fn is_beyond_floats(text: &str) -> bool {
+    const KEPT: usize = 17;
+    fn digits(text: &str) -> impl Iterator<Item = u8> {
+        let plain = text.bytes().take_while(|byte| !matches!(byte, b'e' | b'E'));
+        plain.filter(u8::is_ascii_digit).skip_while(|digit| *digit == b'0')
+    }
+    if text.len() <= KEPT + 1 {
+        return false;
+    }
+    let significant = digits(text).zip(1..).filter(|(digit, _)| *digit != b'0').last();
+    let Some((_, length)) = significant.filter(|(_, length)| *length > KEPT) else { return false };
+    text.parse::<f64>().is_ok_and(|float| {
+        // No double has more digits than 767.
+        length > 800 || !digits(&format!("{float:.*e}", length - 1)).eq(digits(text).take(length))
+    })
 }
 
 /// The number with a decimal point and no grouping. `None` if the groups are not of three.

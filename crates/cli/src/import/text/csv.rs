@@ -13,7 +13,7 @@ use super::{
     BATCH_BYTES, BATCH_ROWS, MAX_COLUMNS, TextArgs,
     cell::{Cell, DecimalMark},
     csv_dialect::{self, Dialect},
-    csv_records::Record,
+    csv_records::{Record, Splitter},
     decode::Lines,
     invalid,
     plan::Plan,
@@ -43,9 +43,9 @@ pub(in crate::import) fn read(
     let plans: Arc<[Plan]> = columns.surveys.iter().map(plan).collect();
     let fields: Fields =
         plans.iter().map(|p| Field::new(&p.name, p.data_type.clone(), true)).collect();
-    args.check_typed_columns(&fields)?;
+    let declared = args.schema(&fields)?;
     let (schema, args) = (Arc::new(Schema::new(fields)), args.clone());
-    Ok(Stream::of_files(schema.clone(), files, move |source, (dialect, fields)| {
+    Ok(Stream::of_files(declared, files, move |source, (dialect, fields)| {
         let mut rows = Rows::open(source, dialect, args.clone())?;
         let (plans, schema, mut records) = (plans.clone(), schema.clone(), Vec::new());
         Ok(std::iter::from_fn(move || {
@@ -78,7 +78,7 @@ impl Columns {
         while rows.next(&mut record)? {
             let place = || format!("{source}, line {}", record.line);
             for (field, &column) in columns.iter().enumerate() {
-                self.surveys[column].1.observe(cell(record.get(field), args), place);
+                self.surveys[column].1.observe(rows.cell(&record, field), place);
             }
             used = used.max(record.used());
             total = is_total(record.get(0)).then_some(record.line);
@@ -167,13 +167,10 @@ fn is_total(first_cell: &str) -> bool {
     ["total", "totals", "grand total", "sum"].iter().any(|total| word.eq_ignore_ascii_case(total))
 }
 
-fn cell<'a>(text: &'a str, args: &TextArgs) -> Cell<'a> {
-    if text.is_empty() || args.is_null(text) { Cell::Null } else { Cell::Text(text) }
-}
-
 /// The data rows of one file.
 struct Rows {
     lines: Lines,
+    splitter: Splitter,
     dialect: Dialect,
     args: TextArgs,
     empty_rows: u64,
@@ -183,18 +180,34 @@ impl Rows {
     fn open(source: &Source, dialect: Dialect, args: TextArgs) -> Result<Self> {
         let mut lines = Lines::open(source, &args)?;
         while lines.number + 1 < dialect.first_line && lines.next()?.is_some() {}
+        let mut splitter = Splitter::new(dialect.syntax);
         if !args.csv.no_header {
-            Record::default().read(&mut lines, dialect.syntax, &args)?;
+            splitter.read(&mut Record::default(), &mut lines, &args)?;
         }
-        Ok(Self { lines, dialect, args, empty_rows: 0 })
+        splitter.keeps_blank_lines = dialect.is_literal && dialect.names.len() == 1;
+        Ok(Self { lines, splitter, dialect, args, empty_rows: 0 })
+    }
+
+    /// An empty cell is null, and a pair of quotes empty text. But in a file of one column, where
+    /// an empty cell would be a blank line, that is how most programs write a null; so it is in
+    /// a file that quotes everything.
+    fn cell<'a>(&self, record: &'a Record, field: usize) -> Cell<'a> {
+        let Dialect { is_literal, quotes_all, .. } = self.dialect;
+        let is_text = || record.is_quoted(field) && !quotes_all && (record.len() > 1 || is_literal);
+        match record.get(field) {
+            text if text.is_empty() && !is_text() || self.args.is_null(text) => Cell::Null,
+            text => Cell::Text(text),
+        }
     }
 
     fn next(&mut self, record: &mut Record) -> Result<bool> {
         let width = self.dialect.names.len();
-        while record.read(&mut self.lines, self.dialect.syntax, &self.args)? {
+        while self.splitter.read(record, &mut self.lines, &self.args)? {
             let used = record.used();
-            // In a file of one column, "" is how a null is written.
-            if used == 0 && !self.args.csv.keep_empty_rows && (width > 1 || record.len() > 1) {
+            let is_meant = self.args.csv.keep_empty_rows
+                || record.len() == width && (width == 1 || self.dialect.is_literal)
+                || used == 0 && record.len() == width && (0..width).any(|at| record.is_quoted(at));
+            if used == 0 && !is_meant {
                 self.empty_rows += 1;
             } else if self.dialect.fenced && used == 1 && record.get(0).trim() == "```" {
             } else if used > width || (record.len() < width && !self.args.csv.pad_rows) {
@@ -252,7 +265,7 @@ impl Rows {
         }
         let columns = plans.iter().enumerate().map(|(column, plan)| {
             let field = fields.get(&column).copied().unwrap_or(usize::MAX);
-            let cells = records[..rows].iter().map(|r| (r.line, cell(r.get(field), &self.args)));
+            let cells = records[..rows].iter().map(|r| (r.line, self.cell(r, field)));
             plan.build(&cells.collect::<Vec<_>>())
         });
         Ok(Some(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?))

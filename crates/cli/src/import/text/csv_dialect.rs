@@ -6,7 +6,7 @@ use pennon::Result;
 
 use super::{
     TextArgs, cell,
-    csv_records::{Record, Syntax},
+    csv_records::{Record, Splitter, Syntax},
     decode::Lines,
     excerpt, invalid,
 };
@@ -24,6 +24,10 @@ pub(super) struct Dialect {
     pub names: Vec<String>,
     /// Whether the table is inside a Markdown code fence.
     pub fenced: bool,
+    /// Whether every name is in quotes, as no spreadsheet has them. Then no line is padding.
+    pub is_literal: bool,
+    /// Whether every field is in quotes, numbers too. Then a null has them as well.
+    pub quotes_all: bool,
 }
 
 pub(super) fn sniff(source: &Source, args: &TextArgs) -> Result<Dialect> {
@@ -55,11 +59,16 @@ pub(super) fn sniff(source: &Source, args: &TextArgs) -> Result<Dialect> {
     syntax.spaced = later.peek().is_some_and(|field| !field.is_empty())
         && later.all(|field| field.is_empty() || field.starts_with(' '));
     let name = |field: &str| if args.csv.no_header { String::new() } else { field.trim().into() };
+    let is_quoted = |record: &Record| (0..record.len()).all(|at| record.is_quoted(at));
+    let rows = || records.iter().filter(|record| record.line >= header.line);
+    let has_number = rows().flat_map(Record::fields).any(|field| field.parse::<f64>().is_ok());
     Ok(Dialect {
         syntax,
         first_line: header.line,
         names: header.fields().map(name).collect(),
         fenced,
+        is_literal: !args.csv.no_header && is_quoted(header),
+        quotes_all: has_number && rows().all(is_quoted),
     })
 }
 
@@ -79,8 +88,9 @@ fn first_lines(source: &Source, args: &TextArgs) -> Result<Vec<(u64, String)>> {
 /// The records of the sample that are well formed and not blank.
 fn split(sample: &[(u64, String)], syntax: Syntax) -> Vec<Record> {
     let (mut records, mut record) = (Vec::new(), Record::default());
+    let mut splitter = Splitter::new(syntax);
     for (number, line) in sample {
-        match record.feed(*number, line, syntax) {
+        match splitter.feed(&mut record, *number, line) {
             Ok(false) => {}
             Ok(true) if record.used() > 0 => records.push(std::mem::take(&mut record)),
             _ => record = Record::default(),
@@ -90,8 +100,9 @@ fn split(sample: &[(u64, String)], syntax: Syntax) -> Vec<Record> {
 }
 
 fn no_header(sample: &[(u64, String)], syntax: Syntax, args: &TextArgs) -> pennon::Error {
-    let malformed =
-        sample.first().and_then(|(n, line)| Record::default().feed(*n, line, syntax).err());
+    let malformed = sample
+        .first()
+        .and_then(|(n, line)| Splitter::new(syntax).feed(&mut Record::default(), *n, line).err());
     malformed.unwrap_or_else(|| match args.csv.header_line {
         Some(line) => invalid(format!("--header-line: there are no column names on line {line}")),
         None => invalid("the file is empty, or a quote in its first line is never closed"),

@@ -1,8 +1,9 @@
 //! Splits CSV lines into records.
 //!
-//! The `csv` crate never rejects input, so one stray quote swallows the rows after it unnoticed.
-//! This reader refuses that, and knows the line that each record began on.
+//! The parser never rejects input, so one stray quote would swallow the rows after it unnoticed.
+//! Each field is therefore held against the text that it came from.
 
+use csv_core::ReadFieldResult;
 use pennon::Result;
 
 use super::{MAX_RECORD_BYTES, TextArgs, decode::Lines, invalid};
@@ -19,9 +20,8 @@ pub(super) struct Syntax {
 pub(super) struct Record {
     pub line: u64,
     text: String,
-    ends: Vec<usize>,
-    /// Whether the last line ended inside quotes.
-    open: bool,
+    /// Where each field ends, and whether it was in quotes.
+    ends: Vec<(usize, bool)>,
 }
 
 impl Record {
@@ -30,13 +30,17 @@ impl Record {
     }
 
     pub fn bytes(&self) -> usize {
-        self.text.len() + 8 * self.ends.len()
+        self.text.len() + 16 * self.ends.len()
     }
 
     /// Empty past the last field.
     pub fn get(&self, index: usize) -> &str {
-        let Some(&end) = self.ends.get(index) else { return "" };
-        &self.text[index.checked_sub(1).map_or(0, |before| self.ends[before])..end]
+        let Some(&(end, _)) = self.ends.get(index) else { return "" };
+        &self.text[index.checked_sub(1).map_or(0, |before| self.ends[before].0)..end]
+    }
+
+    pub fn is_quoted(&self, index: usize) -> bool {
+        self.ends.get(index).is_some_and(|(_, quoted)| *quoted)
     }
 
     pub fn fields(&self) -> impl DoubleEndedIterator<Item = &str> + ExactSizeIterator {
@@ -48,63 +52,6 @@ impl Record {
         self.fields().rposition(|field| !field.trim().is_empty()).map_or(0, |last| last + 1)
     }
 
-    /// Takes in one line. Returns whether the record is complete; the next line then starts anew.
-    pub fn feed(&mut self, number: u64, mut line: &str, syntax: Syntax) -> Result<bool> {
-        if !self.open {
-            self.text.clear();
-            self.ends.clear();
-            self.line = number;
-        }
-        loop {
-            if !self.open {
-                let bare = line.trim_start_matches(' ');
-                let spaces_count = !syntax.spaced || syntax.delimiter == b' ';
-                line = if spaces_count { line } else { bare };
-                if let Some(rest) = line.strip_prefix('"').filter(|_| syntax.quotes) {
-                    (line, self.open) = (rest, true);
-                }
-            }
-            let was_quoted = self.open;
-            if was_quoted {
-                let Some(rest) = self.take_quoted(line)? else { return Ok(false) };
-                line = rest;
-            }
-            let end = line.bytes().position(|byte| byte == syntax.delimiter);
-            let field = end.map_or_else(|| line.trim_end_matches(['\r', '\n']), |end| &line[..end]);
-            if !was_quoted {
-                self.text.push_str(field);
-            } else if !field.trim().is_empty() {
-                return Err(self.stray_quote(&format!("has text after it on line {number}")));
-            }
-            self.ends.push(self.text.len());
-            match end {
-                Some(_) if self.ends.len() > 10 * super::MAX_COLUMNS => {
-                    return Err(invalid(format!("line {number} has too many fields")));
-                }
-                Some(end) => line = &line[end + 1..],
-                None => return Ok(true),
-            }
-        }
-    }
-
-    /// Reads on inside quotes. Returns what follows the closing one, if this line has it.
-    fn take_quoted<'a>(&mut self, mut line: &'a str) -> Result<Option<&'a str>> {
-        while let Some((text, rest)) = line.split_once('"') {
-            self.text.push_str(text);
-            let Some(rest) = rest.strip_prefix('"') else {
-                self.open = false;
-                return Ok(Some(rest));
-            };
-            self.text.push('"');
-            line = rest;
-        }
-        self.text.push_str(line);
-        if self.text.len() > MAX_RECORD_BYTES {
-            return Err(self.stray_quote("is not closed within 256 MiB"));
-        }
-        Ok(None)
-    }
-
     fn stray_quote(&self, problem: &str) -> pennon::Error {
         invalid(format!(
             "line {}: a field in quotes {problem}; double the quotes inside it, or pass \
@@ -112,16 +59,115 @@ impl Record {
             self.line
         ))
     }
+}
 
-    /// Reads the next record in place of this one. Blank lines and skipped lines are passed over.
-    pub fn read(&mut self, lines: &mut Lines, syntax: Syntax, args: &TextArgs) -> Result<bool> {
+pub(super) struct Splitter {
+    syntax: Syntax,
+    parser: csv_core::Reader,
+    /// Whether a blank line is a record of one empty field, and is not passed over.
+    pub keeps_blank_lines: bool,
+    /// If the last line ended inside quotes, the field's text so far.
+    open: Option<String>,
+    output: Vec<u8>,
+}
+
+impl Splitter {
+    pub fn new(syntax: Syntax) -> Self {
+        let mut builder = csv_core::ReaderBuilder::new();
+        let parser = builder.delimiter(syntax.delimiter).quoting(syntax.quotes).build();
+        Self { syntax, parser, keeps_blank_lines: false, open: None, output: Vec::new() }
+    }
+
+    /// Takes in one line. Returns whether `record` is complete; the next line then starts anew.
+    pub fn feed(&mut self, record: &mut Record, number: u64, line: &str) -> Result<bool> {
+        if self.open.is_none() {
+            record.text.clear();
+            record.ends.clear();
+            record.line = number;
+        }
+        let fed = self.split(record, number, line);
+        if fed.is_err() {
+            self.parser.reset();
+            self.open = None;
+        }
+        fed
+    }
+
+    fn split(&mut self, record: &mut Record, number: u64, mut line: &str) -> Result<bool> {
+        let Syntax { delimiter, quotes, spaced } = self.syntax;
+        self.output.resize(self.output.len().max(line.len() + 1), 0);
+        loop {
+            if self.open.is_none() && spaced && delimiter != b' ' {
+                line =
+                    Some(line.trim_start_matches(' ')).filter(|it| !it.is_empty()).unwrap_or("\n");
+            }
+            if self.open.is_none() && record.ends.is_empty() && is_blank(line, b"") {
+                record.ends.push((0, false));
+                return Ok(true);
+            }
+            let quoted = self.open.is_some() || quotes && line.starts_with('"');
+            let (mut outcome, read, written) =
+                self.parser.read_field(line.as_bytes(), &mut self.output);
+            let (mut given, rest) = line.split_at(read);
+            record.text.push_str(&String::from_utf8_lossy(&self.output[..written]));
+            if outcome != ReadFieldResult::InputEmpty {
+                given = &given[..given.len().saturating_sub(1)];
+            } else if !given.ends_with(['\r', '\n']) {
+                (outcome, ..) = self.parser.read_field(b"\n", &mut self.output);
+            }
+            if outcome == ReadFieldResult::InputEmpty {
+                self.open.get_or_insert_default().push_str(given);
+                return match record.text.len() > MAX_RECORD_BYTES {
+                    true => Err(record.stray_quote("is not closed within 256 MiB")),
+                    false => Ok(false),
+                };
+            }
+            if quoted {
+                let whole = self.open.take().map(|start| start + given);
+                close_quotes(record, whole.as_deref().unwrap_or(given), number)?;
+            }
+            record.ends.push((record.text.len(), quoted));
+            if outcome != (ReadFieldResult::Field { record_end: false }) {
+                return Ok(true);
+            } else if record.len() > 10 * super::MAX_COLUMNS {
+                return Err(invalid(format!("line {number} has too many fields")));
+            }
+            line = if rest.is_empty() { "\n" } else { rest };
+        }
+    }
+
+    /// Reads the next record in place of `record`. Skipped lines are passed over.
+    pub fn read(
+        &mut self,
+        record: &mut Record,
+        lines: &mut Lines,
+        args: &TextArgs,
+    ) -> Result<bool> {
         while let Some((number, line)) = lines.next()? {
-            let blank = || line.bytes().all(|byte| matches!(byte, b' ' | b'\r' | b'\n'));
-            let passed_over = args.skips(number) || (!self.open && blank());
-            if !passed_over && self.feed(number, line, syntax)? {
+            let is_gap = self.open.is_none() && !self.keeps_blank_lines && is_blank(line, b" ");
+            if !is_gap && !args.skips(number) && self.feed(record, number, line)? {
                 return Ok(true);
             }
         }
-        if self.open { Err(self.stray_quote("is never closed")) } else { Ok(false) }
+        if self.open.is_some() { Err(record.stray_quote("is never closed")) } else { Ok(false) }
     }
+}
+
+/// Whether the line has only its end, and bytes of `also`.
+fn is_blank(line: &str, also: &[u8]) -> bool {
+    line.bytes().all(|byte| matches!(byte, b'\r' | b'\n') || also.contains(&byte))
+}
+
+/// Checks that the record's newest field is just what `given` has in quotes. Blanks may follow.
+fn close_quotes(record: &mut Record, given: &str, number: u64) -> Result<()> {
+    let closed = given.trim_end();
+    let start = record.ends.last().map_or(0, |(end, _)| *end);
+    let end = record.text.len().saturating_sub(given.len() - closed.len()).max(start);
+    let value = &record.text.as_bytes()[start..end];
+    let doubled = value.len() + memchr::memchr_iter(b'"', value).count();
+    if closed.len() != doubled + 2 || !closed.ends_with('"') {
+        return Err(record.stray_quote(&format!("has text after it on line {number}")));
+    }
+    record.text.truncate(end);
+    Ok(())
 }

@@ -4,7 +4,8 @@ use std::{collections::HashMap, sync::Arc};
 
 use arrow_array::{ArrayRef, ListArray, RecordBatch, StringArray, StructArray, cast::AsArray};
 use arrow_buffer::{NullBuffer, OffsetBuffer};
-use arrow_schema::{DataType, Field, FieldRef, Fields, Schema};
+use arrow_schema::{DataType, Field, FieldRef, Fields};
+use compact_str::CompactString;
 use pennon::Result;
 use pennon_format::schema::item;
 
@@ -40,9 +41,9 @@ pub(in crate::import) fn read(
     }
     let builder = Arc::new(top.builder("", &|name| args.wanted(name, table)));
     let DataType::Struct(fields) = builder.data_type() else { unreachable!("keys make a struct") };
-    args.check_typed_columns(&fields)?;
+    let schema = args.schema(&fields)?;
     let (files, args) = (sources.into_iter().map(|source| (source, ())).collect(), args.clone());
-    Ok(Stream::of_files(Arc::new(Schema::new(fields)), files, move |source, ()| {
+    Ok(Stream::of_files(schema, files, move |source, ()| {
         let mut records = Records::new(Lines::open(source, &args)?);
         let (builder, args) = (builder.clone(), args.clone());
         Ok(std::iter::from_fn(move || batch(&mut records, &builder, &args).transpose()))
@@ -80,7 +81,8 @@ fn batch(records: &mut Records, builder: &Builder, args: &TextArgs) -> Result<Op
 
 fn cell<'a>(value: &'a Json, args: &TextArgs) -> Cell<'a> {
     match value {
-        Json::Typed(value) => Cell::Typed(*value),
+        Json::Bool(value) => Cell::Bool(*value),
+        Json::Number(digits) => Cell::Number(digits),
         Json::Text(text) if !args.is_null(text) => Cell::Text(text),
         _ => Cell::Null,
     }
@@ -107,15 +109,15 @@ struct Keys {
 impl Keys {
     fn observe(
         &mut self,
-        entries: &[(String, Json)],
+        entries: &[(CompactString, Json)],
         args: &TextArgs,
         place: &dyn Fn() -> String,
     ) -> Result<()> {
         self.objects += 1;
         for (key, value) in entries {
-            let at = self.positions.get(key).copied().unwrap_or_else(|| {
-                self.positions.insert(key.clone(), self.shapes.len());
-                self.shapes.push((key.clone(), Shape::Unknown, 0));
+            let at = self.positions.get(key.as_str()).copied().unwrap_or_else(|| {
+                self.positions.insert(key.to_string(), self.shapes.len());
+                self.shapes.push((key.to_string(), Shape::Unknown, 0));
                 self.shapes.len() - 1
             });
             let (_, shape, last) = &mut self.shapes[at];
@@ -152,7 +154,7 @@ impl Shape {
                 };
                 self.observe(value, args, place)?;
             }
-            (Self::Scalar(survey), Json::Typed(_) | Json::Text(_)) => {
+            (Self::Scalar(survey), Json::Bool(_) | Json::Number(_) | Json::Text(_)) => {
                 survey.observe(cell(value, args), place);
             }
             (Self::List(shape), Json::List(items)) => {
@@ -227,7 +229,7 @@ impl Builder {
             Self::Text => {
                 let texts = values.iter().map(|(_, value)| match value {
                     Json::Null => None,
-                    value => serde_json::to_string(value).ok(),
+                    value => Some(value.to_string()),
                 });
                 Ok(Arc::new(texts.collect::<StringArray>()))
             }
@@ -248,7 +250,7 @@ impl Builder {
                     let Json::Object(entries) = value else { continue };
                     for (key, value) in entries {
                         let at = positions
-                            .get(key)
+                            .get(key.as_str())
                             .ok_or_else(|| invalid("the file changed while it was read"))?;
                         columns[*at][row] = (line, value);
                     }

@@ -2,32 +2,35 @@
 
 use std::fmt;
 
+use compact_str::CompactString;
+use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 use pennon::Result;
-use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use super::{MAX_RECORD_BYTES, TextArgs, cell::Value, decode::Lines, excerpt, invalid};
+use super::{MAX_RECORD_BYTES, TextArgs, decode::Lines, excerpt, invalid};
 
-/// A JSON value whose keys keep their order.
+const MAX_DEPTH: usize = 128;
+/// The least text that is taken in at a time.
+const REFILL_BYTES: usize = 64 << 10;
+
+/// A JSON value whose keys keep their order, and whose numbers their digits.
 pub(super) enum Json {
     Null,
-    Typed(Value),
-    Text(String),
+    Bool(bool),
+    /// Also `NaN` and the infinities, which Python writes bare.
+    Number(CompactString),
+    Text(CompactString),
     List(Vec<Json>),
-    Object(Vec<(String, Json)>),
+    Object(Vec<(CompactString, Json)>),
 }
-
-/// Marks a string that stands for NaN or an infinity, which Python writes bare and JSON lacks.
-/// It is one of Unicode's noncharacters, which are reserved for such internal use.
-const NOT_FINITE: char = '\u{fdd0}';
 
 pub(super) struct Records {
     lines: Lines,
-    /// The current line, and how much of it has been read.
-    line: String,
+    /// Whole lines, each ended by a line feed; how much of them has been read; and the line there.
+    text: String,
     at: usize,
+    line: u64,
     /// The line on which an array around the records was opened.
     in_array: Option<u64>,
-    text: String,
 }
 
 pub(super) struct Record {
@@ -38,7 +41,7 @@ pub(super) struct Record {
 
 impl Records {
     pub fn new(lines: Lines) -> Self {
-        Self { lines, line: String::new(), at: 0, in_array: None, text: String::new() }
+        Self { lines, text: String::new(), at: 0, line: 1, in_array: None }
     }
 
     pub fn next(&mut self, args: &TextArgs) -> Result<Option<Record>> {
@@ -48,186 +51,142 @@ impl Records {
                 None => Ok(None),
             };
         }
-        let (line, mut depth) = (self.lines.number, 0);
-        self.text.clear();
-        while !self.take_object(&mut depth) && self.text.len() <= MAX_RECORD_BYTES {
-            // In JSON Lines, an object at the margin is the next record: this one is cut short.
-            let wants_value = self.text.trim_end().ends_with([':', ',', '[']);
-            if !self.next_line(args)? || (self.line.starts_with('{') && !wants_value) {
-                break;
-            }
-        }
-        match serde_json::from_str(self.text.trim_end()) {
-            Ok(object) => Ok(Some(Record { line, bytes: self.text.len(), object })),
-            Err(_) if self.text.len() > MAX_RECORD_BYTES => {
-                Err(invalid(format!("line {line}: the object is longer than 256 MiB")))
-            }
-            Err(error) => {
-                let message = error.to_string();
-                let cause = message.split(" at line ").next().unwrap_or_default();
-                let found = line + (error.line() as u64).saturating_sub(1);
+        let line = self.line;
+        let too_long = || invalid(format!("line {line}: the object is longer than 256 MiB"));
+        loop {
+            let rest = &self.text.as_bytes()[self.at..];
+            let rest = &rest[..rest.len().min(MAX_RECORD_BYTES)];
+            let mut parser = Jiter::new(rest).with_allow_inf_nan();
+            let error = match parser.peek().and_then(|first| parse(&mut parser, first, 0)) {
+                Ok(object) => {
+                    let bytes = parser.current_index();
+                    self.advance(bytes);
+                    return Ok(Some(Record { line, bytes, object }));
+                }
+                Err(error) => error,
+            };
+            let (is_cut, is_full) = (error.index >= rest.len(), rest.len() == MAX_RECORD_BYTES);
+            let before = rest[..error.index.min(rest.len())].trim_ascii_end().len();
+            let found = line + line_ends(&rest[..if is_cut { before } else { error.index }]);
+            if is_cut && is_full {
+                return Err(too_long());
+            } else if !is_cut || !self.refill(args)? {
                 let place = if found > line { format!(" on line {found}") } else { String::new() };
-                Err(not_json(line, &format!("not valid JSON ({cause}{place})")))
+                return Err(not_json(
+                    line,
+                    &format!("not valid JSON ({}{place})", error.error_type),
+                ));
             }
         }
     }
 
-    fn next_line(&mut self, args: &TextArgs) -> Result<bool> {
-        self.line.clear();
-        self.at = 0;
-        let Some((number, line)) = self.lines.next()? else { return Ok(false) };
-        self.line.push_str(if args.skips(number) { "\n" } else { line });
-        Ok(true)
+    fn advance(&mut self, bytes: usize) {
+        self.line += line_ends(&self.text.as_bytes()[self.at..][..bytes]);
+        self.at += bytes;
+    }
+
+    /// At least doubles what is unread, so that a long object is not parsed many times over.
+    /// Returns whether there was any more.
+    fn refill(&mut self, args: &TextArgs) -> Result<bool> {
+        self.text.drain(..std::mem::take(&mut self.at));
+        let unread = self.text.len();
+        while self.text.len() < REFILL_BYTES.max(2 * unread)
+            && let Some((number, line)) = self.lines.next()?
+        {
+            let line = if args.skips(number) { "" } else { line.trim_end_matches(['\r', '\n']) };
+            self.text.extend([line, "\n"]);
+        }
+        Ok(self.text.len() > unread)
     }
 
     /// Moves to the next `{`, past commas, comments, code fences and the brackets of an array.
     fn find_start(&mut self, args: &TextArgs) -> Result<bool> {
         loop {
             let between = |c: char| c.is_whitespace() || matches!(c, ',' | '\u{1e}' | '\u{feff}');
-            let rest = self.line[self.at..].trim_start_matches(between);
-            self.at = self.line.len() - rest.len();
-            match (rest.as_bytes(), self.in_array) {
+            let unread = &self.text[self.at..];
+            self.advance(unread.len() - unread.trim_start_matches(between).len());
+            let rest = &self.text[self.at..];
+            let line = || rest.lines().next().unwrap_or_default();
+            let passed = match (rest.as_bytes(), self.in_array) {
                 ([b'{', ..], _) => return Ok(true),
-                ([b'[', ..], None) => {
-                    (self.in_array, self.at) = (Some(self.lines.number), self.at + 1)
+                ([], _) => match self.refill(args)? {
+                    true => 0,
+                    false => return Ok(false),
+                },
+                ([b'[', ..], None) | ([b']', ..], Some(_)) => {
+                    self.in_array = self.in_array.xor(Some(self.line));
+                    1
                 }
-                ([b']', ..], Some(_)) => (self.in_array, self.at) = (None, self.at + 1),
-                ([] | [b'#', ..] | [b'/', b'/', ..] | [b'`', b'`', b'`', ..], _) => {
-                    if !self.next_line(args)? {
-                        return Ok(false);
-                    }
-                }
+                ([b'#', ..] | [b'/', b'/', ..] | [b'`', b'`', b'`', ..], _) => line().len(),
                 _ => {
-                    let problem = format!("{} is not a JSON object", excerpt(rest.trim_end()));
-                    return Err(not_json(self.lines.number, &problem));
+                    let problem = format!("{} is not a JSON object", excerpt(line().trim_end()));
+                    return Err(not_json(self.line, &problem));
                 }
-            }
+            };
+            self.advance(passed);
         }
-    }
-
-    /// Copies the line up to the object's end, and returns whether that came. Bare words that
-    /// the parser would refuse or round (NaN, integers beyond 64 bits) are put in quotes.
-    fn take_object(&mut self, depth: &mut usize) -> bool {
-        let (line, bytes) = (&self.line, self.line.as_bytes());
-        let (mut copied, mut at) = (self.at, self.at);
-        let mut ended = false;
-        while at < bytes.len() && !ended {
-            let start = at;
-            at += 1;
-            match bytes[start] {
-                b'{' | b'[' => *depth += 1,
-                b'}' | b']' => (*depth, ended) = (*depth - 1, *depth == 1),
-                b'"' => at = string_end(bytes, at),
-                b'-' | b'0'..=b'9' | b'N' | b'I' => {
-                    let in_word = |b: &&u8| b.is_ascii_alphanumeric() || b"+-.".contains(b);
-                    at += bytes[at..].iter().take_while(in_word).count();
-                    if let Some(quoted) = quoted_word(&line[start..at]) {
-                        self.text.extend([&line[copied..start], &quoted]);
-                        copied = at;
-                    }
-                }
-                _ => {}
-            }
-        }
-        self.text.push_str(&line[copied..at]);
-        self.at = at;
-        ended
     }
 }
 
-fn string_end(bytes: &[u8], mut at: usize) -> usize {
-    while let Some(found) = bytes.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
-        at += found + 1;
-        if bytes[at - 1] == b'"' {
-            return at;
-        }
-        at += 1;
-    }
-    bytes.len()
+fn line_ends(text: &[u8]) -> u64 {
+    memchr::memchr_iter(b'\n', text).count() as u64
 }
 
-fn quoted_word(word: &str) -> Option<String> {
-    if matches!(word, "NaN" | "Infinity" | "-Infinity") {
-        return Some(format!("\"{NOT_FINITE}{word}\""));
-    }
-    let is_integer = || word.bytes().skip(1).all(|byte| byte.is_ascii_digit());
-    (word.len() >= 19 && is_integer() && word.parse::<i64>().is_err())
-        .then(|| format!("\"{word}\""))
+fn parse(parser: &mut Jiter, next: Peek, depth: usize) -> std::result::Result<Json, JiterError> {
+    Ok(match next {
+        Peek::Null => parser.known_null().map(|()| Json::Null)?,
+        Peek::True | Peek::False => Json::Bool(parser.known_bool(next)?),
+        Peek::String => Json::Text(parser.known_str()?.into()),
+        Peek::Array | Peek::Object if depth == MAX_DEPTH => {
+            let error_type = JiterErrorType::JsonError(JsonErrorType::RecursionLimitExceeded);
+            return Err(JiterError { error_type, index: parser.current_index() });
+        }
+        Peek::Array => {
+            let (mut items, mut next) = (Vec::new(), parser.known_array()?);
+            while let Some(item) = next {
+                items.push(parse(parser, item, depth + 1)?);
+                next = parser.array_step()?;
+            }
+            Json::List(items)
+        }
+        Peek::Object => {
+            let (mut entries, mut next) = (Vec::new(), parser.known_object()?.map(Into::into));
+            while let Some(key) = next {
+                let value = parser.peek()?;
+                entries.push((key, parse(parser, value, depth + 1)?));
+                next = parser.next_key()?.map(Into::into);
+            }
+            Json::Object(entries)
+        }
+        _ => Json::Number(CompactString::from_utf8_lossy(parser.known_number_bytes(next)?)),
+    })
 }
 
 fn not_json(line: u64, problem: &str) -> pennon::Error {
     invalid(format!("line {line}: {problem}; correct it, or leave it out with --skip-lines {line}"))
 }
 
-impl<'de> Deserialize<'de> for Json {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Parsed<D::Error> {
-        deserializer.deserialize_any(Parser)
-    }
-}
-
-struct Parser;
-type Parsed<E> = std::result::Result<Json, E>;
-
-impl<'de> Visitor<'de> for Parser {
-    type Value = Json;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("any value")
-    }
-
-    fn visit_unit<E>(self) -> Parsed<E> {
-        Ok(Json::Null)
-    }
-
-    fn visit_bool<E>(self, value: bool) -> Parsed<E> {
-        Ok(Json::Typed(Value::Bool(value)))
-    }
-
-    fn visit_i64<E>(self, value: i64) -> Parsed<E> {
-        Ok(Json::Typed(Value::Integer(value)))
-    }
-
-    fn visit_u64<E: serde::de::Error>(self, value: u64) -> Parsed<E> {
-        self.visit_i64(value.try_into().map_err(E::custom)?)
-    }
-
-    fn visit_f64<E>(self, value: f64) -> Parsed<E> {
-        Ok(Json::Typed(Value::Float(value)))
-    }
-
-    fn visit_str<E>(self, text: &str) -> Parsed<E> {
-        let not_finite = text.strip_prefix(NOT_FINITE).and_then(|word| word.parse().ok());
-        Ok(not_finite.map_or_else(|| Json::Text(text.into()), |f| Json::Typed(Value::Float(f))))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Parsed<A::Error> {
-        let mut items = Vec::new();
-        while let Some(item) = list.next_element()? {
-            items.push(item);
-        }
-        Ok(Json::List(items))
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Parsed<A::Error> {
-        let mut entries = Vec::new();
-        while let Some(entry) = object.next_entry()? {
-            entries.push(entry);
-        }
-        Ok(Json::Object(entries))
-    }
-}
-
-impl serde::Serialize for Json {
-    fn serialize<S: serde::Serializer>(&self, out: S) -> std::result::Result<S::Ok, S::Error> {
+/// Compact JSON.
+impl fmt::Display for Json {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let quoted = |text: &str| serde_json::Value::from(text);
+        let comma = |at: usize| if at == 0 { "" } else { "," };
         match self {
-            Self::Typed(Value::Bool(value)) => out.serialize_bool(*value),
-            Self::Typed(Value::Integer(value)) => out.serialize_i64(*value),
-            Self::Typed(Value::Float(value)) => out.serialize_f64(*value),
-            Self::Null | Self::Typed(_) => out.serialize_unit(),
-            Self::Text(text) => out.serialize_str(text),
-            Self::List(items) => out.collect_seq(items),
+            Self::Null => f.write_str("null"),
+            Self::Bool(value) => value.fmt(f),
+            Self::Number(digits) => f.write_str(digits),
+            Self::Text(text) => quoted(text).fmt(f),
+            Self::List(items) => {
+                f.write_str("[")?;
+                items.iter().enumerate().try_for_each(|(at, it)| write!(f, "{}{it}", comma(at)))?;
+                f.write_str("]")
+            }
             Self::Object(entries) => {
-                out.collect_map(entries.iter().map(|(key, value)| (key, value)))
+                f.write_str("{")?;
+                for (at, (key, value)) in entries.iter().enumerate() {
+                    write!(f, "{}{}:{value}", comma(at), quoted(key))?;
+                }
+                f.write_str("}")
             }
         }
     }

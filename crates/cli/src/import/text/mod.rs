@@ -15,7 +15,7 @@ mod survey;
 
 use std::ops::RangeInclusive;
 
-use arrow_schema::{DataType, Fields};
+use arrow_schema::{DataType, Fields, Schema, SchemaRef};
 use pennon::Result;
 
 use crate::{invalid, table::column_index, type_name};
@@ -36,7 +36,8 @@ pub(super) struct TextArgs {
     /// Lines to leave out, such as 2,40-42
     #[arg(long, value_name = "LINES", value_delimiter = ',', value_parser = line_range)]
     skip_lines: Vec<RangeInclusive<u64>>,
-    /// A column's type: string, int8 to int64, uint8 to uint64, float32, float64 or decimal(P,S)
+    /// A column's type: string, binary, blob, int8 to int64, uint8 to uint64, float32, float64 or
+    /// decimal(P,S)
     #[arg(long = "type", value_name = "COLUMN=TYPE", value_parser = typed_column)]
     types: Vec<(String, DataType)>,
     /// Text that means null in every column
@@ -99,14 +100,18 @@ impl TextArgs {
             .or_else(|| table.find(&super::names::stored(name)).map(|(_, field)| field.data_type()))
     }
 
-    fn check_typed_columns(&self, fields: &Fields) -> Result<()> {
-        for (name, _) in &self.types {
-            let data_type = fields[column_index("--type", name, fields)?].data_type();
-            if data_type.is_nested() {
+    /// The schema of a table with these columns, in which those asked to be blobs are.
+    fn schema(&self, fields: &Fields) -> Result<SchemaRef> {
+        let mut declared = fields.to_vec();
+        for (name, wanted) in &self.types {
+            let index = column_index("--type", name, fields)?;
+            if fields[index].data_type().is_nested() {
                 return Err(invalid(format!("--type: column '{name}' holds lists or objects")));
+            } else if wanted.is_nested() {
+                declared[index] = pennon::blob_field(name).into();
             }
         }
-        Ok(())
+        Ok(Schema::new(declared).into())
     }
 }
 

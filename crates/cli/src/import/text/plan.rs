@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use arrow_array::{
-    Array, ArrayRef, ArrowPrimitiveType, BooleanArray, NullArray, PrimitiveArray, StringArray,
-    types::*,
+    Array, ArrayRef, ArrowPrimitiveType, BooleanArray, LargeBinaryArray, NullArray, PrimitiveArray,
+    StringArray, types::*,
 };
 use arrow_schema::{DataType, TimeUnit::Nanosecond};
 use pennon::{Error, Result};
@@ -23,6 +23,8 @@ pub(super) struct Plan {
 pub(super) enum Method {
     Null,
     Text,
+    /// Bytes, as an export writes them.
+    Hex,
     /// The survey has shown that this suits every cell.
     Read(Reading),
     /// The type was asked for, so a cell may not suit it.
@@ -37,6 +39,13 @@ impl Plan {
             Method::Text => {
                 let texts = cells.iter().map(|(_, cell)| cell.text());
                 Ok(Arc::new(texts.collect::<StringArray>()))
+            }
+            Method::Hex => {
+                let bytes = cells.iter().map(|&(line, cell)| {
+                    let decoded = cell.text().map(hex::decode).transpose();
+                    decoded.map_err(|_| self.misfit(line, cell).within("bytes are hexadecimal"))
+                });
+                Ok(Arc::new(bytes.collect::<Result<LargeBinaryArray>>()?))
             }
             Method::Read(reading) => self.read(reading, cells),
             Method::Parse(mark) => self.parse(*mark, cells),
@@ -132,7 +141,7 @@ impl Plan {
         invalid(format!(
             "line {line}, column '{}': {} does not fit the type {}; see --null and --skip-lines",
             self.name,
-            excerpt(&cell.text().unwrap_or_default()),
+            excerpt(cell.text().unwrap_or_default()),
             crate::type_name::of(&self.data_type)
         ))
     }

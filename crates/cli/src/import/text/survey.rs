@@ -73,6 +73,16 @@ impl Seen {
     }
 }
 
+/// Whether a column of this type takes bytes, as binaries and blobs do.
+fn holds_bytes(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Struct(parts) => parts.iter().map(|it| it.name()).take(2).eq(["data", "uri"]),
+        // These may be UUIDs, which the write reads from text.
+        DataType::FixedSizeBinary(16) => false,
+        other => other.is_binary(),
+    }
+}
+
 /// A value and where it stands, for a message.
 #[derive(Clone, Default)]
 struct Example {
@@ -91,6 +101,7 @@ pub(super) struct Survey {
     untyped: u64,
     with_units: u64,
     has_identifiers: bool,
+    first_too_precise: Option<Example>,
     /// The last value to rule out a reading.
     decisive: Example,
     first_untyped: Option<Example>,
@@ -126,6 +137,7 @@ impl Survey {
             untyped: 0,
             with_units: 0,
             has_identifiers: false,
+            first_too_precise: None,
             decisive: Example::default(),
             first_untyped: None,
         }
@@ -141,7 +153,7 @@ impl Survey {
         let example = || Example {
             is_first,
             place: place(),
-            shown: excerpt(&cell.text().unwrap_or_default()),
+            shown: excerpt(cell.text().unwrap_or_default()),
         };
         let before = self.readings.len();
         self.readings.retain_mut(|(reading, seen)| reading.read(cell).is_some_and(|v| seen.add(v)));
@@ -152,7 +164,12 @@ impl Survey {
             self.typed += 1;
         } else if before > 0 || self.values <= TEXT_SAMPLE {
             match cell {
-                Cell::Text(text) if cell::is_identifier(text.trim()) => self.has_identifiers = true,
+                Cell::Text(text) | Cell::Number(text) if cell::is_identifier(text.trim()) => {
+                    self.has_identifiers = true
+                }
+                Cell::Text(text) | Cell::Number(text) if cell::is_beyond_floats(text.trim()) => {
+                    self.first_too_precise.get_or_insert_with(example);
+                }
                 Cell::Text(text) if !cell::is_typed(text) => {
                     self.untyped += 1;
                     self.with_units += u64::from(cell::has_unit(text.trim()));
@@ -202,6 +219,7 @@ impl Survey {
         });
         match wanted {
             Some(wanted) if wanted.is_string() => return plan(Method::Text, DataType::Utf8),
+            Some(wanted) if holds_bytes(wanted) => return plan(Method::Hex, DataType::LargeBinary),
             Some(_) if self.values == 0 => return plan(Method::Null, DataType::Null),
             Some(wanted) if wanted.is_numeric() => {
                 return plan(Method::Parse(mark), wanted.clone());
@@ -236,6 +254,9 @@ impl Survey {
             (&self.decisive, "may be a number; if so, pass --decimal-mark point or comma")
         } else if self.has_identifiers {
             return;
+        } else if let Some(example) = self.first_too_precise.as_ref().filter(|_| self.untyped == 0)
+        {
+            (example, "has more digits than a float; --type can make it a decimal or a float")
         } else if self.with_units > 0 && self.with_units == self.untyped {
             (self.first_untyped.as_ref().unwrap_or(&self.decisive), "has a unit beside its number")
         } else if self.untyped == 0 && self.decisive.is_first {

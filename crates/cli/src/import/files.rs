@@ -1,19 +1,48 @@
 //! Any files as a table of path, size and content. The content is streamed into a blob column.
 
 use std::{
+    collections::HashSet,
     fs::File,
     io::{self, Read},
     sync::Arc,
 };
 
-use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
+use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray, cast::AsArray};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
-use pennon::{BlobBuilder, Result};
+use pennon::{BlobBuilder, Dataset, Projection, Result};
 
 use super::{Stream, source::Source};
-use crate::invalid;
+use crate::{invalid, terminal::note};
 
 const BATCH_FILES: usize = 1024;
+
+/// Puts the folder's own name before its files' paths, if the table has one of those already.
+pub(super) fn keep_apart(sources: &mut [Source], table: &Dataset) -> Result<()> {
+    let Some(name) = sources[0].folder_name().filter(|_| sources[0].in_folder) else {
+        return Ok(());
+    };
+    let Ok(batches) = table.scan().project(Projection::columns(["path"])).batches() else {
+        return Ok(());
+    };
+    let new: HashSet<_> = sources.iter().map(path_of).collect::<Result<_>>()?;
+    for batch in batches {
+        let paths = arrow_cast::cast(batch?.column(0), &DataType::Utf8View)?;
+        if let Some(taken) = paths.as_string_view().iter().flatten().find(|it| new.contains(*it)) {
+            let folder = name.display();
+            note(format_args!("the table has {taken} already, so the new paths begin {folder}/"));
+            sources.iter_mut().for_each(|source| source.relative = name.join(&source.relative));
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn path_of(source: &Source) -> Result<String> {
+    match source.relative.to_str() {
+        Some(path) => Ok(path.replace(std::path::MAIN_SEPARATOR, "/")),
+        None => Err(invalid(format!("{source}: the name is not UTF-8; rename the file"))),
+    }
+}
 
 pub(super) fn read(sources: Vec<Source>) -> Stream {
     let schema = Arc::new(Schema::new(vec![
@@ -30,11 +59,7 @@ pub(super) fn read(sources: Vec<Source>) -> Stream {
 }
 
 fn batch(schema: &SchemaRef, files: Vec<Source>) -> Result<RecordBatch> {
-    let path = |source: &Source| match source.relative.to_str() {
-        Some(path) => Ok(path.replace(std::path::MAIN_SEPARATOR, "/")),
-        None => Err(invalid(format!("{source}: the name is not UTF-8; rename the file"))),
-    };
-    let paths = StringArray::from(files.iter().map(path).collect::<Result<Vec<_>>>()?);
+    let paths = StringArray::from(files.iter().map(path_of).collect::<Result<Vec<_>>>()?);
     let sizes = Int64Array::from_iter_values(files.iter().map(|source| source.size() as i64));
     let mut contents = BlobBuilder::default();
     for source in files {
