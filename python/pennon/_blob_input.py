@@ -26,17 +26,17 @@ def _of_values(field: pa.Field) -> pa.Field:
     return pa.field(field.name, BlobType(), field.nullable, settings)
 
 
-def _takes_values(field: pa.Field) -> bool:
+def takes_values(field: pa.Field) -> bool:
     return _is_blob_type(field.type) or is_descriptor(field)
 
 
 def has_blobs(schema: pa.Schema | None) -> bool:
-    return schema is not None and any(map(_takes_values, schema))
+    return schema is not None and any(map(takes_values, schema))
 
 
 def columns(given: dict[str, Any], schema: pa.Schema | None) -> dict[str, Any]:
     """`given`, with the columns that `schema` has as blobs built as such."""
-    for field in filter(_takes_values, schema or ()):
+    for field in filter(takes_values, schema or ()):
         values = given.get(field.name)
         if isinstance(values, pa.ChunkedArray):
             values = values.combine_chunks()
@@ -54,7 +54,7 @@ def columns(given: dict[str, Any], schema: pa.Schema | None) -> dict[str, Any]:
 
 def converted(column: pa.Array, field: pa.Field) -> pa.Array:
     """Binary or blobs in the type of `field`, if that is a blob's; else `column` unchanged."""
-    if not _takes_values(field):
+    if not takes_values(field):
         return column
     given = getattr(column, "storage", column)
     if not pa.types.is_struct(given.type):

@@ -18,12 +18,12 @@ class BlobReading:
     _table: _pennon.Table
     _external_prefixes: list[str] | None = None
 
-    def _limit_external_blobs(self, prefixes: Iterable[Uri] | None) -> None:
+    def _allow_external_blobs(self, prefixes: Iterable[Uri] | None) -> None:
         if isinstance(prefixes, str):
             raise TypeError("external_blob_prefixes must be a list of folders or URIs, not a str")
         if prefixes is not None:
             self._external_prefixes = [os.fspath(prefix) for prefix in prefixes]
-            self._table = _pennon.limit_external_blobs(self._table, self._external_prefixes)
+            self._table = _pennon.allow_external_blobs(self._table, self._external_prefixes)
 
     def take_blobs(
         self,

@@ -15,7 +15,9 @@ from pennon._arguments import at_least, refuse_others, unsupported
 from pennon._merge import RETRIES, RETRY_TIMEOUT, MergeInsertBuilder
 from pennon._reading import Reading
 from pennon._scanner import Filter, LanceScanner, split_filter
+from pennon._target import new_columns, new_table
 from pennon._write import Settings
+from pennon.errors import InvalidInputError
 from pennon.udf import BatchUDF
 
 MetadataChanges = Mapping[str, str | None]
@@ -29,23 +31,24 @@ class UpdateResult(TypedDict):
     num_rows_updated: int
 
 
-def _as_sql(
-    table: _pennon.Table, condition: Filter, retries: int, timeout: timedelta
-) -> tuple[str, tuple[int, timedelta]]:
-    """The condition of a change, and the limits on evaluating it again after a conflict.
-
-    What only pyarrow can evaluate becomes a list of rows, which holds for `table` alone.
-    """
+def _rows_where(table: _pennon.Table, condition: Filter) -> str | pa.Array:
+    """The condition of a change as SQL; or the addresses of its rows, if only pyarrow can tell."""
     sql, remainder = split_filter(condition, table)
     if remainder is None:
         if sql is None:
             raise TypeError("a condition is needed: SQL or a pyarrow expression")
-        return sql, (retries, timeout)
+        return sql
     from pennon import _expression
 
+    for blob in _expression.measured_blobs(remainder, table.schema):
+        if LanceScanner(table, filter=f"{blob}.kind = 3 AND {blob}.size = 0", limit=1).count_rows():
+            raise InvalidInputError(
+                f"pyarrow would take the whole external files of {blob} for empty blobs; "
+                "give the condition as SQL"
+            )
     # Not the dataset's `scanner`, whose default options could leave rows out.
     rows = LanceScanner(table, columns=["_rowaddr"], filter=condition).to_table()
-    return _expression.at_addresses(rows["_rowaddr"].to_pylist()), (0, timeout)
+    return rows["_rowaddr"].combine_chunks()
 
 
 class Changing(Reading):
@@ -57,7 +60,12 @@ class Changing(Reading):
     ) -> None:
         """Appends `data`. The arguments are those of `write_dataset`."""
         native = Settings.of("insert", options).native(mode, self._storage_options)
-        self._move(lambda table: _pennon.insert(table, _input.stream(data, schema), native))
+
+        def write(table: _pennon.Table) -> _pennon.Table:
+            known = new_table if mode.lower() == "overwrite" else lambda: table.schema
+            return _pennon.insert(table, _input.stream(data, schema, known), native)
+
+        self._move(write)
 
     def delete(
         self,
@@ -67,10 +75,14 @@ class Changing(Reading):
         retry_timeout: timedelta = RETRY_TIMEOUT,
     ) -> DeleteResult:
         """Deletes the rows for which a SQL condition or a pyarrow expression is true."""
-        limits = conflict_retries, retry_timeout
-        _, _, deleted = self._count_change(
-            lambda table: _pennon.Changes(table).delete(*_as_sql(table, predicate, *limits))
-        )
+
+        def change(table: _pennon.Table) -> "_pennon.Counted":
+            rows = _rows_where(table, predicate)
+            if isinstance(rows, str):
+                return _pennon.Changes(table).delete(rows, (conflict_retries, retry_timeout))
+            return _pennon.Changes(table).delete_rows(rows)
+
+        _, _, deleted = self._count_change(change)
         return {"num_deleted_rows": deleted}
 
     def truncate_table(self) -> None:
@@ -87,11 +99,13 @@ class Changing(Reading):
     ) -> UpdateResult:
         """Sets each column of `updates` to its SQL expression, in the rows that pass `where`."""
         refuse_others("update", options)
-        limits = conflict_retries, retry_timeout
+        values, limits = list(updates.items()), (conflict_retries, retry_timeout)
 
         def change(table: _pennon.Table) -> "_pennon.Counted":
-            rows = (None, limits) if where is None else _as_sql(table, where, *limits)
-            return _pennon.Changes(table).update(list(updates.items()), *rows)
+            rows = None if where is None else _rows_where(table, where)
+            if rows is None or isinstance(rows, str):
+                return _pennon.Changes(table).update(values, rows, limits)
+            return _pennon.Changes(table).update_rows(values, rows)
 
         _, updated, _ = self._count_change(change)
         return {"num_rows_updated": updated}
@@ -113,6 +127,8 @@ class Changing(Reading):
         - a function from a batch of `read_columns` to a batch or frame of the new columns;
         - a field, a list of fields or a schema, for columns that are all null;
         - anything that `write_dataset` takes, with one row for each of the table's.
+
+        A struct that the table has already gains the fields given.
         """
         at_least(1, batch_size=batch_size)
         if isinstance(transforms, pa.Field):
@@ -124,7 +140,7 @@ class Changing(Reading):
         elif callable(transforms):
             self._add_computed(transforms, _pennon.Projection(read_columns), batch_size)
         else:
-            data = _input.stream(transforms, reader_schema)
+            data = _input.stream(transforms, reader_schema, new_columns)
             self._change(lambda table: table.add_columns_from(data))
 
     def _add_computed(
@@ -133,7 +149,7 @@ class Changing(Reading):
         schema = function.output_schema if isinstance(function, BatchUDF) else None
 
         def compute(batch: pa.RecordBatch) -> pa.RecordBatch:
-            return _input.one_batch(function(batch), schema)
+            return _input.one_batch(function(batch), schema, new_columns)
 
         self._change(lambda table: table.add_columns_with(compute, read, batch_size, schema))
 
@@ -144,8 +160,11 @@ class Changing(Reading):
         right_on: str | None = None,
         schema: pa.Schema | None = None,
     ) -> None:
-        """Adds the columns of `data_obj` by a left join. Rows without a match get nulls."""
-        data = _input.stream(data_obj, schema)
+        """Adds the columns of `data_obj` by a left join. Rows without a match get nulls.
+
+        `left_on` may be `_rowid` or `_rowaddr`.
+        """
+        data = _input.stream(data_obj, schema, new_columns)
         self._change(lambda table: table.add_columns_by_key(data, left_on, right_on or left_on))
 
     def alter_columns(self, *alterations: Mapping[str, Any]) -> None:

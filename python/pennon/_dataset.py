@@ -14,6 +14,7 @@ from pennon._blobs import BlobReading
 from pennon._changing import Changing
 from pennon._history import History, reference
 from pennon._operations import LanceOperation, uncommitted
+from pennon._target import table_at
 from pennon._write import Settings
 from pennon.errors import UnsupportedError
 
@@ -42,17 +43,17 @@ class LanceDataset(Changing, History, BlobReading):
         location, self._storage_options = locate(uri, storage_options, namespace_client, table_id)
         self._table = _pennon.Table(location, reference(version, asof), self._storage_options)
         self._scan_defaults = dict(default_scan_options or {})
-        self._limit_external_blobs(external_blob_prefixes)
+        self._allow_external_blobs(external_blob_prefixes)
 
     @classmethod
     def _of(
         cls, table: _pennon.Table, storage_options: dict[str, str], uri: object
     ) -> LanceDataset:
-        """The result of a write to `uri`. If that is a dataset, its limit on blobs carries over."""
+        """The result of a write to `uri`. If that is a dataset, its prefixes for blobs carry over."""
         dataset: LanceDataset = cls.__new__(cls)
         dataset._table, dataset._storage_options = table, storage_options
         dataset._scan_defaults = {}
-        dataset._limit_external_blobs(getattr(uri, "_external_prefixes", None))
+        dataset._allow_external_blobs(getattr(uri, "_external_prefixes", None))
         return dataset
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -60,7 +61,7 @@ class LanceDataset(Changing, History, BlobReading):
         return _reopen, arguments, self._external_prefixes
 
     def __setstate__(self, external_prefixes: list[str]) -> None:
-        self._limit_external_blobs(external_prefixes)
+        self._allow_external_blobs(external_prefixes)
 
     def __repr__(self) -> str:
         return _display.as_text(self._table)
@@ -137,8 +138,8 @@ def write_dataset(
 
     Args:
         data_obj: A pyarrow table, batch, reader, dataset or scanner; a pandas or Polars frame; a
-            DuckDB result; a dict of columns; a list of dicts; an iterator of batches; or anything
-            with `__arrow_c_stream__`.
+            DuckDB result; a Hugging Face dataset; a dict of columns; a list or an iterator of
+            dicts or of batches; or anything with `__arrow_c_stream__`.
         uri: Where the table is, unless `namespace_client` and `table_id` say so.
         schema: The schema to convert the data to.
         mode: What to do if the table exists: fail ("create"), "append" or "overwrite".
@@ -150,7 +151,10 @@ def write_dataset(
         external_blob_mode: "ingest" copies in the files that blobs' URIs name.
         storage_options: Settings and credentials for an object store.
     """
-    settings, source = Settings.of("write_dataset", options), _input.stream(data_obj, schema)
+    settings = Settings.of("write_dataset", options)
+    # Bad input must not declare a table in a namespace, which an append never does.
+    source = None if mode.lower() == "append" else _input.stream(data_obj, schema)
     location, storage = locate(uri, storage_options, namespace_client, table_id, mode)
+    source = source or _input.stream(data_obj, schema, table_at(location, storage, mode))
     table = _pennon.write(location, source, settings.native(mode, storage))
     return LanceDataset._of(table, storage, uri)

@@ -11,11 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from pennon._blobs import is_descriptor
 from pennon._expression_tree import CHAINS, Call, Column, Literal, Node, read
 
 # Both are below what the SQL parser takes.
-_MAX_DEPTH = 100
-_MAX_BYTES = 8 << 20
+MAX_DEPTH = 100
+MAX_BYTES = 8 << 20
 
 _OPERATORS = {
     "equal": "=",
@@ -43,7 +44,7 @@ def translate(expression: pc.Expression, schema: pa.Schema) -> tuple[str | None,
     """SQL that keeps at least the rows that `expression` keeps, and whether it keeps no others."""
     tree = read(expression)
     sql, exact = _Translator(schema).loosely(tree[0], 0) if tree else (None, False)
-    return (sql, exact) if sql and len(sql.encode()) <= _MAX_BYTES else (None, False)
+    return (sql, exact) if sql and len(sql.encode()) <= MAX_BYTES else (None, False)
 
 
 def columns(expression: pc.Expression, schema: pa.Schema) -> list[str]:
@@ -52,17 +53,31 @@ def columns(expression: pc.Expression, schema: pa.Schema) -> list[str]:
     return tree[1] if tree else list(schema.names)
 
 
-def at_addresses(addresses: list[int]) -> str:
-    """SQL for the rows with these addresses."""
-    runs: list[list[int]] = []
-    for address in addresses:
-        if runs and runs[-1][1] == address - 1:
-            runs[-1][1] = address
-        else:
-            runs.append([address, address])
-    short = [str(row) for first, last in runs if last - first < 4 for row in range(first, last + 1)]
-    long = [f"_rowaddr BETWEEN {first} AND {last}" for first, last in runs if last - first >= 4]
-    return " OR ".join([f"_rowaddr IN ({','.join(short)})" if short else "false", *long])
+def measured_blobs(expression: pc.Expression, schema: pa.Schema) -> list[str]:
+    """As SQL, the blob fields whose size `expression` may look at."""
+    tree = read(expression)
+    pending: list[Node] = [tree[0]] if tree else [Column((name,)) for name in schema.names]
+    named = set()
+    while pending:
+        node = pending.pop()
+        if isinstance(node, Column):
+            named.add(node.path)
+        elif isinstance(node, Call) and node.name not in ("is_null", "is_valid"):
+            pending += node.args
+    paths = [((field.name,), field) for field in schema]
+    found = []
+    for path, field in paths:
+        if is_descriptor(field):
+            size = (*path, "size")
+            if "kind" in field.type.names and any(size[: len(own)] == own for own in named):
+                found.append(quoted(path))
+        elif types.is_struct(field.type):
+            paths += [((*path, child.name), child) for child in field.type]
+    return found
+
+
+def quoted(path: tuple[str, ...]) -> str:
+    return ".".join("`" + name.replace("`", "``") + "`" for name in path)
 
 
 class _Translator:
@@ -70,7 +85,7 @@ class _Translator:
         self._row = pa.struct([*schema, ("_rowid", pa.uint64()), ("_rowaddr", pa.uint64())])
 
     def loosely(self, node: Node, depth: int) -> tuple[str | None, bool]:
-        if isinstance(node, Call) and node.name in CHAINS and depth < _MAX_DEPTH:
+        if isinstance(node, Call) and node.name in CHAINS and depth < MAX_DEPTH:
             parts = [self.loosely(arg, depth + 1) for arg in node.args]
             known = [sql for sql, _ in parts if sql]
             if not known or (node.name == "or_kleene" and len(known) < len(parts)):
@@ -83,16 +98,22 @@ class _Translator:
 
     def _condition(self, node: Node, depth: int) -> str:
         match node:
-            case _ if depth >= _MAX_DEPTH:
+            case _ if depth >= MAX_DEPTH:
                 raise _Inexact
             case Literal(value) if types.is_boolean(value.type):
-                return _literal(value)
+                return literal_of(value)
             case Column():
                 return self._column(node, "boolean")[0]
             case Call("invert", [operand]):
                 sql, exact = self.loosely(operand, depth + 1)
                 if exact:
                     return f"(NOT {sql})"
+            case Call("if_else", [Call("is_valid", [Column() as column]), test, Literal(null)]):
+                # How DuckDB sends IN: the test, which is null where the column is.
+                sql, exact = self.loosely(test, depth + 1)
+                if exact and not null.is_valid:
+                    is_null = f"{self._column(column)[0]} IS NULL"
+                    return f"((NOT {is_null} AND {sql}) OR ({is_null} AND NULL))"
             case Call(name, [left, right]) if name in _OPERATORS:
                 return self._comparison(_OPERATORS[name], _folded(left), _folded(right))
             case Call(name, [Column() as column], options):
@@ -110,9 +131,9 @@ class _Translator:
             data_type = data_type.field(index).type
         if types.is_dictionary(data_type):
             data_type = data_type.value_type
-        if kind not in (None, _kind(data_type)):
+        if kind not in (None, kind_of(data_type)):
             raise _Inexact
-        return ".".join("`" + name.replace("`", "``") + "`" for name in node.path), data_type
+        return quoted(node.path), data_type
 
     def _test(self, name: str, column: Column, options: Any) -> str:
         sql, data_type = self._column(column)
@@ -122,12 +143,12 @@ class _Translator:
             if options and options["nan_is_null"].as_py() and types.is_floating(data_type):
                 return f"({sql} IS NULL OR isnan({sql}))"
             return f"({sql} IS NULL)"
-        if name in _FLOAT_TESTS and _kind(data_type) == "float":
+        if name in _FLOAT_TESTS and kind_of(data_type) == "float":
             return f"{_FLOAT_TESTS[name]}({sql})"
-        if name in _TEXT_TESTS and _kind(data_type) == "text" and options:
+        if name in _TEXT_TESTS and kind_of(data_type) == "text" and options:
             if options["ignore_case"].as_py():
                 raise _Inexact
-            return f"{_TEXT_TESTS[name]}({sql}, {_literal(options['pattern'])})"
+            return f"{_TEXT_TESTS[name]}({sql}, {literal_of(options['pattern'])})"
         if name == "is_in" and options:
             return _membership(sql, data_type, options)
         raise _Inexact
@@ -138,16 +159,16 @@ class _Translator:
         sql, data_type = self._column(left)
         if not isinstance(right, Literal):
             other, other_type = self._column(right)
-            if data_type != other_type or _kind(data_type) in (None, "float"):
+            if data_type != other_type or kind_of(data_type) in (None, "float"):
                 raise _Inexact
             return f"({sql} {operator} {other})"
         if not _comparable(data_type, right.value):
             raise _Inexact
-        literal = _literal(right.value)
+        literal = literal_of(right.value)
         # In pyarrow a NaN is unequal to everything, and is neither less nor greater.
-        if _kind(right.value.type) == "float" and literal == "'nan'":
+        if kind_of(right.value.type) == "float" and literal == "DOUBLE 'nan'":
             return f"({sql} {'>=' if operator == '<>' else '<'} '-inf')"
-        if _kind(data_type) == "float" and operator in (">", ">=") and right.value.is_valid:
+        if kind_of(data_type) == "float" and operator in (">", ">=") and right.value.is_valid:
             return f"({sql} {operator} {literal} AND NOT isnan({sql}))"
         return f"({sql} {operator} {literal})"
 
@@ -166,21 +187,21 @@ def _folded(node: Node) -> Node:
 def _membership(sql: str, data_type: pa.DataType, options: Any) -> str:
     """Unlike SQL's IN, `is_in` is never null."""
     values, nulls = options["value_set"].values, options["null_matching_behavior"].as_py()
-    kind, present = _kind(data_type), values.drop_null()
-    by_value = kind in ("integer", "text", "binary") and kind == _kind(values.type)
+    kind, present = kind_of(data_type), values.drop_null()
+    by_value = kind in ("integer", "text", "binary") and kind == kind_of(values.type)
     alike = by_value or values.type == data_type or types.is_null(values.type)
     if kind is None or not alike or nulls not in (_NULL_MATCHES, _NULL_IS_SKIPPED):
         raise _Inexact
     # Floats are looked up by their bits, of which zero and NaN have several.
     if kind == "float" and any(value == 0 or math.isnan(value) for value in present.to_pylist()):
         raise _Inexact
-    listed = f"{sql} IN ({','.join(map(_literal, present))})" if len(present) else "false"
+    listed = f"{sql} IN ({','.join(map(literal_of, present))})" if len(present) else "false"
     if values.null_count and nulls == _NULL_MATCHES:
         return f"({listed} OR {sql} IS NULL)"
     return f"({listed} AND {sql} IS NOT NULL)"
 
 
-def _kind(data_type: pa.DataType) -> str | None:
+def kind_of(data_type: pa.DataType) -> str | None:
     """Types of one kind compare by value, in pyarrow and in SQL."""
     if types.is_timestamp(data_type):
         return "instant" if data_type.tz else "clock"
@@ -202,15 +223,15 @@ def _kind(data_type: pa.DataType) -> str | None:
 
 
 def _comparable(column: pa.DataType, value: Any) -> bool:
-    kinds = _kind(column), _kind(value.type)
+    kinds = kind_of(column), kind_of(value.type)
     if kinds == ("float", "integer"):
         return not value.is_valid or abs(value.as_py()) <= 1 << 24
     mixed = ("integer", "float"), ("integer", "decimal"), ("decimal", "integer")
     return kinds in mixed or (kinds[0] is not None and kinds[0] == kinds[1])
 
 
-def _literal(value: Any) -> str:
-    kind = _kind(value.type)
+def literal_of(value: Any) -> str:
+    kind = kind_of(value.type)
     if not value.is_valid:
         return "NULL"
     if kind == "text":
@@ -219,7 +240,7 @@ def _literal(value: Any) -> str:
         return f"X'{value.as_py().hex()}'"
     if kind == "float":
         number = value.as_py()
-        return f"{number:.17e}" if math.isfinite(number) else f"'{number}'"
+        return f"DOUBLE '{number!r}'"  # A bare fraction would be rounded to a narrower column.
     if kind == "decimal":
         return f"{value.as_py():f}"
     if kind in ("boolean", "integer"):

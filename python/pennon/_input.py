@@ -7,91 +7,171 @@ from typing import Any
 
 import pyarrow as pa
 
-from pennon import _blob_input
-from pennon.errors import SchemaMismatchError
+from pennon import _batching, _blob_input, _dicts, _frames
+from pennon._target import FindSchema, Target, new_table
+from pennon._values import is_instance
+from pennon.errors import InvalidInputError, SchemaMismatchError
 
+# A batch may differ from the schema as far as an append may differ from its table.
 Stream = tuple[pa.Schema, Iterator[pa.RecordBatch]]
 
+# Rows that come one by one are gathered up to either of these.
+_BATCH_ROWS = 65_536
+_BATCH_BYTES = 32 << 20
 
-def stream(data: Any, schema: pa.Schema | None = None) -> Stream:
-    """The rows of `data`, converted to `schema` if there is one. A stream is not read ahead."""
+
+def stream(
+    data: Any, schema: pa.Schema | None = None, table: FindSchema = new_table, partial: bool = False
+) -> Stream:
+    """The rows of `data`, converted to `schema` if there is one. A stream is not read ahead.
+
+    `table` and `partial` are those of a `Target`.
+    """
     schema = None if schema is None else _blob_input.for_values(schema)
-    found, batches = _open(data, schema)
+    found, batches = _open(data, Target(schema, table, partial))
     if schema is None:
         return found, batches
-    return schema, (_converted(batch, schema) for batch in batches)
+    if not partial:
+        return schema, (_converted(batch, schema) for batch in batches)
+
+    def part_for(given: pa.Schema) -> pa.Schema:
+        return _dicts.narrowed(schema, _dicts.shape_of(given))
+
+    return part_for(found), (_converted(batch, part_for(batch.schema)) for batch in batches)
 
 
-def one_batch(data: Any, schema: pa.Schema | None = None) -> pa.RecordBatch:
+def one_batch(
+    data: Any, schema: pa.Schema | None = None, table: FindSchema = new_table
+) -> pa.RecordBatch:
     """All the rows of `data` together."""
-    schema, batches = stream(data, schema)
+    schema, batches = stream(data, schema, table)
     parts = list(batches) or [pa.RecordBatch.from_pylist([], schema)]
-    return parts[0] if len(parts) == 1 else pa.concat_batches(parts)
+    return _batching.joined(parts, _batching.widened)[0]
 
 
-def _is(data: Any, module: str, name: str) -> bool:
-    """`isinstance`, without importing a library that the caller has not."""
-    return isinstance(data, getattr(sys.modules.get(module), name, ()))
-
-
-def _open(data: Any, schema: pa.Schema | None) -> Stream:
+def _open(data: Any, target: Target) -> Stream:
     if isinstance(data, pa.RecordBatch):
         return data.schema, iter([data])
-    if _is(data, "pandas", "DataFrame") and not _blob_input.has_blobs(schema):
-        data = pa.Table.from_pandas(data, schema)
-    elif _is(data, "pandas", "DataFrame") or isinstance(data, Mapping):
-        data = pa.Table.from_pydict(_blob_input.columns(dict(data), schema), schema)
-    elif isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
-        data = _from_rows(data, schema)
-    elif _is(data, "polars", "LazyFrame"):
-        return _open(data.collect_batches(), schema)
-    elif _is(data, "duckdb", "DuckDBPyConnection"):
-        data = data.to_arrow_reader()
-    elif _is(data, "pyarrow.dataset", "Dataset"):
-        data = data.scanner()
     if isinstance(data, pa.Table):
-        return data.schema, iter(data.to_batches())
-    if _is(data, "pennon._scanner", "LanceScanner"):
+        # Even without rows, a dictionary has its categories.
+        batches = data.to_batches() or [_no_rows(data)]
+        return data.schema, iter(batches)
+    if is_instance(data, "pandas", "DataFrame"):
+        return _joined(_frames.tables(data, target), target)
+    if any(is_instance(data, "datasets", name) for name in ("Dataset", "IterableDataset")):
+        return _from_hugging_face(data, target)
+    if any(is_instance(data, "datasets", name) for name in ("DatasetDict", "IterableDatasetDict")):
+        raise InvalidInputError(f"this has the splits {list(data)}; write one of them")
+    if isinstance(data, Mapping):
+        if _dicts.is_row(data, target):
+            return _joined(_dicts.from_rows([data], target), target)
+        return _joined(_dicts.from_columns(data, target), target)
+    if _is_list_of_rows(data, target):
+        return _joined(_dicts.from_rows(data, target), target)
+    if is_instance(data, "polars", "LazyFrame"):
+        return _open(data.collect_batches(), target)
+    if is_instance(data, "duckdb", "DuckDBPyConnection"):
+        data = data.to_arrow_reader()
+    elif is_instance(data, "pyarrow.dataset", "Dataset"):
+        data = data.scanner()
+    if is_instance(data, "pennon._scanner", "LanceScanner"):
         data = data._for_writing()
-    if _is(data, "pyarrow.dataset", "Scanner") or _is(data, "pennon._scanner", "LanceScanner"):
+        return data.projected_schema, data.to_batches()
+    if is_instance(data, "pyarrow.dataset", "Scanner"):
         return data.projected_schema, data.to_batches()
     if isinstance(data, pa.RecordBatchReader):
         return data.schema, iter(data)
     if hasattr(data, "__arrow_c_stream__"):
-        return _open(pa.RecordBatchReader.from_stream(data), schema)
+        return _open(pa.RecordBatchReader.from_stream(data), target)
     if hasattr(data, "__arrow_c_array__"):
-        return _open(pa.record_batch(data), schema)
+        return _open(pa.record_batch(data), target)
     if isinstance(data, Iterable) and not isinstance(data, str | bytes):
-        return _from_parts(iter(data), schema)
+        return _joined(_parts(iter(data), target), target)
     raise TypeError(
         f"cannot write a {type(data).__name__}; give an Arrow table, batch or stream, a pandas or "
-        "Polars frame, a dict of columns, a list of dicts or an iterator of batches"
+        "Polars frame, a dict of columns, or a list or an iterator of dicts or of batches"
     )
 
 
-def _from_rows(rows: Any, schema: pa.Schema | None) -> pa.Table:
-    if schema is not None:
-        columns = {name: [row.get(name) for row in rows] for name in schema.names}
-        return pa.Table.from_pydict(_blob_input.columns(columns, schema), schema)
-    # pyarrow would look at the first row alone, and drop the keys that only later ones have.
-    names = dict.fromkeys(name for row in rows for name in row)
-    return pa.table({name: [row.get(name) for row in rows] for name in names})
+def _no_rows(table: pa.Table) -> pa.RecordBatch:
+    columns = [c.chunk(0) if c.num_chunks else pa.nulls(0, c.type) for c in table.columns]
+    return pa.RecordBatch.from_arrays(columns, schema=table.schema)
 
 
-def _from_parts(parts: Iterator[Any], schema: pa.Schema | None) -> Stream:
+def _is_list_of_rows(data: Any, target: Target) -> bool:
+    if not (isinstance(data, list | tuple) and data and isinstance(data[0], Mapping)):
+        return False
+    return _dicts.is_row(data[0], target, arrays_settle=False) is not False
+
+
+def _from_hugging_face(data: Any, target: Target) -> Stream:
+    """Its own iteration gives decoded rows. This keeps its order, after a shuffle or a filter."""
+    tables = data.with_format("arrow").iter(batch_size=1000)
+    if is_instance(data, "datasets", "Dataset"):
+        return data.data.schema, (batch for table in tables for batch in table.to_batches())
+    return _joined(tables, target)
+
+
+def _parts(items: Iterator[Any], target: Target) -> Iterator[Any]:
+    """The items of an iterator, with its dicts made into tables."""
+    rows: list[Mapping[str, Any]] = []
+    size, are_rows, typed = 0, None, None
+    for item in items:
+        if isinstance(item, pa.RecordBatch | pa.Table) and target.schema is None:
+            typed = item.schema if typed is None else typed
+            if item.schema != typed:
+                raise SchemaMismatchError(
+                    f"a batch has the schema\n{item.schema}\nbut its stream has\n{typed}"
+                )
+        if isinstance(item, Mapping) and not are_rows:
+            are_rows = _are_rows(item, target, are_rows)
+        is_row = are_rows and isinstance(item, Mapping)
+        if is_row:
+            rows.append(dict(item))  # A generator may fill the same dict again.
+            size += sum(map(_rough_size, item.values()))
+        if rows and (not is_row or len(rows) == _BATCH_ROWS or size >= _BATCH_BYTES):
+            yield from _dicts.from_rows(rows, target)
+            rows, size = [], 0
+        if not is_row:
+            yield from _dicts.from_columns(item, target) if isinstance(item, Mapping) else [item]
+    if rows:
+        yield from _dicts.from_rows(rows, target)
+
+
+def _are_rows(item: Mapping[str, Any], target: Target, before: bool | None) -> bool:
+    verdict = _dicts.is_row(item, target)
+    if verdict is not None:
+        return verdict
+    if before is not None:
+        return before
+    raise InvalidInputError(
+        f"a dict of nothing but lists, as this one with the keys {list(item)[:10]}, could be one "
+        "row or a batch of columns; give schema=, or yield pa.table(...) for a batch and a list "
+        "of dicts for rows"
+    )
+
+
+def _rough_size(value: Any) -> int:
+    if isinstance(value, dict):
+        return sum(map(_rough_size, value.values()))
+    if isinstance(value, list | tuple) and value:
+        return len(value) * (8 + _rough_size(value[0]))
+    return getattr(value, "nbytes", None) or sys.getsizeof(getattr(value, "data", None) or value)
+
+
+def _joined(parts: Iterator[Any], target: Target) -> Stream:
     """Each part is a batch, or anything else that can be written."""
-    streams = (_open(part, schema) for part in parts)
-    if schema is None:
-        first = next(streams, None)
-        if first is None:
+    if target.schema is not None and not target.partial:
+        return target.schema, (batch for part in parts for batch in _open(part, target)[1])
+    first = next(parts, None)
+    if first is None:
+        if target.schema is None:
             raise ValueError("there are no batches to take a schema from; give schema=")
-        return first[0], itertools.chain(first[1], _joined(streams))
-    return schema, _joined(streams)
-
-
-def _joined(streams: Iterator[Stream]) -> Iterator[pa.RecordBatch]:
-    for _, batches in streams:
-        yield from batches
+        return target.schema, iter([])
+    schema, batches = _open(first, target)
+    target.begin_with(schema)
+    rest = (batch for part in parts for batch in _open(part, target)[1])
+    return schema, itertools.chain(batches, rest)
 
 
 def _converted(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:

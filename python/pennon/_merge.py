@@ -86,8 +86,11 @@ class MergeInsertBuilder:
         return self
 
     def execute(self, data_obj: Any, *, schema: pa.Schema | None = None) -> ExecuteResult:
-        """Merges anything that `write_dataset` takes, in one commit."""
-        source = _input.stream(data_obj, schema)
+        """Merges anything that `write_dataset` takes, in one commit.
+
+        What a row leaves out keeps its value: a column, a key of its dict, or a field of a struct.
+        """
+        source = _input.stream(data_obj, schema, lambda: self._dataset._table.schema, partial=True)
         inserted, updated, deleted = self._dataset._count_change(
             lambda table: _pennon.Changes(table).merge_insert(source, self._plan)
         )

@@ -15,6 +15,7 @@ from pennon._statistics import IOStats, LanceStats
 from pennon.fragment import LanceFragment
 
 _ALL_COLUMNS = _pennon.Projection()
+_UNSAID: Any = object()
 
 
 # DuckDB and Polars push columns and filters down only into a pyarrow dataset, so this is one, with
@@ -62,8 +63,8 @@ class Reading(pyarrow.dataset.UnionDataset):
 
     def scanner(
         self,
-        columns: Columns | None = None,
-        filter: Filter | None = None,
+        columns: Columns | None = _UNSAID,
+        filter: Filter | None = _UNSAID,
         limit: int | None = None,
         offset: int | None = None,
         **options: Any,
@@ -82,8 +83,26 @@ class Reading(pyarrow.dataset.UnionDataset):
             blob_handling: "all_binary" gives the bytes of blobs in place of their descriptors.
             output_schema: The result's schema with views in place of some strings or binaries.
         """
+        # Query engines ask so, and mean a part of the rows and columns that the defaults give.
+        is_query = (
+            isinstance(columns, list | None)
+            and isinstance(filter, pyarrow.dataset.Expression | None)
+            and not (options or limit is not None or offset is not None)
+        )
+        if self._scan_defaults and is_query:
+            return self._scan(None, None, None, None, {})._within(columns, filter)
+        return self._scan(columns, filter, limit, offset, options)
+
+    def _scan(
+        self,
+        columns: Columns | None,
+        filter: Filter | None,
+        limit: int | None,
+        offset: int | None,
+        options: dict[str, Any],
+    ) -> LanceScanner:
         options.update(columns=columns, filter=filter, limit=limit, offset=offset)
-        given = {name: value for name, value in options.items() if value is not None}
+        given = {k: v for k, v in options.items() if v is not None and v is not _UNSAID}
         return LanceScanner(self._table, **self._scan_defaults | given)
 
     def to_table(
@@ -95,7 +114,7 @@ class Reading(pyarrow.dataset.UnionDataset):
         **options: Any,
     ) -> pa.Table:
         """Reads into memory. The arguments are those of `scanner`."""
-        return self.scanner(columns, filter, limit, offset, **options).to_table()
+        return self._scan(columns, filter, limit, offset, options).to_table()
 
     def to_batches(
         self,
@@ -106,7 +125,7 @@ class Reading(pyarrow.dataset.UnionDataset):
         **options: Any,
     ) -> Iterator[pa.RecordBatch]:
         """Reads as a stream, in bounded memory. The arguments are those of `scanner`."""
-        return self.scanner(columns, filter, limit, offset, **options).to_batches()
+        return self._scan(columns, filter, limit, offset, options).to_batches()
 
     def to_pandas(
         self,
@@ -118,7 +137,11 @@ class Reading(pyarrow.dataset.UnionDataset):
     ) -> Any:
         """Reads a pandas frame. Takes the options of `scanner` and of pyarrow's `to_pandas`."""
         conversion = {name: options.pop(name) for name in _TO_PANDAS & options.keys()}
-        return self.scanner(columns, filter, limit, offset, **options).to_pandas(**conversion)
+        return self._scan(columns, filter, limit, offset, options).to_pandas(**conversion)
+
+    def to_polars(self, **options: Any) -> Any:
+        """A Polars lazy frame of this version. The options are those of `scanner`."""
+        return self.scanner(**options).to_polars()
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.scanner().__arrow_c_stream__(requested_schema)

@@ -7,8 +7,9 @@ from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.dataset
 
-from pennon import _pennon
+from pennon import _batching, _pennon
 from pennon._arguments import at_least, refuse_others
 from pennon._blobs import blob_files, is_descriptor
 
@@ -89,15 +90,21 @@ class LanceScanner:
     def to_table(self) -> pa.Table:
         if self._remainder is None and self._exact_size is None:
             return self._scan.to_table()
-        return pa.Table.from_batches(self.to_batches(), self.projected_schema)
+        return pa.Table.from_batches(self._batches(_batching.apart), self.projected_schema)
 
     def to_batches(self) -> Iterator[pa.RecordBatch]:
         """The rows in order, read only a little ahead of the caller."""
+        return self._batches(_batching.widened)
+
+    def _batches(self, crowded: _batching.Crowded) -> Iterator[pa.RecordBatch]:
         batches = self._scan.batches() if self._remainder is None else self._filtered_by_pyarrow()
-        return batches if self._exact_size is None else rebatched(batches, self._exact_size)
+        size = self._exact_size
+        return batches if size is None else _batching.exactly(batches, size, crowded)
 
     def to_reader(self) -> pa.RecordBatchReader:
-        return pa.RecordBatchReader.from_batches(self.projected_schema, self.to_batches())
+        return pa.RecordBatchReader.from_batches(
+            self.projected_schema, self._batches(_batching.refused)
+        )
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.to_reader().__arrow_c_stream__(requested_schema)
@@ -124,9 +131,50 @@ class LanceScanner:
             frame[name] = blob_files(self._table, path, addresses, "addresses")
         return frame
 
+    def to_polars(self) -> Any:
+        """A Polars lazy frame, which reads only the columns and rows that its query needs."""
+        from pennon import _polars
+
+        return _polars.lazy_frame(self)
+
+    def _takes_filters(self) -> bool:
+        """Whether a filter on the table's rows is also one on this scan's."""
+        is_window = self._request.limit is not None or self._request.offset
+        return not (is_window or self._wants_bytes or isinstance(self._choice[0], Mapping))
+
+    def _narrowed(
+        self, names: list[str] | None, sql: str | None, limit: int | None = None
+    ) -> "LanceScanner":
+        """These columns of the first `limit` rows, perhaps without those that fail `sql`."""
+        other, request = copy.copy(self), self._request
+        if limit is not None and (request.limit is None or limit < request.limit):
+            other._request = replace(request, limit=limit)
+        if sql and other._takes_filters():
+            other._sql = sql if self._sql is None else f"({self._sql}\n) AND {sql}"
+        if names is None:
+            return other._projected(self._projection)
+        columns, views, _, _ = self._choice
+        columns = {n: columns.get(n, n) for n in names} if isinstance(columns, Mapping) else names
+        other._choice = columns, views and pa.schema(map(views.field, names)), False, False
+        blobs = "all_binary" if self._wants_bytes else None
+        return other._projected(_pennon.Projection(*other._choice, blobs=blobs))
+
+    def _within(self, names: list[str] | None, filter: pc.Expression | None) -> "LanceScanner":
+        """Exactly these columns of those of this scan's rows that pass `filter`."""
+        if filter is not None and not self._takes_filters():
+            afterwards: LanceScanner = pyarrow.dataset.Scanner.from_batches(
+                self.to_reader(), columns=names, filter=filter
+            )
+            return afterwards
+        sql, remainder = split_filter(filter, self._table)
+        other = self._narrowed(names, sql)
+        if remainder is not None:
+            other._remainder = remainder if self._remainder is None else self._remainder & remainder
+        return other
+
     def head(self, num_rows: int) -> pa.Table:
         at_least(0, num_rows=num_rows)
-        batches = _window(self.to_batches(), 0, num_rows)
+        batches = _window(self._batches(_batching.apart), 0, num_rows)
         return pa.Table.from_batches(batches, self.projected_schema)
 
     def count_rows(self) -> int:
@@ -174,19 +222,3 @@ def _window(parts: Iterator[Any], skip: int, keep: int | None) -> Iterator[Any]:
         keep = None if keep is None else keep - len(kept)
         if len(kept):
             yield kept
-
-
-def rebatched(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
-    """The same rows in batches of exactly `size`, but for the last."""
-    held: list[pa.RecordBatch] = []
-    missing = size
-    for batch in batches:
-        while len(batch) >= missing:
-            head, batch = batch.slice(0, missing), batch.slice(missing)
-            yield pa.concat_batches([*held, head]) if held else head
-            held, missing = [], size
-        if len(batch):
-            held.append(batch)
-            missing -= len(batch)
-    if held:
-        yield pa.concat_batches(held)

@@ -29,7 +29,8 @@ def dataset(
     `version` is a number or a tag. `asof` picks the newest version committed by that time, which
     is local unless it has a zone. By default the latest version is opened.
     `default_scan_options` are arguments that every scan of the result starts from.
-    With `external_blob_prefixes`, only external blobs within those folders or URIs can be read.
+    `external_blob_prefixes` are the folders or URIs, besides the table's own, in which its
+    external blobs may be read.
     """
     return pennon.LanceDataset(
         uri,

@@ -13,6 +13,7 @@ import pyarrow as pa
 from pennon import _input, _pennon
 from pennon._arguments import Uri, locate
 from pennon._scanner import Columns, Filter, LanceScanner
+from pennon._target import table_at
 from pennon._write import Settings
 from pennon.errors import InvalidInputError, NotFoundError
 
@@ -181,7 +182,8 @@ def write_fragments(
     The arguments are those of `write_dataset`. The result goes to `LanceDataset.commit`, inside
     `LanceOperation.Append`, or `LanceOperation.Overwrite` if `mode` is not "append".
     """
-    settings, source = Settings.of("write_fragments", options), _input.stream(data, schema)
+    settings = Settings.of("write_fragments", options)
     uri, storage = locate(dataset_uri, storage_options, namespace_client, table_id, "append")
+    source = _input.stream(data, schema, table_at(uri, storage, mode))
     written = _pennon.write_fragments(uri, source, settings.native(mode, storage))
     return [FragmentMetadata._of(row, encoded) for row, encoded in written]

@@ -46,9 +46,15 @@ def by_id(ds):
     return dict(zip(ds.to_table(["id"])["id"].to_pylist(), contents(ds), strict=True))
 
 
+def trusting(path, library=pennon):
+    """The table, which may read the files beside it."""
+    allowed = {"external_blob_prefixes": [path.parent]} if library is pennon else {}
+    return library.dataset(path, **allowed)
+
+
 def both_read(path, expected):
     for library in pennon, lance:
-        assert by_id(library.dataset(path)) == expected
+        assert by_id(trusting(path, library)) == expected
     pennon.dataset(path).validate()
 
 

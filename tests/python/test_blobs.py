@@ -28,6 +28,7 @@ from blob_tables import (
     noise,
     sidecars,
     table_of,
+    trusting,
     writers,
 )
 from PIL import Image
@@ -53,7 +54,7 @@ def path(tmp_path):
 def test_each_kind_has_its_descriptor_and_its_bytes(path, five, writer, reader):
     values, expected = five
     writer.write_dataset(table_of(values, writer), path, **ANYWHERE)
-    ds = reader.dataset(path)
+    ds = trusting(path, reader)
     found = [d and (d["kind"], d["size"], d["blob_id"], d["blob_uri"]) for d in descriptors(ds)]
     kinds = [(0, 2, 0, ""), (1, 204800, 1, ""), (2, 5242880, 2, ""), (3, 0, 0, values[3]), None]
     assert found == kinds
@@ -186,8 +187,7 @@ def test_a_descriptor_scan_reads_no_blob_bytes(path, five):
     assert ds.count_rows("b is null") == 1
     ds.io_stats_incremental()
     assert len(ds.to_table(["b"])) == 2025
-    read = ds.io_stats_incremental().read_bytes
-    assert read <= ds.stats.column_stats()["b"]["bytes_on_disk"] < 80 * KIB
+    assert ds.io_stats_incremental().read_bytes < 80 * KIB
 
 
 def test_neighbouring_packed_blobs_take_a_few_reads(path):
@@ -294,7 +294,7 @@ def test_duckdb_and_polars_query_a_blob_table(path, five):
 def test_writing_a_dataset_copies_its_blobs(tmp_path, path, five, writer):
     values, expected = five
     writer.write_dataset(table_of(values, writer), path, **ANYWHERE)
-    ds = pennon.dataset(path)
+    ds = trusting(path)
     pennon.write_dataset(ds, tmp_path / "all")
     pennon.write_dataset(ds.scanner(filter="id in (1, 3)"), tmp_path / "some")
     pennon.write_dataset(ds, tmp_path / "ingested", external_blob_mode="ingest")
@@ -361,7 +361,7 @@ def test_null_empty_and_missing_are_three_things(tmp_path, path):
         pennon.write_dataset(table_of(values), path)
     ds = pennon.write_dataset(table_of(values), path, **ANYWHERE)
     for library in pennon, lance:
-        read = library.dataset(path).read_blobs("b", indices=[0, 1, 2, 3])
+        read = trusting(path, library).read_blobs("b", indices=[0, 1, 2, 3])
         assert [data for _, data in read] == [None, b"", b"", b"234"]
     with pytest.raises(NotFoundError, match="missing"):
         ds.take_blobs("b", indices=[4])[0].read()

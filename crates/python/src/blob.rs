@@ -235,7 +235,7 @@ pub(crate) fn blob_batch<'py>(
 }
 
 #[pyfunction]
-pub(crate) fn limit_external_blobs(
+pub(crate) fn allow_external_blobs(
     py: Python<'_>,
     table: &Table,
     prefixes: Vec<String>,

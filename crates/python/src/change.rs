@@ -90,7 +90,7 @@ type AlterationRow<'py> = (String, Option<String>, Option<bool>, Option<Bound<'p
 fn alteration((path, name, nullable, data_type): AlterationRow) -> PyResult<Alteration> {
     let mut alteration = Alteration::of(path);
     (alteration.name, alteration.nullable) = (name, nullable);
-    alteration.data_type = data_type.as_ref().map(import::data_type).transpose()?;
+    alteration.like = data_type.as_ref().map(import::field).transpose()?;
     Ok(alteration)
 }
 
@@ -126,6 +126,21 @@ impl Changes {
         limits: (u32, Duration),
     ) -> PyResult<Counted> {
         detached(py, || self.0.update(&borrowed(&values), filter, retries(limits))).map(counted)
+    }
+
+    fn delete_rows(&self, py: Python<'_>, addresses: &Bound<'_, PyAny>) -> PyResult<Counted> {
+        let addresses = import::row_numbers(addresses)?;
+        detached(py, || self.0.delete_rows(&addresses)).map(counted)
+    }
+
+    fn update_rows(
+        &self,
+        py: Python<'_>,
+        values: Vec<(String, String)>,
+        addresses: &Bound<'_, PyAny>,
+    ) -> PyResult<Counted> {
+        let addresses = import::row_numbers(addresses)?;
+        detached(py, || self.0.update_rows(&borrowed(&values), &addresses)).map(counted)
     }
 
     fn merge_insert(&self, py: Python<'_>, source: Input, plan: MergePlan) -> PyResult<Counted> {

@@ -10,7 +10,7 @@ use arrow_array::{
     make_array,
 };
 use arrow_data::ArrayData;
-use arrow_schema::{ArrowError, DataType, Schema, SchemaRef, ffi::FFI_ArrowSchema};
+use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef, ffi::FFI_ArrowSchema};
 use pennon::{Error, ErrorKind};
 use pyo3::{
     exceptions::PyTypeError,
@@ -48,7 +48,8 @@ pub(crate) fn schema(object: &Bound<'_, PyAny>) -> PyResult<SchemaRef> {
     described::<Schema>(object).map(Arc::new)
 }
 
-pub(crate) fn data_type(object: &Bound<'_, PyAny>) -> PyResult<DataType> {
+/// A type as a field, which alone can name an extension or say that a dictionary is ordered.
+pub(crate) fn field(object: &Bound<'_, PyAny>) -> PyResult<Field> {
     described(object)
 }
 
@@ -66,25 +67,22 @@ fn data(object: &Bound<'_, PyAny>, data_type: DataType) -> PyResult<ArrayData> {
 pub(crate) struct Unchecked(ArrayData, SchemaRef);
 
 impl Unchecked {
-    /// `twin` is the pyarrow schema that `schema` was imported from.
+    /// `twin` is the pyarrow schema that `schema` was imported from. The batch may have another.
     pub(crate) fn new(
         batch: &Bound<'_, PyAny>,
         schema: &SchemaRef,
         twin: &Bound<'_, PyAny>,
     ) -> PyResult<Self> {
         let found = batch.getattr(intern!(batch.py(), "schema"))?;
-        if !found.eq(twin)? {
-            let message = format!("a batch has the schema\n{found}\nbut its stream has\n{twin}");
-            return Err(call::named(batch.py(), "SchemaMismatchError", message));
-        }
-        Ok(Self(data(batch, DataType::Struct(schema.fields().clone()))?, schema.clone()))
+        let schema = if found.eq(twin)? { schema.clone() } else { self::schema(&found)? };
+        Ok(Self(data(batch, DataType::Struct(schema.fields().clone()))?, schema))
     }
 
     /// `known` has the dictionaries of the stream's last batch, and gets those of this one.
     pub(crate) fn check(self, known: &mut Dictionaries) -> pennon::Result<RecordBatch> {
         let Self(data, schema) = self;
         known.rewind();
-        let column = |(field, column): (&Arc<arrow_schema::Field>, &ArrayData)| {
+        let column = |(field, column): (&Arc<Field>, &ArrayData)| {
             let column =
                 checked(column.slice(data.offset(), data.len()), known).map_err(|error| {
                     let message =

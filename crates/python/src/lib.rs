@@ -53,7 +53,7 @@ fn _pennon(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<table::Table>()?;
     module.add_class::<write::WriteOptions>()?;
     module.add_function(wrap_pyfunction!(blob::blob_batch, module)?)?;
-    module.add_function(wrap_pyfunction!(blob::limit_external_blobs, module)?)?;
+    module.add_function(wrap_pyfunction!(blob::allow_external_blobs, module)?)?;
     module.add_function(wrap_pyfunction!(blob::read_blobs, module)?)?;
     module.add_function(wrap_pyfunction!(blob::take_blobs, module)?)?;
     module.add_function(wrap_pyfunction!(namespace::locate, module)?)?;

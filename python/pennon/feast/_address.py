@@ -22,9 +22,15 @@ class Place:
 
     uri: str
     storage_options: dict[str, str]
+    external_blob_prefixes: list[str]
 
     def open(self, at: int | str | None = None) -> pennon.LanceDataset:
-        return pennon.dataset(self.uri, version=at, storage_options=self.storage_options)
+        return pennon.dataset(
+            self.uri,
+            version=at,
+            storage_options=self.storage_options,
+            external_blob_prefixes=self.external_blob_prefixes,
+        )
 
     def latest(self) -> pennon.LanceDataset | None:
         try:
@@ -46,12 +52,15 @@ class Address:
         storage_options: Mapping[str, object] | None = None,
         version: int | None = None,
         tag: str | None = None,
+        external_blob_prefixes: Sequence[str | os.PathLike[str]] | None = None,
     ) -> None:
         named = bool(namespace_impl and table_id)
         if (namespace_impl or namespace_properties or table_id) if uri else not named:
             raise InvalidInputError("give either uri, or namespace_impl and table_id")
         if isinstance(table_id, str):
             raise TypeError(f"table_id is a list of names: write [{table_id!r}]")
+        if isinstance(external_blob_prefixes, str):
+            raise TypeError("external_blob_prefixes is a list of folders or URIs, not a str")
         if version is not None and tag is not None:
             raise InvalidInputError("give either version or tag, not both")
         if version is not None and not (isinstance(version, int) and version > 0):
@@ -62,6 +71,7 @@ class Address:
         self.table_id = list(table_id or [])
         self.storage_options = {k: str(v) for k, v in (storage_options or {}).items()}
         self.version, self.tag = version, tag
+        self.external_blob_prefixes = [os.fspath(p) for p in external_blob_prefixes or ()]
         for settings in {"uri": self.uri or ""}, self.namespace_properties, self.storage_options:
             for key, value in _secrets.public(settings).items():
                 _secrets.check_address(key, value)
@@ -70,10 +80,9 @@ class Address:
 
     def arguments(self) -> dict[str, Any]:
         """What the registry keeps: the arguments that make this address, less any secret."""
-        return {
-            name: getattr(self, name)
-            for name in ("uri", "namespace_impl", "table_id", "version", "tag")
-        } | {
+        names = ["uri", "namespace_impl", "table_id", "version", "tag"]
+        names += ["external_blob_prefixes"] if self.external_blob_prefixes else []
+        return {name: getattr(self, name) for name in names} | {
             "namespace_properties": _secrets.public(self.namespace_properties),
             "storage_options": _secrets.public(self.storage_options),
         }
@@ -94,14 +103,16 @@ def locate(address: Address, config: RepoConfig, mode: str = "read") -> Place:
     """Resolves an address. In a namespace "read" describes the table and "create" declares it."""
     options = dict(getattr(config.offline_store, "storage_options", None) or {})
     options |= _secrets.resolve(address._owner("storage"), address.storage_options)
+    prefixes = getattr(config.offline_store, "external_blob_prefixes", [])
+    prefixes = [_in_repository(p, config) for p in [*prefixes, *address.external_blob_prefixes]]
     if address.uri:
-        return Place(_in_repository(address.uri, config), options)
+        return Place(_in_repository(address.uri, config), options, prefixes)
     properties = _secrets.resolve(address._owner("namespace"), address.namespace_properties)
     if address.namespace_impl == "dir" and "root" in properties:
         properties["root"] = _in_repository(properties["root"], config)
         properties = {f"storage.{key}": value for key, value in options.items()} | properties
     client = _connect(str(address.namespace_impl), properties)
-    return Place(*namespace._locate(client, address.table_id, mode, options))
+    return Place(*namespace._locate(client, address.table_id, mode, options), prefixes)
 
 
 def find(address: Address, config: RepoConfig) -> Place | None:

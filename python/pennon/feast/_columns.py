@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from feast.field import Field
 
+from pennon._blob_input import takes_values
 from pennon.errors import SchemaMismatchError
 
 # The width of each vector column. `None` is a vector of no declared length.
@@ -23,6 +24,24 @@ def is_list(kind: pa.DataType) -> bool:
         pa.LargeListViewType,
     )
     return isinstance(kind, lists)
+
+
+def with_blobs_as_bytes(schema: pa.Schema) -> pa.Schema:
+    """A table's schema as Feast is given its values."""
+
+    def shown(field: pa.Field) -> pa.Field:
+        if takes_values(field):
+            return pa.field(field.name, pa.large_binary(), field.nullable)
+        if pa.types.is_struct(field.type):
+            return field.with_type(pa.struct(map(shown, field.type)))
+        if (
+            is_list(field.type)
+            and (item := shown(field.type.value_field)) != field.type.value_field
+        ):
+            return field.with_type(pa.list_(item))
+        return field
+
+    return pa.schema(map(shown, schema), schema.metadata)
 
 
 def stored_widths(schema: pa.Schema | None) -> Widths:

@@ -23,6 +23,7 @@ from feast.infra.offline_stores.offline_utils import infer_event_timestamp_from_
 from feast.repo_config import RepoConfig
 
 from pennon.errors import InvalidInputError
+from pennon.feast._columns import with_blobs_as_bytes
 from pennon.feast._source import LanceSource, open_source, stored_name
 
 # Beyond these a bound excludes nothing, and may not fit a column of nanoseconds.
@@ -102,9 +103,14 @@ def _rows(source: LanceSource, config: RepoConfig, need: Need) -> pa.Table:
     if missing := sorted(need.columns - set(stored.names)):
         raise InvalidInputError(f"source {source.name!r} has no column {missing[0]!r}")
     columns = [name for name in stored.names if name in need.columns]
-    rows = stored.empty_table().select(columns)
+    stored = pa.schema(map(stored.field, columns))
+    shown = with_blobs_as_bytes(stored)
+    rows = shown.empty_table()
     if opened:
-        scanner = opened[1].scanner(columns, _during(stored, need), batch_size=_BATCH_ROWS)
+        table, has_blobs = opened[1], shown != stored
+        scanner = table.scanner(
+            columns, _during(stored, need), batch_size=_BATCH_ROWS, with_row_address=has_blobs
+        )
         wanted = {
             name: _values(need.keys[name], stored.field(name).type)
             for name in need.keys.keys() & columns
@@ -112,6 +118,8 @@ def _rows(source: LanceSource, config: RepoConfig, need: Need) -> pa.Table:
         rows = pa.Table.from_batches(
             (_with_keys(batch, wanted) for batch in scanner.to_batches()), scanner.projected_schema
         )
+        if has_blobs:  # Only now, for the entities that were asked about.
+            rows = table.take_addresses(rows["_rowaddr"], columns, blob_handling="all_binary")
     # Feast's other stores return vectors as plain lists.
     vectors = [
         f.with_type(pa.list_(f.type.value_type)) if pa.types.is_fixed_size_list(f.type) else f

@@ -17,7 +17,7 @@ from feast.value_type import ValueType
 import pennon
 from pennon.errors import NotFoundError
 from pennon.feast._address import Address, Place, find, locate
-from pennon.feast._columns import is_list
+from pennon.feast._columns import is_list, with_blobs_as_bytes
 
 _FEAST_FIELDS = ("name", "timestamp_field", "created_timestamp_column", "description", "owner")
 
@@ -27,6 +27,7 @@ class LanceSource(Address, DataSource):
 
     `version` or `tag` pins it, which makes it read-only. `schema` describes a table that does not
     exist yet, and is the schema it will be created with. `storage_options` reach an object store.
+    Blobs are served as bytes, and external ones only from under `external_blob_prefixes`.
     """
 
     __module__ = "pennon.feast"  # The registry keeps this path for good.
@@ -102,7 +103,8 @@ class LanceSource(Address, DataSource):
         return pa_to_feast_value_type
 
     def get_table_column_names_and_types(self, config: RepoConfig) -> Iterable[tuple[str, str]]:
-        return [(field.name, str(_plain(field.type))) for field in schema_of(self, config)]
+        schema = with_blobs_as_bytes(schema_of(self, config))
+        return [(field.name, str(_plain(field.type))) for field in schema]
 
     def get_table_query_string(self) -> str:
         return self._label

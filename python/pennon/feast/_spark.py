@@ -36,10 +36,11 @@ from pennon.feast._storage import LanceLoggingDestination, SavedDatasetLanceStor
 
 
 class PennonSparkOfflineStoreConfig(spark.SparkOfflineStoreConfig):
-    """The Spark store's settings, and `storage_options` for every Lance table."""
+    """The Spark store's settings, and two that hold for every Lance table."""
 
     type: str = "pennon.feast.PennonSparkOfflineStore"
     storage_options: dict[str, str] = Field(default_factory=dict, repr=False)
+    external_blob_prefixes: list[str] = Field(default_factory=list)
 
 
 def _session(config: RepoConfig) -> SparkSession:
@@ -79,9 +80,17 @@ def _as_spark_source(source: DataSource, config: RepoConfig) -> DataSource:
     if opened := open_source(source, config):
         place, table = opened
         reader = session.read.format("pennon").options(version=table.version, **_options(place))
-        frame = reader.load(place.uri)
+        # Commas part the prefixes, so a path's own are escaped, in a URI.
+        uris = [
+            p if ":/" in p else Path(p).expanduser().absolute().as_uri()
+            for p in place.external_blob_prefixes
+        ]
+        prefixes = ",".join(uri.replace(",", "%2C") for uri in uris)
+        frame = reader.options(blob_mode="materialize", external_blob_prefixes=prefixes).load(
+            place.uri
+        )
     else:
-        frame = _frame(session, pa.schema(source.schema).empty_table())
+        frame = _frame(session, _columns.with_blobs_as_bytes(source.schema).empty_table())
     view = f"pennon_{uuid.uuid4().hex}"
     frame.createOrReplaceTempView(view)
     return SparkSource(

@@ -28,10 +28,11 @@ from pennon.feast._storage import LanceLoggingDestination, SavedDatasetLanceStor
 
 
 class PennonOfflineStoreConfig(duckdb.DuckDBOfflineStoreConfig):
-    """The DuckDB store's settings, and `storage_options` for every Lance table."""
+    """The DuckDB store's settings, and two that hold for every Lance table."""
 
     type: str = "pennon.feast.PennonOfflineStore"
     storage_options: dict[str, str] = Field(default_factory=dict, repr=False)
+    external_blob_prefixes: list[str] = Field(default_factory=list)
 
 
 class _Job(ibis.IbisRetrievalJob):

@@ -1,0 +1,76 @@
+"""Batches of an exact number of rows."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NoReturn
+
+import pyarrow as pa
+from pyarrow import types
+
+from pennon.errors import InvalidInputError
+
+# What to make of the pieces of a batch whose dictionary keys cannot number all its values.
+Crowded = Callable[[list[pa.RecordBatch]], list[pa.RecordBatch]]
+
+
+def exactly(
+    batches: Iterable[pa.RecordBatch], size: int, crowded: Crowded
+) -> Iterator[pa.RecordBatch]:
+    """The same rows in batches of exactly `size`, but for the last."""
+    held: list[pa.RecordBatch] = []
+    missing = size
+    for batch in batches:
+        while len(batch) >= missing:
+            head, batch = batch.slice(0, missing), batch.slice(missing)
+            yield from joined([*held, head], crowded)
+            held, missing = [], size
+        if len(batch):
+            held.append(batch)
+            missing -= len(batch)
+    if held:
+        yield from joined(held, crowded)
+
+
+def joined(pieces: list[pa.RecordBatch], crowded: Crowded) -> list[pa.RecordBatch]:
+    if len(pieces) == 1:
+        return pieces
+    try:
+        return [pa.concat_batches(pieces)]
+    except pa.ArrowInvalid:
+        if _with_wide_keys(pieces[0].schema) == pieces[0].schema:
+            raise
+        return crowded(pieces)
+
+
+def widened(pieces: list[pa.RecordBatch]) -> list[pa.RecordBatch]:
+    schema = _with_wide_keys(pieces[0].schema)
+    return [pa.concat_batches([piece.cast(schema) for piece in pieces])]
+
+
+def apart(pieces: list[pa.RecordBatch]) -> list[pa.RecordBatch]:
+    return pieces
+
+
+def refused(pieces: list[pa.RecordBatch]) -> NoReturn:
+    raise InvalidInputError(
+        "a batch of this size has more categories than its dictionary's keys can number, and a "
+        "reader cannot change their type; use to_batches(), or leave out strict_batch_size"
+    )
+
+
+def _with_wide_keys(schema: pa.Schema) -> pa.Schema:
+    return pa.schema(map(_widened_field, schema), schema.metadata)
+
+
+def _widened_field(field: pa.Field) -> pa.Field:
+    kind = field.type
+    if types.is_dictionary(kind) and kind.index_type.bit_width < 32:
+        kind = pa.dictionary(pa.int32(), kind.value_type, kind.ordered)
+    elif types.is_struct(kind):
+        kind = pa.struct(map(_widened_field, kind))
+    elif types.is_map(kind):
+        kind = pa.map_(_widened_field(kind.key_field), _widened_field(kind.item_field))
+    elif types.is_large_list(kind):
+        kind = pa.large_list(_widened_field(kind.value_field))
+    elif types.is_list(kind) or types.is_fixed_size_list(kind):
+        kind = pa.list_(_widened_field(kind.value_field), getattr(kind, "list_size", -1))
+    return field.with_type(kind)
