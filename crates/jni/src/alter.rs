@@ -1,7 +1,5 @@
 //! ALTER TABLE: columns added, renamed and dropped, comments, and properties.
 
-use std::collections::BTreeMap;
-
 use arrow_schema::{DataType, Field, Schema};
 use pennon::{Alteration, Dataset, MetadataChanges, Result, is_blob_field};
 use pennon_format::schema::{item, join_path};
@@ -9,6 +7,7 @@ use serde::Deserialize;
 
 use crate::{
     declare::{self, Declarations},
+    job, properties,
     spark_types::{self, COMMENT},
     table::Snapshot,
     unsupported,
@@ -43,36 +42,41 @@ pub struct Changes {
     properties: MetadataChanges,
 }
 
+/// Makes one commit, or none.
 pub fn apply(changes: Changes) -> Result<()> {
-    let mut dataset = changes.snapshot.open()?;
-    if !changes.add.is_empty() && !changes.drop.is_empty() {
-        return Err(unsupported("REPLACE COLUMNS is not supported; use REPLACE TABLE"));
-    }
-    if !changes.add.is_empty() {
-        dataset = dataset.add_null_columns(&new_columns(&dataset, &changes.add)?)?;
-    }
-    if !changes.comment.is_empty() {
-        let comments = changes.comment.into_iter().map(|Commented { path, comment }| {
-            Ok((stored_path(&dataset, &path)?, BTreeMap::from([(COMMENT.into(), Some(comment))])))
-        });
-        dataset = dataset.update_field_metadata(&comments.collect::<Result<_>>()?, false)?;
-    }
-    if !changes.alter.is_empty() {
-        let alterations = changes.alter.into_iter().map(|Altered { path, name, nullable }| {
-            let mut alteration = Alteration::of(stored_path(&dataset, &path)?);
-            (alteration.name, alteration.nullable) = (name, nullable);
-            Ok(alteration)
-        });
-        dataset = dataset.alter_columns(&alterations.collect::<Result<Vec<_>>>()?)?;
-    }
-    if !changes.drop.is_empty() {
-        let paths = changes.drop.iter().map(|path| stored_path(&dataset, path));
-        let paths = paths.collect::<Result<Vec<_>>>()?;
-        dataset = dataset.drop_columns(&paths.iter().map(String::as_str).collect::<Vec<_>>())?;
-    }
-    if !changes.properties.is_empty() {
-        set_properties(&dataset, &changes.properties)?;
-    }
+    let Changes { snapshot, add, alter, drop, comment, properties } = changes;
+    let dataset = snapshot.open()?;
+    let comments = comment.into_iter().map(|Commented { path, comment }| {
+        let mut alteration = Alteration::of(stored_path(&dataset, &path)?);
+        alteration.metadata.insert(COMMENT.into(), Some(comment));
+        Ok(alteration)
+    });
+    let others = alter.into_iter().map(|Altered { path, name, nullable }| {
+        let mut alteration = Alteration::of(stored_path(&dataset, &path)?);
+        (alteration.name, alteration.nullable) = (name, nullable);
+        Ok(alteration)
+    });
+    let alterations = comments.chain(others).collect::<Result<Vec<_>>>()?;
+    match (&add[..], &alterations[..], &drop[..], properties.is_empty()) {
+        ([], [], [], true) => return Ok(()),
+        ([], [], [], false) => return set_properties(&dataset, &properties),
+        (added, [], [], true) => dataset.add_null_columns(&new_columns(&dataset, added)?)?,
+        ([], altered, [], true) => dataset.alter_columns(altered)?,
+        ([], [], dropped, true) => {
+            let paths = dropped.iter().map(|path| stored_path(&dataset, path));
+            let paths = paths.collect::<Result<Vec<_>>>()?;
+            dataset.drop_columns(&paths.iter().map(String::as_str).collect::<Vec<_>>())?
+        }
+        ([_, ..], _, [_, ..], _) => {
+            return Err(unsupported("REPLACE COLUMNS is not supported; use REPLACE TABLE"));
+        }
+        _ => {
+            return Err(unsupported(
+                "one commit cannot hold these changes; add, alter and drop columns and set \
+                 properties one after the other",
+            ));
+        }
+    };
     Ok(())
 }
 
@@ -131,6 +135,10 @@ fn set_properties(dataset: &Dataset, changes: &MetadataChanges) -> Result<()> {
         return Err(unsupported(format!("{key} can be set only when a table is created")));
     }
     let set = changes.iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
+    for (key, value) in set.clone() {
+        properties::check(key)?;
+        job::configure(&mut Default::default(), key, value)?;
+    }
     Declarations::among(set).confirm(dataset.schema().fields(), "")?;
     dataset.update_schema_metadata(changes, false).map(drop)
 }

@@ -36,7 +36,11 @@ pub fn run(operation: &str, request: Request) -> Result<Value> {
     let namespace = connect(&request.kind, &request.connection)?;
     let (id, none) = (&request.id, &Properties::new());
     let located = |found: pennon_namespace::Location| {
-        json!(Location { uri: found.uri, storage: found.storage_options, external_prefixes: None })
+        json!(Location {
+            uri: found.uri,
+            storage: found.storage_options,
+            external_prefixes: Vec::new()
+        })
     };
     Ok(match operation {
         "locate_table" => located(locate(&*namespace, id, none)?),

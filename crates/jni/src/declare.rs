@@ -11,15 +11,15 @@ use pennon_format::schema::item;
 
 use crate::{
     invalid,
-    spark_types::{BLOB, COMMENT, WIDTH, holds_blobs, is_described_blob},
+    spark_types::{BLOB, INTERVAL, TYPED, WIDTH, holds_blobs, is_described_blob, is_users},
 };
 
 /// Properties that take effect as a table is created, and are not kept.
 pub const FIXED_AT_CREATION: [&str; 2] = ["file_format_version", "enable_stable_row_ids"];
 
-const ENCODING: &str = "lance.encoding";
+pub const ENCODING: &str = "lance.encoding";
 const BLOB_V1: &str = "lance-encoding:blob";
-const SETTING: &str = "lance-encoding:";
+pub const SETTING: &str = "lance-encoding:";
 
 /// The column and the key of a declaration.
 pub fn split(name: &str) -> Option<(&str, &str)> {
@@ -72,7 +72,8 @@ impl Declarations {
             _ if width.is_some() => return Err(invalid("only an ARRAY can have a fixed width")),
             _ => {}
         }
-        settings.extend(hints.get(COMMENT).map(|comment| (COMMENT.into(), comment.clone())));
+        let kept = hints.iter().filter(|(key, _)| is_users(key) || *key == TYPED);
+        settings.extend(kept.map(|(key, value)| (key.clone(), value.clone())));
         Ok(with_metadata(stored, settings))
     }
 
@@ -98,7 +99,8 @@ impl Declarations {
             LargeBinary => Binary,
             other => other.clone(),
         };
-        Ok(Field::new(name, data_type, field.is_nullable()))
+        let unit = field.metadata().get(INTERVAL).map(|unit| (INTERVAL.into(), unit.clone()));
+        Ok(with_metadata(Field::new(name, data_type, field.is_nullable()), unit))
     }
 
     /// Refuses declarations that no column has used.

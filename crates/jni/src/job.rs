@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use crate::{
     declare::{self, Declarations},
-    from_spark, invalid,
+    from_spark, invalid, properties,
     references::Sources,
     spark_types,
     table::{Location, Snapshot},
@@ -39,11 +39,11 @@ pub struct Job {
     pub target: Target,
     pub input: String,
     options: Settings,
-    pub sources: Vec<Location>,
+    pub sources: Vec<Snapshot>,
 }
 
 /// Applies a setting, and says whether it is one of a write's.
-fn configure(options: &mut WriteOptions, key: &str, value: &str) -> Result<bool> {
+pub fn configure(options: &mut WriteOptions, key: &str, value: &str) -> Result<bool> {
     fn parse<T: FromStr>(key: &str, value: &str) -> Result<T> {
         value.to_lowercase().parse().map_err(|_| invalid(format!("{key} cannot be {value:?}")))
     }
@@ -82,6 +82,7 @@ fn new_schema(
     mut declarations: Declarations,
     version: FileVersion,
 ) -> Result<Schema> {
+    properties.keys().try_for_each(|key| properties::check(key))?;
     let fields = declarations.apply(&spark_types::parse(columns)?, "", version)?;
     declarations.finish()?;
     let spent =
@@ -138,6 +139,7 @@ impl Job {
             if !configure(&mut options, key, value)? && !is_known(key) {
                 return Err(invalid(format!("there is no write option {key:?}")));
             }
+            properties::check_setting(key)?;
         }
         Ok(options)
     }

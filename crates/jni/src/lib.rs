@@ -8,6 +8,7 @@ mod catalog;
 mod declare;
 mod from_spark;
 mod job;
+mod properties;
 mod reader;
 mod references;
 mod spark_types;

@@ -15,13 +15,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     invalid,
-    spark_types::{self, REFERENCE},
+    spark_types::{self, carrier},
     table::Snapshot,
     to_spark::{self, Origin},
 };
 
-/// Asks for the twin of the column whose name follows; see `BlobTracer.java`.
-const TWIN_PREFIX: &str = "__references_of_";
 /// Spark repeats a dictionary's value in each row that has it, so batches are cut by that size.
 const BATCH_BYTES: u64 = 64 << 20;
 
@@ -83,7 +81,6 @@ pub struct Task {
 struct Column {
     stored: FieldRef,
     wanted: FieldRef,
-    twin: bool,
 }
 
 /// What has to be read for the wanted columns.
@@ -99,7 +96,7 @@ impl Needs {
         let path = [parent, &[stored.name()]].concat();
         match (wanted, stored.data_type()) {
             (DataType::Struct(fields), _) if is_blob_field(stored) => {
-                self.addresses |= fields.find(REFERENCE).is_some();
+                self.addresses |= carrier(fields).is_some();
             }
             _ if is_blob_field(stored) => self.blob_bytes = true,
             (DataType::Struct(wanted), DataType::Struct(fields)) if !wanted.is_empty() => {
@@ -200,9 +197,8 @@ impl Reader {
     fn convert(&self, batch: &RecordBatch) -> Result<ArrayRef> {
         let addresses = batch.column_by_name(ROW_ADDRESS).into_iter();
         let addresses = &addresses.flat_map(|a| a.as_primitive::<UInt64Type>()).collect::<Vec<_>>();
-        let convert = |Column { stored, wanted, twin }: &Column| {
-            let snapshot = &self.task.query.snapshot;
-            let origin = Origin { snapshot, path: Vec::new(), addresses, twin: *twin };
+        let convert = |Column { stored, wanted }: &Column| {
+            let origin = Origin { dataset: &self.dataset, path: Vec::new(), addresses };
             let array = batch.column(batch.schema_ref().index_of(stored.name())?);
             to_spark::convert(array, stored, wanted.data_type(), &origin)
                 .map_err(|error| error.within(format_args!("column {:?}", stored.name())))
@@ -222,9 +218,7 @@ fn choose_columns(dataset: &Dataset, wanted: &str) -> Result<(Vec<Column>, Proje
     let (mut columns, mut needs, mut row_id) = (Vec::new(), Needs::default(), false);
     for wanted in &spark_types::parse(wanted)? {
         let name = wanted.name().as_str();
-        let original = name.strip_prefix(TWIN_PREFIX).and_then(find);
-        let twin = original.is_some();
-        let stored = match original.or_else(|| find(name)) {
+        let stored = match find(name) {
             Some(stored) => {
                 needs.add(&[], &stored, wanted.data_type());
                 stored
@@ -235,8 +229,8 @@ fn choose_columns(dataset: &Dataset, wanted: &str) -> Result<(Vec<Column>, Proje
             None => return Err(invalid(format!("the table has no column {name:?}"))),
         };
         row_id |= name == ROW_ID;
-        needs.addresses |= twin || name == ROW_ADDRESS;
-        columns.push(Column { stored, wanted: wanted.clone(), twin });
+        needs.addresses |= name == ROW_ADDRESS;
+        columns.push(Column { stored, wanted: wanted.clone() });
     }
     needs.paths.sort();
     needs.paths.dedup();

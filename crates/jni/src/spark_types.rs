@@ -14,6 +14,32 @@ pub const WIDTH: &str = "arrow.fixed-size-list.size";
 pub const BLOB: &str = "lance-encoding:blob-v2";
 pub const COMMENT: &str = "comment";
 
+/// Field metadata in a table: the name of a duration's type in Spark, and as a JSON object the
+/// column's metadata in Spark whose values are not text.
+pub const INTERVAL: &str = "pennon:spark-interval";
+pub const TYPED: &str = "pennon:spark-metadata";
+
+const INTERVAL_UNITS: [&str; 4] = ["day", "hour", "minute", "second"];
+
+/// Whether a key of a column's metadata means nothing to Spark, Arrow or Lance, and so is kept.
+pub fn is_users(key: &str) -> bool {
+    const PREFIXES: [&str; 7] =
+        ["__", "identity.", "ARROW:", "PARQUET:", "lance-", "lance:", "pennon:"];
+    const KEYS: [&str; 5] =
+        [WIDTH, "packed", "CURRENT_DEFAULT", "EXISTS_DEFAULT", "GENERATION_EXPRESSION"];
+    !PREFIXES.iter().any(|prefix| key.starts_with(prefix)) && !KEYS.contains(&key)
+}
+
+/// Whether `name` is one of Spark's day-time intervals, such as `interval hour to second`.
+fn is_interval(name: &str) -> bool {
+    let rank = |unit| INTERVAL_UNITS.iter().position(|known| *known == unit);
+    match name.strip_prefix("interval ").map(|units| (units, units.split_once(" to "))) {
+        Some((_, Some((first, last)))) => rank(first).is_some() && rank(first) < rank(last),
+        Some((unit, None)) => rank(unit).is_some(),
+        None => false,
+    }
+}
+
 /// The fields of a descriptor in Spark, and the one that a lazy blob has after them.
 const DESCRIPTOR: [(&str, &str); 5] = [
     ("kind", "short"),
@@ -23,7 +49,7 @@ const DESCRIPTOR: [(&str, &str); 5] = [
     (BLOB_URI, "string"),
 ];
 pub const BLOB_URI: &str = "blob_uri";
-pub const REFERENCE: &str = "reference";
+const REFERENCE: &str = "reference";
 
 /// Whether a layout is that of a descriptor, or of a lazy blob.
 pub fn is_described_blob(layout: &DataType) -> bool {
@@ -35,6 +61,12 @@ pub fn is_described_blob(layout: &DataType) -> bool {
         })
 }
 
+/// The field of a blob, read with these fields, that carries its reference, if any does.
+pub fn carrier(wanted: &Fields) -> Option<&'static str> {
+    let is_whole = wanted.len() == DESCRIPTOR.len();
+    wanted.find(REFERENCE).map(|_| REFERENCE).or(is_whole.then_some(BLOB_URI))
+}
+
 /// Whether a field is a blob, or a list of them at any depth.
 pub fn holds_blobs(field: &Field) -> bool {
     is_blob_field(field) || item(field.data_type()).is_some_and(|item| holds_blobs(item))
@@ -43,10 +75,10 @@ pub fn holds_blobs(field: &Field) -> bool {
 /// The struct type that Spark shows for a table's fields.
 pub fn show(fields: &Fields) -> Value {
     let fields = fields.iter().map(|field| {
-        let mut metadata = Map::new();
-        if let Some(comment) = field.metadata().get(COMMENT) {
-            metadata.insert(COMMENT.into(), json!(comment));
-        }
+        let typed = field.metadata().get(TYPED).and_then(|text| serde_json::from_str(text).ok());
+        let mut metadata: Map<String, Value> = typed.unwrap_or_default();
+        metadata.extend(field.metadata().iter().map(|(key, value)| (key.clone(), json!(value))));
+        metadata.retain(|key, _| is_users(key));
         if let DataType::FixedSizeList(_, width) = field.data_type() {
             metadata.insert(WIDTH.into(), json!(width));
         }
@@ -60,7 +92,11 @@ pub fn show(fields: &Fields) -> Value {
 }
 
 fn show_field(field: &Field) -> Value {
-    if !is_blob_field(field) {
+    if let (DataType::Duration(_), Some(name)) = (field.data_type(), field.metadata().get(INTERVAL))
+        && is_interval(name)
+    {
+        return json!(name);
+    } else if !is_blob_field(field) {
         return show_type(field.data_type());
     }
     let fields = DESCRIPTOR
@@ -145,27 +181,43 @@ fn parse_fields(spark: &Value) -> Result<Fields> {
     let fields = spark["fields"].as_array().ok_or_else(|| invalid("a schema must be a struct"))?;
     let parse = |field: &Value| {
         let name = field["name"].as_str().unwrap_or_default();
-        let metadata: HashMap<_, _> = (field["metadata"].as_object().into_iter().flatten())
-            .map(|(key, value)| (key.clone(), value.as_str().map_or(value.to_string(), Into::into)))
-            .collect();
-        let layout = match metadata.contains_key("__COLLATIONS") {
+        let given = field["metadata"].as_object().cloned().unwrap_or_default();
+        let parsed = match given.contains_key("__COLLATIONS") {
             true => Err(unsupported("Lance has no collations; cast it to a plain STRING")),
-            false => layout(&field["type"]),
+            false => field_of(name, &field["type"], field["nullable"] != false),
         };
-        let layout = layout.map_err(|error| error.within(format_args!("column {name:?}")))?;
-        Ok(Field::new(name, layout, field["nullable"] != false).with_metadata(metadata))
+        let mut parsed = parsed.map_err(|error| error.within(format_args!("column {name:?}")))?;
+        let (metadata, mut typed) = (parsed.metadata_mut(), Map::new());
+        for (key, value) in given.into_iter().filter(|(key, _)| !key.starts_with("pennon:")) {
+            match value {
+                Value::String(text) => drop(metadata.insert(key, text)),
+                other if is_users(&key) => drop(typed.insert(key, other)),
+                other => drop(metadata.insert(key, other.to_string())),
+            }
+        }
+        if !typed.is_empty() {
+            metadata.insert(TYPED.to_owned(), Value::from(typed).to_string());
+        }
+        Ok(parsed)
     };
     fields.iter().map(parse).collect()
+}
+
+fn field_of(name: &str, spark: &Value, nullable: bool) -> Result<Field> {
+    let unit = spark.as_str().filter(|it| is_interval(it) && *it != "interval day to second");
+    let metadata: HashMap<String, String> =
+        unit.map(|it| (INTERVAL.into(), it.into())).into_iter().collect();
+    Ok(Field::new(name, layout(spark)?, nullable).with_metadata(metadata))
 }
 
 fn layout(spark: &Value) -> Result<DataType> {
     let name = spark.as_str().or(spark["type"].as_str()).unwrap_or_default();
     Ok(match name {
         "struct" => DataType::Struct(parse_fields(spark)?),
-        "array" => DataType::new_list(layout(&spark["elementType"])?, true),
+        "array" => DataType::List(field_of("item", &spark["elementType"], true)?.into()),
         "map" => {
-            let key = Field::new("key", layout(&spark["keyType"])?, false);
-            let value = Field::new("value", layout(&spark["valueType"])?, true);
+            let key = field_of("key", &spark["keyType"], false)?;
+            let value = field_of("value", &spark["valueType"], true)?;
             DataType::Map(Field::new_struct("entries", vec![key, value], false).into(), false)
         }
         _ => leaf_layout(name).ok_or_else(|| {
@@ -197,9 +249,7 @@ fn leaf_layout(name: &str) -> Option<DataType> {
             let (digits, scale) = arguments.split_once(',')?;
             Decimal128(digits.parse().ok()?, scale.parse().ok()?)
         }
-        _ => match name.strip_prefix("interval ")?.split(' ').next()? {
-            "day" | "hour" | "minute" | "second" => Duration(Microsecond),
-            _ => return None,
-        },
+        _ if is_interval(name) => Duration(Microsecond),
+        _ => return None,
     })
 }

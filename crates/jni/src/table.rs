@@ -16,19 +16,16 @@ use crate::{invalid, spark_types};
 pub struct Location {
     pub uri: String,
     pub storage: HashMap<String, String>,
-    pub external_prefixes: Option<Vec<String>>,
+    pub external_prefixes: Vec<String>,
 }
 
 impl Location {
-    fn open(&self, at: At) -> Result<Dataset> {
+    pub fn open(&self, at: At) -> Result<Dataset> {
         let mut options = OpenOptions::default();
         options.at = at;
         options.storage_options = self.storage.clone();
-        let dataset = Dataset::open_with(&self.uri, &options)?;
-        match &self.external_prefixes {
-            Some(prefixes) => dataset.with_external_blob_prefixes(prefixes),
-            None => Ok(dataset),
-        }
+        Dataset::open_with(&self.uri, &options)?
+            .with_external_blob_prefixes(&self.external_prefixes)
     }
 }
 
@@ -36,6 +33,8 @@ impl Location {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
     pub location: Location,
+    /// Where the table is, spelt one way however the location is.
+    pub root: String,
     pub version: u64,
     pub stamp: i64,
 }
@@ -69,7 +68,8 @@ impl Snapshot {
     }
 
     fn of(location: Location, dataset: &Dataset) -> Self {
-        let snapshot = Self { location, version: dataset.version(), stamp: stamp(dataset) };
+        let root = dataset.uri().into();
+        let snapshot = Self { location, root, version: dataset.version(), stamp: stamp(dataset) };
         let mut planned = PLANNED.lock().unwrap_or_else(PoisonError::into_inner);
         planned.retain(|(key, _)| *key != snapshot);
         planned.truncate(MOST_PLANNED - 1);

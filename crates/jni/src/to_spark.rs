@@ -9,14 +9,13 @@ use arrow_array::{
 use arrow_buffer::OffsetBuffer;
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field, Fields, TimeUnit};
-use pennon::{Result, is_blob_field};
+use pennon::{Dataset, Result, is_blob_field};
 use pennon_format::schema::item;
 
 use crate::{
     invalid,
     references::references,
-    spark_types::{BLOB_URI, REFERENCE},
-    table::Snapshot,
+    spark_types::{BLOB_URI, carrier},
 };
 
 /// A cast that fails rather than make a value null.
@@ -27,12 +26,10 @@ pub fn cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
 /// Where in a table an array's values are from.
 #[derive(Clone)]
 pub struct Origin<'a> {
-    pub snapshot: &'a Snapshot,
+    pub dataset: &'a Dataset,
     pub path: Vec<&'a str>,
     /// The address of each value's row; `None` under a null. Empty if no references are needed.
     pub addresses: &'a [Option<u64>],
-    /// Whether references take the place of `blob_uri`.
-    pub twin: bool,
 }
 
 /// `array`, read from the field `stored`, as `wanted`, whose structs may have fewer fields.
@@ -42,15 +39,14 @@ pub fn convert(
     wanted: &DataType,
     origin: &Origin,
 ) -> Result<ArrayRef> {
-    // A null blob counts among its row's blobs, but what lies under a null list or struct does not.
-    let shown = |slot| array.is_valid(slot) || is_blob_field(stored);
     let addresses = origin.addresses.iter().enumerate();
-    let addresses: Vec<_> = addresses.map(|(slot, row)| row.filter(|_| shown(slot))).collect();
+    let addresses: Vec<_> =
+        addresses.map(|(slot, row)| row.filter(|_| array.is_valid(slot))).collect();
     let path = [&origin.path[..], &[stored.name()]].concat();
     let origin = &Origin { path, addresses: &addresses, ..*origin };
     match (wanted, stored.data_type()) {
         (DataType::Struct(wanted), _) if is_blob_field(stored) => {
-            descriptors(array.as_struct(), wanted, origin)
+            descriptors(array, wanted, origin)
         }
         (DataType::Struct(wanted), DataType::Struct(fields)) => {
             let array = array.as_struct();
@@ -124,11 +120,12 @@ fn rebuild(
 }
 
 /// A version 1 descriptor has only a position and a size, and is shown as an inline blob.
-fn descriptors(array: &StructArray, wanted: &Fields, origin: &Origin) -> Result<ArrayRef> {
+fn descriptors(whole: &ArrayRef, wanted: &Fields, origin: &Origin) -> Result<ArrayRef> {
+    let array = whole.as_struct();
     rebuild(array, wanted, |field| {
         match (field.name().as_str(), array.column_by_name(field.name())) {
-            (name, _) if name == REFERENCE || name == BLOB_URI && origin.twin => {
-                Ok(references(origin.snapshot, &origin.path, origin.addresses))
+            (name, _) if Some(name) == carrier(wanted) => {
+                references(origin.dataset, &origin.path, whole, origin.addresses)
             }
             (_, Some(child)) => cast(child, field.data_type()),
             (BLOB_URI, None) => Ok(Arc::new(LargeStringArray::from(vec![""; array.len()]))),

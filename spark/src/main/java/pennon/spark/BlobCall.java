@@ -1,18 +1,10 @@
 package pennon.spark;
 
-import java.io.Serializable;
 import java.util.Arrays;
 import java.util.List;
-import java.util.Objects;
 import org.apache.spark.sql.catalyst.InternalRow;
 import org.apache.spark.sql.catalyst.analysis.TypeCheckResult;
 import org.apache.spark.sql.catalyst.expressions.Expression;
-import org.apache.spark.sql.catalyst.expressions.codegen.Block;
-import org.apache.spark.sql.catalyst.expressions.codegen.CodeBlock;
-import org.apache.spark.sql.catalyst.expressions.codegen.CodeGenerator;
-import org.apache.spark.sql.catalyst.expressions.codegen.CodegenContext;
-import org.apache.spark.sql.catalyst.expressions.codegen.ExprCode;
-import org.apache.spark.sql.catalyst.expressions.codegen.Inline;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.DataTypes;
 import org.apache.spark.sql.types.NullType;
@@ -21,7 +13,7 @@ import scala.collection.immutable.IndexedSeq;
 import scala.collection.immutable.Seq;
 
 /** {@code lance_blob} and {@code lance_blob_size}. Public for Spark's generated code. */
-public final class BlobCall extends Expression implements Serializable {
+public final class BlobCall extends UnaryCall {
   private static final long serialVersionUID = 1L;
 
   /** What a call gives of a blob. */
@@ -38,14 +30,13 @@ public final class BlobCall extends Expression implements Serializable {
     }
   }
 
-  private final Expression child;
   private final Part part;
-  private final List<Location> sources;
+  private final List<Snapshot> sources;
   private transient BlobFetcher fetcher;
 
-  /** {@code sources} is null until {@link AttachReferences} has been here. */
-  public BlobCall(Expression child, Part part, List<Location> sources) {
-    this.child = child;
+  /** {@code sources} is null until {@link NameBlobSources} has been here. */
+  public BlobCall(Expression child, Part part, List<Snapshot> sources) {
+    super(child);
     this.part = part;
     this.sources = sources;
   }
@@ -71,22 +62,13 @@ public final class BlobCall extends Expression implements Serializable {
     return part;
   }
 
-  List<Location> sources() {
+  List<Snapshot> sources() {
     return sources;
   }
 
   /** Whether it reads bytes from storage, and is not just handed them. */
   boolean fetches() {
     return part == Part.BYTES && child.dataType() instanceof StructType;
-  }
-
-  Expression child() {
-    return child;
-  }
-
-  @Override
-  public Seq<Expression> children() {
-    return Scala.seq(List.of(child));
   }
 
   @Override
@@ -100,22 +82,12 @@ public final class BlobCall extends Expression implements Serializable {
   }
 
   @Override
-  public boolean nullIntolerant() {
-    return true;
-  }
-
-  @Override
   public String prettyName() {
     return part.function;
   }
 
-  @Override
-  public Object eval(InternalRow row) {
-    Object blob = child.eval(row);
-    return blob == null ? null : evaluate(blob);
-  }
-
   /** Fetches one blob. {@link BatchBlobFetches} takes over wherever it can fetch many. */
+  @Override
   public synchronized Object evaluate(Object blob) {
     if (blob instanceof byte[] bytes) {
       return part == Part.BYTES ? bytes : (Object) (long) bytes.length;
@@ -133,68 +105,18 @@ public final class BlobCall extends Expression implements Serializable {
   }
 
   @Override
-  public ExprCode doGenCode(CodegenContext context, ExprCode code) {
-    String call = context.addReferenceObj("blobCall", this, BlobCall.class.getName());
-    ExprCode blob = child.genCode(context);
-    String source =
-        """
-        %1$s
-        boolean %2$s = %3$s;
-        %4$s %5$s = %6$s;
-        if (!%2$s) {
-          %5$s = (%7$s) %8$s.evaluate(%9$s);
-        }
-        """
-            .formatted(
-                blob.code(),
-                code.isNull(),
-                blob.isNull(),
-                CodeGenerator.javaType(dataType()),
-                code.value(),
-                CodeGenerator.defaultValue(dataType(), false),
-                CodeGenerator.boxedType(dataType()),
-                call,
-                blob.value());
-    Block block = new CodeBlock(Scala.seq(List.of("", "")), Scala.seq(List.of(new Inline(source))));
-    return code.copy(block, code.isNull(), code.value());
-  }
-
-  @Override
   public Expression withNewChildrenInternal(IndexedSeq<Expression> children) {
     return new BlobCall(children.head(), part, sources);
   }
 
+  /** A cached call serves a larger query too, which reads more tables. */
   @Override
-  public scala.collection.Iterator<Object> stringArgs() {
-    return Scala.<Object>seq(List.of(child)).iterator();
+  public Expression canonicalized() {
+    return new BlobCall(child.canonicalized(), part, null);
   }
 
-  private List<Object> parts() {
+  @Override
+  List<Object> parts() {
     return Arrays.asList(child, part, sources);
-  }
-
-  @Override
-  public int productArity() {
-    return parts().size();
-  }
-
-  @Override
-  public Object productElement(int index) {
-    return parts().get(index);
-  }
-
-  @Override
-  public boolean canEqual(Object other) {
-    return other instanceof BlobCall;
-  }
-
-  @Override
-  public boolean equals(Object other) {
-    return other instanceof BlobCall call && parts().equals(call.parts());
-  }
-
-  @Override
-  public int hashCode() {
-    return Objects.hash(child, part.function);
   }
 }

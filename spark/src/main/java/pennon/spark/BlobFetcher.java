@@ -12,7 +12,7 @@ final class BlobFetcher {
   record Blob(String reference, Long size) {
     private static final short EXTERNAL = 3;
 
-    /** The reference is the last field, of a twin and of a lazy blob alike. */
+    /** The reference is the last field, of a descriptor in a plan and of a lazy blob alike. */
     static Blob of(InternalRow descriptor) {
       int last = descriptor.numFields() - 1;
       long size = descriptor.getLong(2);
@@ -24,7 +24,7 @@ final class BlobFetcher {
 
   private final Worker worker;
 
-  BlobFetcher(List<Location> sources) {
+  BlobFetcher(List<Snapshot> sources) {
     worker = new Worker("fetcher", sources);
     TaskContext task = TaskContext.get();
     if (task != null) {

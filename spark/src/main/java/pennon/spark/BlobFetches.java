@@ -25,7 +25,7 @@ final class BlobFetches {
     if (expression instanceof BlobCall call && call.fetches() && call.deterministic()) {
       return found
           .computeIfAbsent(
-              call.canonicalized(), key -> BlobTracer.alias(call, "bytes", Metadata.empty()))
+              call.canonicalized(), key -> Plans.alias(call, "bytes", Metadata.empty()))
           .toAttribute();
     }
     if (expression instanceof LambdaFunction || expression instanceof TryEval) {

@@ -45,6 +45,11 @@ enum BlobMode {
     return DataType.equalsIgnoreNullability(type, other);
   }
 
+  /** Whether a type is a descriptor or a lazy blob. */
+  static boolean isBlob(DataType type) {
+    return DESCRIPTOR.isForm(type) || LAZY.isForm(type);
+  }
+
   /** Whether this form is anywhere inside a type. */
   boolean isWithin(DataType other) {
     return other.existsRecursively(this::isForm);

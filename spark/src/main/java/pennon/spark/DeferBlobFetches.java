@@ -9,7 +9,6 @@ import java.util.Set;
 import org.apache.spark.sql.catalyst.expressions.Alias;
 import org.apache.spark.sql.catalyst.expressions.Attribute;
 import org.apache.spark.sql.catalyst.expressions.ExprId;
-import org.apache.spark.sql.catalyst.expressions.Expression;
 import org.apache.spark.sql.catalyst.expressions.NamedExpression;
 import org.apache.spark.sql.catalyst.optimizer.CollapseProject;
 import org.apache.spark.sql.catalyst.plans.logical.Join;
@@ -41,12 +40,13 @@ final class DeferBlobFetches extends Rule<LogicalPlan> {
     if (deferred.isEmpty()) {
       return node;
     }
+    // An outer join makes its inputs nullable, which expressions above it must know.
     Map<ExprId, Attribute> inputs = new HashMap<>();
     Scala.list(below.output()).forEach(column -> inputs.put(column.exprId(), column));
     List<NamedExpression> columns = new ArrayList<>();
     for (Attribute column : Scala.list(node.output())) {
       Alias fetch = deferred.get(column.exprId());
-      columns.add(fetch == null ? column : (NamedExpression) over(inputs, fetch));
+      columns.add(fetch == null ? column : (NamedExpression) Plans.over(inputs, fetch));
     }
     return new Project(Scala.seq(columns), below);
   }
@@ -72,12 +72,5 @@ final class DeferBlobFetches extends Rule<LogicalPlan> {
         && column.deterministic()
         && !parent.references().contains(column)
         && (plain || parent instanceof Sort);
-  }
-
-  /** An outer join makes its inputs nullable, which expressions above it must know. */
-  private static Expression over(Map<ExprId, Attribute> inputs, Expression expression) {
-    return expression instanceof Attribute column
-        ? inputs.getOrDefault(column.exprId(), column)
-        : expression.mapChildren(child -> over(inputs, child));
   }
 }

@@ -6,5 +6,5 @@ import org.apache.spark.sql.connector.catalog.SupportsWrite;
 /** A table that Pennon writes to, whether or not it exists yet. */
 interface Destination extends SupportsWrite {
   /** The same table, able to fetch the blobs that references into these tables name. */
-  Destination copyingFrom(List<Location> sources);
+  Destination copyingFrom(List<Snapshot> sources);
 }

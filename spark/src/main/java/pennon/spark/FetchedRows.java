@@ -29,7 +29,7 @@ final class FetchedRows extends scala.collection.AbstractIterator<InternalRow> {
   record Plan(
       Seq<Attribute> input,
       Seq<Expression> blobs,
-      List<Location> sources,
+      List<Snapshot> sources,
       int batchRows,
       SQLMetric fetched,
       SQLMetric reads,

@@ -43,7 +43,7 @@ record LanceTable(String name, Snapshot.Description description, BlobMode mode, 
    * @param columns the columns that Spark fits a query to; null while it takes them as they come
    * @param sources the tables from which blobs may be copied
    */
-  record Intake(StructType columns, boolean byPath, List<Location> sources) {}
+  record Intake(StructType columns, boolean byPath, List<Snapshot> sources) {}
 
   private record RowNumber(String name, String comment) implements MetadataColumn {
     @Override
@@ -73,7 +73,7 @@ record LanceTable(String name, Snapshot.Description description, BlobMode mode, 
   }
 
   @Override
-  public LanceTable copyingFrom(List<Location> sources) {
+  public LanceTable copyingFrom(List<Snapshot> sources) {
     return new LanceTable(
         name, description, mode, new Intake(intake.columns(), intake.byPath(), sources));
   }

@@ -40,7 +40,7 @@ final class LanceWrite implements Write, BatchWrite {
   }
 
   /** All that a task needs. {@code input} is the schema of its rows, in Spark's JSON. */
-  record Job(Target target, String input, Map<String, String> options, List<Location> sources)
+  record Job(Target target, String input, Map<String, String> options, List<Snapshot> sources)
       implements DataWriterFactory {
     @Override
     public DataWriter<InternalRow> createWriter(int partition, long task) {
@@ -59,7 +59,7 @@ final class LanceWrite implements Write, BatchWrite {
       Target target,
       StructType input,
       Map<String, String> options,
-      List<Location> sources,
+      List<Snapshot> sources,
       BiConsumer<Job, List<JsonNode>> finish) {
     job = new Job(target, input.json(), new HashMap<>(options), sources);
     this.finish = finish;

@@ -7,10 +7,13 @@ import java.util.Map;
 /**
  * Where a table is, and how to reach it.
  *
- * @param externalPrefixes the only places from which external blobs are read; null for anywhere
+ * @param externalPrefixes the places, besides the table's folder, from which blobs may be read
  */
 record Location(String uri, Map<String, String> storage, List<String> externalPrefixes)
     implements Serializable {
+  Location {
+    externalPrefixes = externalPrefixes == null ? List.of() : externalPrefixes;
+  }
 
   /** Storage options hold secrets, and plans print their parts. */
   @Override

@@ -28,15 +28,19 @@ final class NewTable implements Destination, StagedTable {
   /** A finished job that waits for Spark to commit the staged table. */
   private record Finished(LanceWrite.Job job, List<JsonNode> fragments) {}
 
+  /** Other metadata, such as MLlib's labels, describes the rows that are being replaced. */
+  private static final List<String> INHERITED =
+      List.of("arrow.fixed-size-list.size", "lance-encoding:blob-v2", "comment");
+
   private final String name;
   private final LanceWrite.Target target;
-  private final List<Location> sources;
+  private final List<Snapshot> sources;
 
   /** Shared with copies, as Spark commits through the original. Null if nothing is staged. */
   private final List<Finished> staged;
 
   private NewTable(
-      String name, LanceWrite.Target target, List<Location> sources, List<Finished> staged) {
+      String name, LanceWrite.Target target, List<Snapshot> sources, List<Finished> staged) {
     this.name = name;
     this.target = target;
     this.sources = sources;
@@ -54,7 +58,7 @@ final class NewTable implements Destination, StagedTable {
   }
 
   @Override
-  public NewTable copyingFrom(List<Location> tables) {
+  public NewTable copyingFrom(List<Snapshot> tables) {
     return new NewTable(name, target, tables, staged);
   }
 
@@ -79,15 +83,18 @@ final class NewTable implements Destination, StagedTable {
     for (int i = 0; i < fields.length; i++) {
       StructField field = fields[i];
       if (previous.getFieldIndex(field.name()).isDefined()) {
-        Metadata both =
-            new MetadataBuilder()
-                .withMetadata(previous.apply(field.name()).metadata())
-                .withMetadata(field.metadata())
-                .build();
-        fields[i] = new StructField(field.name(), field.dataType(), true, both);
+        MetadataBuilder both = new MetadataBuilder();
+        Metadata old = previous.apply(field.name()).metadata();
+        INHERITED.stream().filter(old::contains).forEach(key -> inherit(key, old, both));
+        both.withMetadata(field.metadata());
+        fields[i] = new StructField(field.name(), field.dataType(), true, both.build());
       }
     }
     return new StructType(fields);
+  }
+
+  private static void inherit(String key, Metadata from, MetadataBuilder to) {
+    to.putString(key, from.map().apply(key).toString());
   }
 
   @Override

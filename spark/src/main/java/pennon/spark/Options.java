@@ -37,7 +37,7 @@ final class Options {
     return storage;
   }
 
-  /** Null if there is no limit. */
+  /** Null if the option is not given. */
   static List<String> externalPrefixes(CaseInsensitiveStringMap options) {
     String text = options.get(EXTERNAL_PREFIXES);
     return text == null

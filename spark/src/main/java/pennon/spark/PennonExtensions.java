@@ -13,7 +13,7 @@ import scala.Tuple3;
 import scala.collection.immutable.Seq;
 import scala.runtime.BoxedUnit;
 
-/** Adds {@code lance_blob} and {@code lance_blob_size}, and the rules that move blobs lazily. */
+/** Adds {@code lance_blob} and {@code lance_blob_size}, and the rules for blobs in a plan. */
 public final class PennonExtensions implements SparkSessionExtensionsProvider {
   @Override
   public BoxedUnit apply(SparkSessionExtensions extensions) {
@@ -36,7 +36,10 @@ public final class PennonExtensions implements SparkSessionExtensionsProvider {
           new Tuple3<>(FunctionIdentifier.apply(part.function), info, builder));
     }
     extensions.injectResolutionRule(session -> new AcceptBlobForms());
-    extensions.injectPlanNormalizationRule(session -> new AttachReferences());
+    extensions.injectPlanNormalizationRule(session -> new NameBlobSources());
+    extensions.injectPlanNormalizationRule(session -> new RevealWhereSeen());
+    extensions.injectPreCBORule(session -> new RefuseBareDescriptors());
+    extensions.injectPreCBORule(session -> new RevealResult());
     extensions.injectPreCBORule(session -> new DeferBlobFetches());
     extensions.injectColumnar(
         session ->

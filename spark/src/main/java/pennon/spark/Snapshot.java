@@ -10,9 +10,10 @@ import org.apache.spark.sql.types.StructType;
 /**
  * One version of a table.
  *
+ * @param root where it is, spelt one way however the location is
  * @param stamp the time of the commit, which tells it from a later table at the same place
  */
-record Snapshot(Location location, long version, long stamp) implements Serializable {
+record Snapshot(Location location, String root, long version, long stamp) implements Serializable {
   /** A version, a tag, a time in microseconds, or with none of them the latest version. */
   record At(Long version, String tag, Long time) {
     static final At LATEST = new At(null, null, null);

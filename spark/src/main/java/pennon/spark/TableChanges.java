@@ -10,7 +10,7 @@ import org.apache.spark.sql.types.DataTypes;
 import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
 
-/** The changes of one ALTER TABLE, gathered by kind so that each kind is one commit. */
+/** The changes of one ALTER TABLE, which are one commit. */
 record TableChanges(
     Snapshot snapshot,
     List<Added> add,

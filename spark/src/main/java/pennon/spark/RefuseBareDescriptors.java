@@ -1,0 +1,122 @@
+package pennon.spark;
+
+import java.util.HashSet;
+import java.util.List;
+import java.util.Set;
+import java.util.regex.Pattern;
+import java.util.stream.Stream;
+import org.apache.spark.sql.catalyst.expressions.BinaryComparison;
+import org.apache.spark.sql.catalyst.expressions.ExprId;
+import org.apache.spark.sql.catalyst.expressions.Expression;
+import org.apache.spark.sql.catalyst.expressions.Literal;
+import org.apache.spark.sql.catalyst.expressions.UserDefinedExpression;
+import org.apache.spark.sql.catalyst.expressions.aggregate.AggregateExpression;
+import org.apache.spark.sql.catalyst.plans.logical.Aggregate;
+import org.apache.spark.sql.catalyst.plans.logical.CTERelationRef;
+import org.apache.spark.sql.catalyst.plans.logical.Command;
+import org.apache.spark.sql.catalyst.plans.logical.LocalRelation;
+import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan;
+import org.apache.spark.sql.catalyst.plans.logical.SerializeFromObject;
+import org.apache.spark.sql.catalyst.plans.logical.Union;
+import org.apache.spark.sql.catalyst.plans.logical.Window;
+import org.apache.spark.sql.catalyst.rules.Rule;
+import org.apache.spark.sql.execution.LogicalRDD;
+import org.apache.spark.sql.execution.columnar.InMemoryRelation;
+
+/**
+ * Refuses to compare descriptors that have lost their references, as equal ones may be different
+ * blobs. By now Spark has made a join or an aggregate of each DISTINCT and set operation.
+ */
+final class RefuseBareDescriptors extends Rule<LogicalPlan> {
+  private enum Origin {
+    /** A Lance table. */
+    SCAN,
+    /** A file or a constant, where it is just a struct: unless it meets a blob. */
+    DATA,
+    /** A checkpoint, an RDD or a user's function. */
+    PROGRAM
+  }
+
+  private static final Pattern COMPARES =
+      Pattern.compile(
+          "In(Set|Subquery)?|CollectSet|Mode|HyperLogLogPlusPlus|ArraysOverlap"
+              + "|Array(Contains|Position|Remove|Distinct|Union|Intersect|Except)");
+
+  @Override
+  public LogicalPlan apply(LogicalPlan plan) {
+    if (Plans.nodes(plan).noneMatch(Plans::givesBlobs)
+        || Plans.nodes(plan).noneMatch(RefuseBareDescriptors::comparesBlobs)) {
+      return plan;
+    }
+    List<Origin> origins = origins(plan).distinct().toList();
+    if (origins.size() > 1 || origins.contains(Origin.PROGRAM)) {
+      throw PennonException.invalid(
+          "this query compares blobs, but some are only descriptors, which different blobs can"
+              + " share: a checkpoint, an RDD, a file or a user-defined function has cut them off"
+              + " from their table. Read the table with the option blob_mode=lazy");
+    }
+    return plan;
+  }
+
+  private static boolean comparesBlobs(LogicalPlan node) {
+    if (node instanceof Aggregate groups && groups.groupingExpressions().exists(Plans::holdsBlobs)
+        || node instanceof Window window && window.partitionSpec().exists(Plans::holdsBlobs)) {
+      return true;
+    }
+    return expressions(node).anyMatch(tree -> tree.exists(RefuseBareDescriptors::comparesBlobs));
+  }
+
+  private static boolean comparesBlobs(Expression expression) {
+    if (expression instanceof AggregateExpression call && call.isDistinct()) {
+      return call.aggregateFunction().children().exists(Plans::holdsBlobs);
+    }
+    return (expression instanceof BinaryComparison
+            || COMPARES.matcher(expression.nodeName()).matches())
+        && expression.children().exists(Plans::holdsBlobs);
+  }
+
+  private static Stream<Expression> expressions(LogicalPlan node) {
+    return node instanceof Command ? Stream.empty() : Scala.list(node.expressions()).stream();
+  }
+
+  /** Where the descriptors that a plan uses are from. */
+  private static Stream<Origin> origins(LogicalPlan plan) {
+    Set<ExprId> used = new HashSet<>();
+    plan.output().foreach(column -> used.add(column.exprId()));
+    for (LogicalPlan node : Plans.nodes(plan).toList()) {
+      (node instanceof Union ? node.inputSet() : node.references())
+          .toSeq()
+          .foreach(column -> used.add(column.exprId()));
+    }
+    return Plans.nodes(plan).flatMap(node -> Stream.concat(made(node, used), computed(node)));
+  }
+
+  private static Stream<Origin> made(LogicalPlan node, Set<ExprId> used) {
+    if (!node.output().exists(column -> Plans.holdsBlobs(column) && used.contains(column.exprId()))
+        || node instanceof CTERelationRef
+        || node instanceof LocalRelation rows && rows.data().isEmpty()) {
+      return Stream.empty();
+    } else if (node instanceof InMemoryRelation cached) {
+      return origins(cached.cacheBuilder().logicalPlan());
+    } else if (node instanceof LogicalRDD
+        || node instanceof SerializeFromObject
+        || Plans.handsOutRows(node)) {
+      return Stream.of(Origin.PROGRAM);
+    }
+    Origin origin = Plans.tableOf(node).isPresent() ? Origin.SCAN : Origin.DATA;
+    return node.children().isEmpty() ? Stream.of(origin) : Stream.empty();
+  }
+
+  private static Stream<Origin> computed(LogicalPlan node) {
+    return expressions(node).flatMap(RefuseBareDescriptors::computed);
+  }
+
+  private static Stream<Origin> computed(Expression tree) {
+    if (tree instanceof UserDefinedExpression && Plans.holdsBlobs(tree)) {
+      return Stream.of(Origin.PROGRAM);
+    } else if (tree instanceof Literal constant && constant.value() != null) {
+      return Plans.holdsBlobs(tree) ? Stream.of(Origin.DATA) : Stream.empty();
+    }
+    return Scala.list(tree.children()).stream().flatMap(RefuseBareDescriptors::computed);
+  }
+}
