@@ -7,17 +7,18 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
+import lance
 import pyarrow as pa
 import pytest
-from feast import FeatureService
+from feast import FeatureService, FeatureView, Field
 from feast.errors import SavedDatasetLocationAlreadyExists
 from feast.feature_logging import FeatureServiceLoggingSource, LoggingConfig
-from feast.types import Int64, String
-from repository import SCHEMA, START, events, frame
+from feast.types import Bytes, Int64, String
+from repository import ENTITY, SCHEMA, START, events, frame
 
 import pennon
 from pennon.errors import InvalidInputError, SchemaMismatchError
-from pennon.feast import LanceLoggingDestination, _address
+from pennon.feast import LanceLoggingDestination, LanceSource, _address
 
 
 def arrow(data, **types):
@@ -172,3 +173,28 @@ class Rules:
         ]
         folders = {path.relative_to(repo.path / "tables").parts[0] for path in repo.files()}
         assert {folder.split("_")[1] for folder in folders} == {"features$items", "features$saved"}
+
+    def test_blobs_are_served_as_bytes_and_external_ones_only_where_allowed(self, repo):
+        (repo.path / "me,dia").mkdir()
+        (repo.path / "me,dia/cat.jpg").write_bytes(b"meow")
+        photos = [None, b"", bytes(100_000), *(b"%d" % n for n in range(3, 9000)), b"meow"]
+        blobs = lance.blob_array([*photos[:-1], (repo.path / "me,dia/cat.jpg").as_uri()])
+        data = pa.table({"id": range(9001), "at": [START] * 9001, "photo": blobs})
+        options = {"max_rows_per_file": 4000, "allow_external_blob_outside_bases": True}
+        lance.write_dataset(data, repo.path / "photos", data_storage_version="2.2", **options)
+
+        def declare(**more):
+            source = LanceSource(name="photos", uri="photos", timestamp_field="at", **more)
+            schema = [Field(name="photo", dtype=Bytes)]
+            view = FeatureView(name="items", entities=[ENTITY], schema=schema, source=source)
+            repo.store.apply([ENTITY, view])
+
+        ids = [0, 1, 2, 3, 4003, 8003, 9000]
+        declare()
+        with pytest.raises(Exception, match=r"cat\.jpg.*external_blob_prefixes"):
+            repo.retrieve(events(*ids), features=["photo"]).to_arrow()
+        declare(external_blob_prefixes=["me,dia"])
+        offline = repo.retrieve(events(*ids), features=["photo"]).to_arrow().sort_by("id")
+        repo.store.materialize(START, START + timedelta(hours=1))
+        online = repo.store.get_online_features(["items:photo"], [{"id": n} for n in ids])
+        assert offline["photo"].to_pylist() == online.to_dict()["photo"] == [photos[n] for n in ids]

@@ -12,9 +12,16 @@ _numbers = itertools.count()
 
 
 @pytest.fixture(scope="session")
-def spark(tmp_path_factory):
+def outside(tmp_path_factory):
+    """The one folder from which the catalog reads external blobs."""
+    return tmp_path_factory.mktemp("outside")
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory, outside):
+    allowed = {"spark.sql.catalog.lance.external_blob_prefixes": str(outside)}
     # Two threads, and two attempts at each task.
-    session = sessions.start("local[2,2]", tmp_path_factory.mktemp("spark"))
+    session = sessions.start("local[2,2]", tmp_path_factory.mktemp("spark"), **allowed)
     yield session
     session.stop()
 

@@ -29,8 +29,8 @@ def stored(dataset, column="payload"):
 
 
 @pytest.fixture(scope="module")
-def external(tmp_path_factory):
-    file = tmp_path_factory.mktemp("outside") / "file.bin"
+def external(outside):
+    file = outside / "file.bin"
     file.write_bytes(VALUES[3])
     return file.as_uri()
 
@@ -97,8 +97,10 @@ def test_filters_on_descriptors(spark, kinds):
         ("materialize", "binary"),
     ],
 )
-def test_each_mode_gives_bytes_and_sizes_and_is_copied(spark, kinds, tmp_path, mode, shown):
-    reader = spark.read.option("blob_mode", mode)
+def test_each_mode_gives_bytes_and_sizes_and_is_copied(
+    spark, kinds, outside, tmp_path, mode, shown
+):
+    reader = spark.read.options(blob_mode=mode, external_blob_prefixes=str(outside))
     for frame in [reader.table(str(kinds)), reader.format("pennon").load(kinds.path)]:
         assert frame.schema["payload"].dataType.simpleString() == shown
         got = frame.selectExpr("lance_blob(payload)", "lance_blob_size(payload)")
@@ -267,9 +269,40 @@ def test_blobs_after_a_null_struct_in_a_list(spark, table):
     assert rows(got) == [(None,), (b"\1",), (None,), (b"\2",), (b"\3",)]
 
 
-def test_external_blobs_can_be_limited_or_guarded(spark, kinds, tmp_path):
-    frame = spark.read.option("external_blob_prefixes", tmp_path.as_uri()).table(str(kinds))
-    with pytest.raises(Exception, match=r"file\.bin"):
-        frame.selectExpr("lance_blob(payload)").collect()
+@pytest.mark.parametrize("mode", ["descriptor", "lazy", "materialize"])
+def test_an_external_blob_is_read_only_where_allowed(spark, kinds, table, tmp_path, mode):
+    secret = tmp_path / "secret.txt"
+    secret.write_bytes(b"secret")
+    table.write(blob_table([secret.as_uri()]), data_storage_version="2.2", **{EXTERNAL: True})
+    reader = spark.read.format("pennon").option("blob_mode", mode)
+    for frame in [reader.load(table.path), reader.table(str(table))]:
+        for call in "lance_blob", "lance_blob_size":
+            with pytest.raises(Exception, match=r"secret\.txt.*external_blob_prefixes"):
+                frame.selectExpr(f"{call}(payload)").collect()
+    allowed = reader.option("external_blob_prefixes", f"{tmp_path}/other,{tmp_path.as_uri()}")
+    assert rows(allowed.load(table.path).selectExpr("lance_blob(payload)")) == [(b"secret",)]
+
+
+def test_a_copy_does_not_read_an_external_blob_that_is_not_allowed(spark, new_table, tmp_path):
+    (tmp_path / "secret.txt").write_bytes(b"secret")
+    data = blob_table([(tmp_path / "secret.txt").as_uri()])
+    source = new_table().write(data, data_storage_version="2.2", **{EXTERNAL: True})
+    field = pa.field("payload", pa.large_binary(), metadata={"lance-encoding:blob": "true"})
+    schema = pa.schema([("id", pa.int64()), field])
+    holds_bytes = new_table().write(schema.empty_table(), data_storage_version="2.1")
+    with pytest.raises(Exception, match="external_blob_prefixes"):
+        spark.sql(f"INSERT INTO {holds_bytes} SELECT * FROM {source}")
+
+
+def test_a_branch_guards_a_fetch(spark, kinds):
+    frame = spark.read.format("pennon").load(kinds.path)
     guarded = frame.selectExpr("IF(payload.kind = 0, lance_blob(payload), NULL)")
     assert rows(guarded) == [(b"hi",), (None,), (None,), (None,), (None,), (b"",)]
+
+
+@pytest.mark.parametrize("condition", ["payload.size = 0", "id % 1 = 0 AND payload.size < 1"])
+def test_a_delete_does_not_take_a_whole_external_file_for_empty(spark, table, external, condition):
+    data = blob_table([b"", external, b"x"])
+    table.write(data, data_storage_version="2.2", **{EXTERNAL: True})
+    spark.sql(f"DELETE FROM {table} WHERE {condition}")
+    assert stored(table.dataset()) == {1: VALUES[3], 2: b"x"}

@@ -158,3 +158,42 @@ def test_a_damaged_table_is_named_in_the_error_and_can_be_dropped(spark, table):
     assert raised.value.getCondition() == "PENNON_CORRUPT"
     spark.sql(f"DROP TABLE {table}")
     assert not Path(table.path).exists()
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        "b.lance.encodng",
+        "b.lance_encoding",
+        "b.arrow.fixed-size-list.sise",
+        "b.lance-encoding:blob-inline-size-treshold",
+        "enable_stable_rowids",
+        "file_format_verison",
+    ],
+)
+def test_a_misspelt_property_is_an_error(spark, table, key):
+    with pytest.raises(Exception, match=key):
+        spark.sql(f"CREATE TABLE {table} (b BINARY) TBLPROPERTIES ('{key}' = '1')")
+    spark.sql(f"CREATE TABLE {table} (b BINARY) TBLPROPERTIES ('team.name' = 'search')")
+    with pytest.raises(Exception, match=key):
+        spark.sql(f"ALTER TABLE {table} SET TBLPROPERTIES ('fine' = '1', '{key}' = '1')")
+    assert table.dataset().version == 1
+
+
+def test_one_alter_table_is_one_commit_or_none(spark, table):
+    spark.sql(f"CREATE TABLE {table} AS SELECT 1 id, named_struct('x', 2) s")
+    for version, change in enumerate(
+        [
+            "ADD COLUMNS (a INT COMMENT 'first', b STRING, s.y INT)",
+            "ALTER COLUMN a COMMENT 'one', b COMMENT 'two'",
+            "SET TBLPROPERTIES ('p' = '1', 'q' = '2')",
+            "UNSET TBLPROPERTIES ('p', 'q')",
+            "DROP COLUMNS (a, b)",
+        ],
+        start=2,
+    ):
+        spark.sql(f"ALTER TABLE {table} {change}")
+        assert table.dataset().version == version, change
+    with pytest.raises(Exception, match="(?i)variant"):
+        spark.sql(f"ALTER TABLE {table} ADD COLUMNS (c INT, d VARIANT)")
+    assert table.dataset().to_table().to_pylist() == [{"id": 1, "s": {"x": 2, "y": None}}]

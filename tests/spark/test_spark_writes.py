@@ -133,3 +133,27 @@ def test_a_failed_job_commits_nothing(spark, new_table, tmp_path):
     assert rows(spark.sql(f"SHOW TABLES IN lance.default LIKE '{absent.name}'")) == []
     spark.range(1).writeTo(str(absent)).create()
     assert rows(spark.table(str(absent))) == [(0,)]
+
+
+@pytest.mark.parametrize("unit", ["DAY", "HOUR", "MINUTE", "SECOND", "DAY TO HOUR"])
+def test_an_interval_keeps_its_unit(spark, table, unit):
+    wait = f"CAST(INTERVAL '3' DAY AS INTERVAL {unit})"
+    frame = spark.sql(f"SELECT {wait} w, array({wait}) l, map(1, struct({wait} AS x)) m")
+    frame.writeTo(str(table)).create()
+    frame.writeTo(str(table)).append()
+    read = spark.table(str(table))
+    assert read.dtypes == frame.dtypes
+    assert rows(read.selectExpr("string(w)")) == rows(frame.selectExpr("string(w)")) * 2
+    assert table.dataset().to_table()["w"][0].as_py().days == 3
+    spark.sql("SELECT INTERVAL '1.5' SECOND w").writeTo(str(table)).replace()
+    assert spark.table(str(table)).first().w.total_seconds() == 1.5
+
+
+def test_columns_keep_their_metadata(spark, tmp_path):
+    notes = {"unit": "kg", "ml_attr": {"vals": ["a", "b"], "n": 2, "exact": True, "by": 0.5}}
+    frame = spark.range(1).withMetadata("id", notes).selectExpr("id", "struct(id) AS s")
+    frame.write.format("pennon").save(str(tmp_path))
+    read = spark.read.format("pennon").load(str(tmp_path)).schema
+    assert read["id"].metadata == read["s"].dataType["id"].metadata == notes
+    spark.range(1).write.format("pennon").mode("overwrite").save(str(tmp_path))
+    assert spark.read.format("pennon").load(str(tmp_path)).schema["id"].metadata == {}

@@ -9,8 +9,10 @@ import org.apache.spark.sql.catalyst.plans.logical.RowLevelWrite;
 import org.apache.spark.sql.catalyst.plans.logical.Subquery;
 import org.apache.spark.sql.catalyst.plans.logical.Tail;
 import org.apache.spark.sql.catalyst.plans.logical.Union;
+import org.apache.spark.sql.catalyst.plans.logical.V2WriteCommand;
 import org.apache.spark.sql.catalyst.rules.Rule;
 import org.apache.spark.sql.execution.CacheManager;
+import org.apache.spark.sql.execution.command.DataWritingCommand;
 
 /**
  * Takes the references out of the rows that leave Spark's plans: a query's result, and a write to
@@ -22,7 +24,8 @@ final class RevealResult extends Rule<LogicalPlan> {
     if (plan instanceof Subquery || plan instanceof RowLevelWrite || Plans.writesToLance(plan)) {
       return plan;
     } else if (plan instanceof Command) {
-      return plan.mapChildren(Plans::revealed);
+      boolean writes = plan instanceof V2WriteCommand || plan instanceof DataWritingCommand;
+      return writes ? plan.mapChildren(Plans::revealed) : plan;
     } else if (plan instanceof Union && plan.output().isEmpty()) {
       // One statement can hold several inserts.
       return plan.mapChildren(this::apply);
