@@ -3,6 +3,7 @@
 import datetime
 import decimal
 
+import duckdb
 import lance
 import numpy as np
 import pyarrow as pa
@@ -112,3 +113,21 @@ def test_an_index_is_not_trusted_for_a_column_rewritten_in_place(tmp_path):
     changed = pa.table({"id": [39_000], "whole": pa.array([-9999], pa.int32())})
     dataset.merge_insert("id").when_matched_update_all().execute(changed)
     assert ids(pennon.dataset(tmp_path), "whole < -1000") == [39_000]
+
+
+@pytest.mark.parametrize("column", ["id", "text"])
+def test_duckdbs_lists_prune_as_or_does(tmp_path, column):
+    n, wanted = np.arange(300_000), [5, 7, 299_990]
+    table = {"id": n, "text": [f"{i:06}" for i in n], "x": np.random.default_rng(0).random(len(n))}
+    ds = pennon.write_dataset(table, tmp_path, max_rows_per_file=100_000)
+    keys = [f"'{table['text'][i]}'" if column == "text" else str(i) for i in wanted]
+
+    def cost(condition):
+        ds.io_stats_incremental()
+        found = duckdb.connect().register("ds", ds).sql(f"SELECT x FROM ds WHERE {condition}")
+        assert sorted(found.fetchall()) == sorted((x,) for x in table["x"][wanted])
+        return ds.io_stats_incremental().read_bytes
+
+    either = " OR ".join(f"{column} = {key}" for key in keys)
+    cost(either)  # Reads the files' metadata.
+    assert cost(f"{column} IN ({', '.join(keys)})") <= cost(either) < table["x"].nbytes / 10

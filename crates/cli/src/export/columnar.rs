@@ -1,9 +1,11 @@
 //! Parquet and Arrow files, in the nearest types that they have.
 
+use std::sync::Arc;
+
 use arrow_array::RecordBatch;
 use arrow_ipc::writer::{FileWriter, StreamWriter};
 use arrow_schema::{
-    DataType, Field, Schema, SchemaRef,
+    DataType, Field, FieldRef, Schema, SchemaRef,
     TimeUnit::{Millisecond, Second},
 };
 use parquet::{
@@ -12,6 +14,7 @@ use parquet::{
 };
 use pennon::{Error, ErrorKind, Result};
 use pennon_expr::cast_exactly;
+use pennon_format::schema::children;
 
 use super::{Sink, Source};
 use crate::{retype, terminal::note};
@@ -25,6 +28,22 @@ fn converted(batch: RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
         converted.map_err(|error| error.within(format_args!("column '{}'", field.name())))
     });
     Ok(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?)
+}
+
+/// `schema` with Lance's mark on the bytes that are blobs in `described`, so that they are blobs
+/// again once imported.
+pub(super) fn with_blobs_marked(schema: &Schema, described: &Schema) -> SchemaRef {
+    fn mark(field: &FieldRef, described: &FieldRef) -> FieldRef {
+        let mut field = field.as_ref().clone();
+        if pennon::is_blob_field(described) && field.data_type().is_binary() {
+            field.metadata_mut().insert("lance-encoding:blob".to_string(), "true".to_string());
+        }
+        let inner = children(described.data_type());
+        let marked = retype::with_children(field.data_type(), |at, child| mark(child, &inner[at]));
+        Arc::new(field.with_data_type(marked))
+    }
+    let fields = schema.fields().iter().zip(described.fields()).map(|(it, as_)| mark(it, as_));
+    Arc::new(Schema::new_with_metadata(fields.collect::<Vec<_>>(), schema.metadata().clone()))
 }
 
 /// Parquet has no seconds and no dates in milliseconds, which others would read as integers.

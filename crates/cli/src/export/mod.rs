@@ -128,8 +128,12 @@ impl Export {
             true => BlobHandling::Descriptors,
             false => BlobHandling::Bytes,
         };
+        let described = scan.clone().project(self.columns.projection()).schema()?;
         let batches = scan.project(self.columns.projection().blobs(blobs)).batches()?;
-        let (schema, mut rows) = (batches.schema(), 0);
+        let (mut schema, mut rows) = (batches.schema(), 0);
+        if !is_text {
+            schema = columnar::with_blobs_marked(&schema, &described);
+        }
         if let Some(field) = schema.fields().iter().find(|field| has_blobs(field))
             && is_text
             && self.blobs.is_none()

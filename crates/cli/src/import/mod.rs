@@ -1,6 +1,7 @@
 //! The `import` command: finds what the sources are, and streams them into a table.
 
 mod arrow_file;
+mod big_endian;
 mod columnar;
 mod files;
 mod folders;

@@ -286,7 +286,7 @@ impl Source {
             ([0x28, 0xb5, 0x2f, 0xfd, ..] | [0xfd, b'7', b'z', ..] | [b'B', b'Z', b'h', _, b'1', b'A', ..], _) => {
                 unreadable("compressed, but not by gzip; decompress it, and import - from the pipe")
             }
-            ([_, _, _, 0, ..], _) if arrow_file::byte_order(self).is_some() => Ok(Format::Arrow),
+            ([_, _, _, 0, ..], _) if arrow_file::is_stream(self) => Ok(Format::Arrow),
             (_, Some(named)) => Ok(named),
             _ => super::text::format_of(&start).ok_or_else(|| {
                 invalid("this is not CSV, JSON Lines, Parquet or Arrow; --format files stores it as a blob")

@@ -143,12 +143,12 @@ fn temporal(operator: Operator, left: Node, right: Node) -> Result<Node> {
 }
 
 pub(crate) fn negate(value: Node, widen: bool) -> Result<Node> {
-    let untyped = value.untyped;
+    let (untyped, stored) = (value.untyped, value.stored);
     let signed = value.data_type.is_unsigned_integer() || (widen && value.data_type.is_integer());
     let value =
         if signed || value.data_type.is_null() { value.cast(&DataType::Int64)? } else { value };
     Ok(Node::fallible_call(vec![value], |args| Ok(numeric::neg(&args.array(0)?)?))?
-        .with_untyped(untyped))
+        .with_untyped(untyped).with_stored(stored))
 }
 
 pub(super) fn call(call: &Call) -> Result<Option<Node>> {
@@ -156,7 +156,10 @@ pub(super) fn call(call: &Call) -> Result<Option<Node>> {
     let zero = || literal::number("0");
     Ok(Some(match call.name {
         "abs" => match number()? {
-            value if value.data_type.is_floating() => on_doubles(value, f64::abs)?,
+            value if value.data_type.is_floating() => {
+                let stored = value.stored;
+                on_doubles(value, f64::abs)?.with_stored(stored)
+            }
             value if value.data_type.is_unsigned_integer() => value,
             value => {
                 let negative = compare(Comparison::Less, value.clone(), zero()?)?;
