@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import pyarrow as pa
 from pyarrow import types
 
-from pennon import _blob_input, _values
+from pennon import _blob_input, _exact, _values
 from pennon._target import Target
 from pennon._values import is_list, is_sequence, storage_of
 from pennon.errors import SchemaMismatchError
@@ -154,13 +154,16 @@ def _of_rows(
 
 
 def _table(given: Mapping[str, Any], target: Target, schema: pa.Schema | None) -> pa.Table:
-    if schema is not None:
-        given = {n: _values.from_matrix(v) if _values.is_matrix(v) else v for n, v in given.items()}
-        return pa.Table.from_pydict(_blob_input.columns(given, schema), schema)
     columns = {}
     for name, values in given.items():
         try:
-            columns[name] = _values.column(values, target.fields.get(name))
+            if schema is None:
+                columns[name] = _values.column(values, target.fields.get(name))
+            elif name in target.fields:
+                _exact.check(values, storage_of(target.fields[name].type))
+                columns[name] = _values.from_matrix(values) if _values.is_matrix(values) else values
         except (pa.ArrowException, OverflowError) as error:
             raise type(error)(f"column {name!r}: {error}") from error
-    return pa.table(columns)
+    if schema is None:
+        return pa.table(columns)
+    return pa.Table.from_pydict(_blob_input.columns(columns, schema), schema)

@@ -27,6 +27,9 @@ _TEXT_TESTS = {"StartsWith": "starts_with", "EndsWith": "ends_with"}
 
 
 def lazy_frame(scanner: LanceScanner) -> pl.LazyFrame:
+    # Earlier ones hand a plug-in hints that they cannot evaluate, and panic.
+    if tuple(map(int, pl.__version__.split(".")[:2])) < (1, 44):
+        raise ImportError(f"to_polars needs Polars 1.44 or later, not {pl.__version__}")
     schema = scanner.projected_schema
 
     def read(

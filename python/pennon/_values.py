@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from pennon._blob_input import takes_values
+from pennon._exact import inferred
 from pennon.blob import blob_array
 
 _LARGEST_FLOAT = {16: 65504.0, 32: 3.4028235e38}
@@ -59,12 +60,12 @@ def column(values: Any, field: pa.Field | None) -> pa.Array:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     if field is None:
-        return from_matrix(values) if is_matrix(values) else pa.array(values)
+        return from_matrix(values) if is_matrix(values) else inferred(values)
     kind = storage_of(field.type)
     if is_matrix(values) and not hasattr(field.type, "shape"):
         return _rounded(from_matrix(values), kind)
     if _is_plain(kind.value_field if is_list(field.type) else field):
-        return _rounded(pa.array(values), kind)
+        return _rounded(inferred(values), kind)
     if is_instance(values, "pandas", "Series"):
         values = values.astype(object).where(values.notna(), None)
     return _guided([v.as_py() if isinstance(v, pa.Scalar) else v for v in values], field)
@@ -99,7 +100,7 @@ def _guided(values: list[Any], field: pa.Field) -> pa.Array:
         flat = [v.ravel() if is_matrix(v) and v.shape == shape else v for v in values]
         offsets, items, mask = _flattened(flat)
         return pa.LargeListArray.from_arrays(offsets, column(items, kind.value_field), mask=mask)
-    return _rounded(pa.array(values), kind)
+    return _rounded(inferred(values), kind)
 
 
 def _json(value: Any) -> str:

@@ -78,7 +78,15 @@ def write_media(uri, file_version):
     pennon.write_dataset(table, uri, data_storage_version=file_version)
 
 
+def exact():
+    """Ordered categories and JSON decimals, which are stored since 0.2.0."""
+    sizes = pa.DictionaryArray.from_arrays([2, None, 0], ["small", "unused", "large"], ordered=True)
+    texts = ["18446744073709551616", "-0.1234567890123456789012", f"[{10**60 + 1}]"]
+    return pa.table({"size": sizes, "doc": pa.array(texts, pa.json_())})
+
+
 if __name__ == "__main__":
+    pennon.write_dataset(exact(), FOLDER / pennon.__version__ / "exact")
     for version in FILE_VERSIONS:
         write_rows(FOLDER / pennon.__version__ / f"rows-{version}", version)
         write_media(FOLDER / pennon.__version__ / f"media-{version}", version)

@@ -1,22 +1,23 @@
 """Tables that each release wrote still read the same, with their checksums, and can be changed."""
 
+import itertools
 import shutil
 
 import lance
 import pyarrow.compute as pc
 import pytest
-from fixtures import FILE_VERSIONS, FOLDER, blobs, rows, vectors
+from fixtures import FILE_VERSIONS, FOLDER, blobs, exact, rows, vectors
 
 import pennon
 
-pytestmark = [
-    pytest.mark.parametrize("release", ["0.1.0"]),
-    pytest.mark.parametrize("file_version", FILE_VERSIONS),
-]
+each_table = pytest.mark.parametrize(
+    ("release", "file_version"), list(itertools.product(["0.1.0", "0.2.0"], FILE_VERSIONS))
+)
 KEPT = rows([id for id in range(1100) if id % 9])
 LATEST = KEPT.append_column("twice", pc.multiply(KEPT["id"], 2))
 
 
+@each_table
 @pytest.mark.parametrize("engine", [pennon, lance], ids=["pennon", "pylance"])
 def test_they_read_the_same(engine, release, file_version):
     ds = engine.dataset(FOLDER / release / f"rows-{file_version}")
@@ -31,6 +32,7 @@ def test_they_read_the_same(engine, release, file_version):
     assert [blob.read() for blob in media.take_blobs("body", indices=[2, 3, 4])] == blobs()[2:]
 
 
+@each_table
 @pytest.mark.parametrize("table", ["rows", "media"])
 def test_their_checksums_still_count(table, release, file_version, tmp_path):
     copy = shutil.copytree(FOLDER / release / f"{table}-{file_version}", tmp_path / "copy")
@@ -45,9 +47,14 @@ def test_their_checksums_still_count(table, release, file_version, tmp_path):
             path.write_bytes(whole)
 
 
+@each_table
 def test_they_can_be_changed(release, file_version, tmp_path):
     ds = pennon.dataset(shutil.copytree(FOLDER / release / f"rows-{file_version}", tmp_path / "t"))
     ds.drop_columns(["twice"])
     ds.insert(rows([1100]))
     ds.optimize.compact_files()
     assert ds.to_table().to_pylist() == KEPT.to_pylist() + rows([1100]).to_pylist()
+
+
+def test_categories_keep_their_order_and_json_its_digits():
+    assert pennon.dataset(FOLDER / "0.2.0" / "exact").to_table() == exact()

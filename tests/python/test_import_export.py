@@ -15,6 +15,7 @@ from itertools import permutations
 import duckdb
 import lance
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -79,6 +80,18 @@ def test_zones_categories_uuids_and_json_from_parquet():
     assert read.schema.types[:2] == [pa.uuid(), pa.json_()]
     run("export imported out.parquet")
     assert duckdb.sql("FROM 'out.parquet'").types == ["UUID", "JSON", "UUID[]"]
+
+
+def test_ordered_categories_keep_their_order_or_claim_none():
+    kind = pd.CategoricalDtype(["small", "unused", "large"], ordered=True)
+    frame = pd.DataFrame({"size": pd.Categorical(["large"] * 50_000 + ["small"], dtype=kind)})
+    frame.to_parquet("t.parquet", row_group_size=20_000)
+    run("import t.parquet t")
+    run("export t out.arrow")
+    assert pennon.dataset("t").to_pandas().equals(frame)
+    assert pd.read_feather("out.arrow")["size"].dtype == kind
+    assert "lose their order" in run("export t out.parquet").stderr
+    assert not pd.read_parquet("out.parquet")["size"].cat.ordered
 
 
 def test_a_page_that_fails_its_checksum_is_refused(tmp_path):

@@ -125,6 +125,7 @@ def test_columns_and_limits_are_pushed_down(ds, table):
         lambda frame: frame.slice(69_999, 3),
         lambda frame: frame.head(0),
         lambda frame: frame.tail(2),
+        lambda frame: frame.filter(col("flag")).sort("noise").head(2),
         lambda frame: frame.with_row_index().filter(col("n") == 150_000),
         lambda frame: frame.join(frame.filter(col("n") < 3), "n").sort("n"),
     ):

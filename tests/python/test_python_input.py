@@ -2,10 +2,11 @@
 
 import os
 import uuid
-from datetime import datetime
+from datetime import date, datetime
 
 import lance
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -138,6 +139,34 @@ def test_typing_by_the_table_changes_no_value(tmp_path, kind, value):
     with pytest.raises((ValueError, TypeError), match="x"):
         ds.insert([{"id": 0, "x": value}])
     assert lance.dataset(tmp_path).version == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        (pa.int64(), 1.5),
+        (pa.list_(pa.int8()), [1, np.float32(0.5)]),
+        (pa.map_(pa.string(), pa.int8()), {"a": 0.5}),
+        (pa.list_(pa.string()), "word"),
+        (pa.struct({"tags": pa.list_(pa.string())}), {"tags": "word"}),
+    ],
+    ids=str,
+)
+def test_a_schema_neither_cuts_fractions_nor_spells_text_out(tmp_path, kind, value):
+    schema = pa.schema({"id": pa.int64(), "x": kind})
+    for data in [{"id": 1.0, "x": value}], {"id": [1.0], "x": [value]}:
+        with pytest.raises((ValueError, TypeError), match="column 'x'"):
+            pennon.write_dataset(data, tmp_path, schema)
+
+
+def test_times_in_dicts_lose_nothing(tmp_path):
+    at, span = pd.Timestamp(10**18 + 1, tz="UTC"), pd.Timedelta(1)
+    row = {"at": at, "span": span, "l": [{"at": at}]}
+    ds = pennon.write_dataset([row], tmp_path / "t")
+    ds.insert([row, {"at": None}])
+    assert read(tmp_path / "t")[:2] == [row, row]
+    with pytest.raises(TypeError, match="mixes dates and datetimes"):
+        pennon.write_dataset({"d": [date(2031, 1, 1), datetime(2031, 1, 1, 12)]}, tmp_path / "d")
 
 
 @pytest.mark.parametrize("order", "CF")

@@ -7,6 +7,7 @@ import lance
 import pyarrow as pa
 import pytest
 from pyspark import TaskContext
+from fixtures import FOLDER
 from sessions import rows
 
 WIDTH = "v.arrow.fixed-size-list.size"
@@ -157,3 +158,10 @@ def test_columns_keep_their_metadata(spark, tmp_path):
     assert read["id"].metadata == read["s"].dataType["id"].metadata == notes
     spark.range(1).write.format("pennon").mode("overwrite").save(str(tmp_path))
     assert spark.read.format("pennon").load(str(tmp_path)).schema["id"].metadata == {}
+
+
+def test_a_released_table_keeps_its_interval_and_metadata(spark):
+    read = spark.read.format("pennon").load(str(FOLDER / "0.2.0" / "from-spark"))
+    assert read.dtypes == [("wait", "interval day")]
+    assert read.schema["wait"].metadata == {"unit": "days", "steps": [1, 2]}
+    assert rows(read.selectExpr("CAST(wait AS INT)")) == [(3,)]
