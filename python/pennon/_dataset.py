@@ -49,7 +49,7 @@ class LanceDataset(Changing, History, BlobReading):
     def _of(
         cls, table: _pennon.Table, storage_options: dict[str, str], uri: object
     ) -> LanceDataset:
-        """The result of a write to `uri`. If that is a dataset, its prefixes for blobs carry over."""
+        """The result of a write to `uri`. If that is a dataset, its blob prefixes carry over."""
         dataset: LanceDataset = cls.__new__(cls)
         dataset._table, dataset._storage_options = table, storage_options
         dataset._scan_defaults = {}

@@ -38,9 +38,9 @@ def check(values: Any, kind: pa.DataType) -> None:
         check([pair[-1] for pair in pairs if isinstance(pair, tuple)], kind.item_type)
     elif types.is_integer(kind):
         numbers = {one for one in set(map(type, values)) if issubclass(one, Number)}
-        fractional = tuple(one for one in numbers if not issubclass(one, Integral))
+        fractional = {one for one in numbers if not issubclass(one, Integral)}
         for value in values if fractional else ():
-            if isinstance(value, fractional) and value % 1:
+            if type(value) in fractional and value % 1:
                 raise pa.ArrowInvalid(f"{value} is not a whole number, as {kind} needs; round it")
 
 

@@ -64,7 +64,7 @@ def measured_blobs(expression: pc.Expression, schema: pa.Schema) -> list[str]:
             named.add(node.path)
         elif isinstance(node, Call) and node.name not in ("is_null", "is_valid"):
             pending += node.args
-    paths = [((field.name,), field) for field in schema]
+    paths: list[tuple[tuple[str, ...], pa.Field]] = [((field.name,), field) for field in schema]
     found = []
     for path, field in paths:
         if is_descriptor(field):

@@ -84,12 +84,12 @@ class Reading(pyarrow.dataset.UnionDataset):
             output_schema: The result's schema with views in place of some strings or binaries.
         """
         # Query engines ask so, and mean a part of the rows and columns that the defaults give.
-        is_query = (
-            isinstance(columns, list | None)
+        if (
+            self._scan_defaults
+            and isinstance(columns, list | None)
             and isinstance(filter, pyarrow.dataset.Expression | None)
             and not (options or limit is not None or offset is not None)
-        )
-        if self._scan_defaults and is_query:
+        ):
             return self._scan(None, None, None, None, {})._within(columns, filter)
         return self._scan(columns, filter, limit, offset, options)
 

@@ -143,7 +143,7 @@ def test_malformed_arrays_are_refused(array, ds):
 def test_a_stream_whose_batches_break_its_schema(ds):
     batches = [*TABLE.to_batches(), pa.record_batch({"id": ["x"], "name": [1]})]
     for data in (pa.RecordBatchReader.from_batches(TABLE.schema, batches), iter(batches)):
-        with pytest.raises(ValueError, match="id.*(string|Utf8)"):
+        with pytest.raises(ValueError, match=r"id.*(string|Utf8)"):
             ds.insert(data)
 
 

@@ -22,7 +22,11 @@ ID = uuid.UUID(int=7)
         (pa.array([ID.bytes], pa.binary(16)), pa.uuid(), [ID]),
         (pa.array([ID.bytes], pa.uuid()), pa.binary(16), [ID.bytes]),
         (pa.array(["a"]), pa.dictionary(pa.int8(), pa.string()), ["a"]),
-        (pa.array([{"a": 1, "b": 2}]), pa.struct({"b": pa.int8(), "a": pa.int8()}), [{"a": 1, "b": 2}]),
+        (
+            pa.array([{"a": 1, "b": 2}]),
+            pa.struct({"b": pa.int8(), "a": pa.int8()}),
+            [{"a": 1, "b": 2}],
+        ),
     ],
     ids=lambda value: str(getattr(value, "type", value)),
 )
@@ -59,7 +63,9 @@ def test_a_binary_column_becomes_blobs(tmp_path):
     values = [b"a", None, bytes(100_000)]
     ds = pennon.write_dataset({"n": range(3), "b": values}, tmp_path)
     ds.alter_columns({"path": "b", "data_type": pennon.BlobType()})
-    assert [data for _, data in lance.dataset(tmp_path).read_blobs("b", indices=[0, 1, 2])] == values
+    assert [
+        data for _, data in lance.dataset(tmp_path).read_blobs("b", indices=[0, 1, 2])
+    ] == values
     with pytest.raises(ValueError, match="holds blobs"):
         ds.alter_columns({"path": "b", "data_type": pa.large_binary()})
 
@@ -83,7 +89,9 @@ def test_fields_are_added_to_a_struct(tmp_path):
     ds.delete("s.a % 3 = 0")
     kept = [n for n in range(20_000) if n % 3]
     ds.add_columns(pa.table({"s": [{"b": str(n)} for n in kept]}))
-    assert lance.dataset(tmp_path).to_table()["s"].to_pylist() == [{"a": n, "b": str(n)} for n in kept]
+    assert lance.dataset(tmp_path).to_table()["s"].to_pylist() == [
+        {"a": n, "b": str(n)} for n in kept
+    ]
 
 
 @pytest.mark.parametrize("key", ["_rowid", "_rowaddr"])

@@ -122,7 +122,12 @@ def test_a_sidecar_that_is_a_link_is_not_followed_out(path, secret):
 
 @pytest.mark.parametrize(
     "line",
-    ["export table out/t.parquet", "export table out/t.arrow", "export table out/", "blob table b 1"],
+    [
+        "export table out/t.parquet",
+        "export table out/t.arrow",
+        "export table out/",
+        "blob table b 1",
+    ],
 )
 def test_the_command_follows_a_uri_only_where_allowed(tmp_path, downloaded, line):
     (tmp_path / "out").mkdir()

@@ -65,7 +65,8 @@ def test_a_footer_whose_total_is_zero(tmp_path):
 
 def test_zones_categories_uuids_and_json_from_parquet():
     columns = {
-        unit: pa.array([10**9, None], pa.timestamp(unit, "Asia/Tokyo")) for unit in ("s", "ms", "ns")
+        unit: pa.array([10**9, None], pa.timestamp(unit, "Asia/Tokyo"))
+        for unit in ("s", "ms", "ns")
     }
     columns["flag"] = pa.array([True, False]).dictionary_encode()
     columns["day"] = pa.array([date(2031, 5, 6), None]).dictionary_encode()
@@ -141,7 +142,9 @@ def test_another_formats_table_is_refused_as_such(tmp_path, name, marker):
 
 def test_arrow_files_in_the_early_framing():
     table = pa.table({"n": range(50_000), "d": pa.array(["a", "b"] * 25_000).dictionary_encode()})
-    early = pa.ipc.IpcWriteOptions(use_legacy_format=True, metadata_version=pa.ipc.MetadataVersion.V4)
+    early = pa.ipc.IpcWriteOptions(
+        use_legacy_format=True, metadata_version=pa.ipc.MetadataVersion.V4
+    )
     for name, new in {"t.arrow": pa.ipc.new_file, "t.arrows": pa.ipc.new_stream}.items():
         with new(name, table.schema, options=early) as writer:
             writer.write_table(table, 7000)
@@ -177,7 +180,9 @@ def test_big_endian_arrow(tmp_path, form):
         "label": words.cast(pa.large_string()).dictionary_encode(),
         "price": pa.array([Decimal(n) / 100 for n in numbers], pa.decimal128(9, 2)),
         "words": words,
-        "lists": pa.ListArray.from_arrays(range(20_001), pa.table(inner).to_struct_array().chunk(0)),
+        "lists": pa.ListArray.from_arrays(
+            range(20_001), pa.table(inner).to_struct_array().chunk(0)
+        ),
     }
     batch, sink = pa.record_batch(columns), pa.BufferOutputStream()
     with (pa.ipc.new_file if form == "arrow" else pa.ipc.new_stream)(sink, batch.schema) as writer:
@@ -286,7 +291,9 @@ def test_csv_guards_every_cell_that_would_run():
 
 
 def test_folders_go_in_with_distinct_paths_and_come_out_again(tmp_path):
-    files = {f"{top}/in/{n}.bin": noise(n * 40_000, len(top)) for top in ("a", "bb") for n in range(4)}
+    files = {
+        f"{top}/in/{n}.bin": noise(n * 40_000, len(top)) for top in ("a", "bb") for n in range(4)
+    }
     for name, content in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_bytes(content)
@@ -314,4 +321,6 @@ def test_compact_drops_every_deleted_row_unless_given_a_threshold():
     pennon.write_dataset({"n": range(100_000)}, "t").delete("n = 5")
     for flags, stored in (" --deleted-threshold 0.1", 100_000), ("", 99_999):
         run("compact t" + flags)
-        assert [fragment.physical_rows for fragment in lance.dataset("t").get_fragments()] == [stored]
+        assert [fragment.physical_rows for fragment in lance.dataset("t").get_fragments()] == [
+            stored
+        ]

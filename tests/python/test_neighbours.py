@@ -168,3 +168,20 @@ def test_the_stream_protocol(tmp_path):
     assert pl.DataFrame(ds).to_dicts() == ROWS
     assert duckdb.sql("SELECT id FROM scanner").fetchall() == [(2,), (3,)]
     assert lance.write_dataset(scanner.to_reader(), "memory://").to_table() == TABLE[1:]
+
+
+def test_duckdb_queries_what_the_default_scan_options_give(tmp_path):
+    pennon.write_dataset({"id": range(30_000)}, tmp_path, max_rows_per_file=10_000)
+    ds = pennon.dataset(tmp_path, default_scan_options={"with_row_id": True, "filter": "id > 4"})
+    engine = duckdb.connect().register("ds", ds)
+    assert engine.sql("SELECT id FROM ds WHERE id < 7 ORDER BY id").fetchall() == [(5,), (6,)]
+    assert engine.sql(f"SELECT id FROM ds WHERE _rowid = {2 << 32}").fetchall() == [(20_000,)]
+
+
+def test_strict_batches_may_have_more_categories_than_any_page(tmp_path):
+    kind, words = pa.dictionary(pa.int8(), pa.string()), [str(n) for n in range(300)]
+    for start in 0, 100, 200:
+        part = pa.array(words[start : start + 100]).cast(kind)
+        ds = pennon.write_dataset({"word": part}, tmp_path, mode="append")
+    batches = ds.to_batches(batch_size=250, strict_batch_size=True)
+    assert [batch["word"].to_pylist() for batch in batches] == [words[:250], words[250:]]

@@ -16,7 +16,9 @@ SIZES = pd.CategoricalDtype(["small", "unused", "medium", "large"], ordered=True
 def sized(rows, seed=0, kind=SIZES):
     """In runs, so that pages and fragments each see other categories first."""
     codes = np.repeat(np.random.default_rng(seed).choice([3, 2, 0, -1], rows // 5000 + 1), 5000)
-    return pd.DataFrame({"n": range(rows), "size": pd.Categorical.from_codes(codes[:rows], dtype=kind)})
+    return pd.DataFrame(
+        {"n": range(rows), "size": pd.Categorical.from_codes(codes[:rows], dtype=kind)}
+    )
 
 
 @pytest.mark.parametrize("version", ["2.0", "2.1", "2.2"])
@@ -108,6 +110,10 @@ def test_stored_metadata_never_outlives_a_change_to_its_column(tmp_path, reader)
     ds.alter_columns({"path": "b", "name": "renamed"})
     ds.add_columns({"b": "'text'", "k": "7"})
     read = reader.dataset(tmp_path).to_table().to_pandas()
-    assert (read.index.name, list(read.index), read["renamed"].dtype) == ("key", ["p", "q"], "Int64")
+    assert (read.index.name, list(read.index), read["renamed"].dtype) == (
+        "key",
+        ["p", "q"],
+        "Int64",
+    )
     expected = {"a": [0.5] * 2, "b": ["text"] * 2, "c": [301.25, 302.25], "k": [7, 7]}
     assert read[list(expected)].to_dict("list") == expected

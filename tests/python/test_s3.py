@@ -360,3 +360,20 @@ def test_a_directory_namespace_on_s3_is_shared_with_pylance(uri, options):
     ours.drop_table(["u"])
     assert ours.list_tables().tables == []
     assert SECRET not in f"{ours!r} {ours.describe_table(['a', 't'])!r}"
+
+
+def test_an_object_outside_the_table_is_read_only_where_allowed(uri, options, tmp_path):
+    other = f"{uri}-private"
+    pennon.write_dataset({"b": [1]}, other, storage_options=options)
+    (fragment,) = pennon.dataset(other, storage_options=options).get_fragments()
+    name = fragment.data_files()[0].path
+    (tmp_path / "local").write_bytes(b"local")
+    blobs = pennon.blob_array([f"{other}/data/{name}", (tmp_path / "local").as_uri()])
+    anywhere = {"allow_external_blob_outside_bases": True}
+    pennon.write_dataset({"b": blobs}, uri, storage_options=options, **anywhere)
+    for row in 0, 1:
+        with pytest.raises(ValueError, match="external_blob_prefixes"):
+            pennon.dataset(uri, storage_options=options).read_blobs("b", indices=[row])
+    ds = pennon.dataset(uri, storage_options=options, external_blob_prefixes=[other, tmp_path])
+    (_, stored), (_, local) = ds.read_blobs("b", indices=[0, 1])
+    assert (stored[-4:], local) == (b"LANC", b"local")

@@ -53,10 +53,16 @@ def test_dataframe_operators_keep_different_blobs_apart(spark, twins, mode):
         ("SELECT count(*) FROM {t} WHERE b = (SELECT b FROM {t} WHERE id = 3)", 1),
         ("SELECT count(*) FROM {t} x ANTI JOIN {t} VERSION AS OF 1 y ON x.b = y.b", 3 * ROWS),
         ("SELECT min(id) FROM (FROM {t} EXCEPT FROM {t} VERSION AS OF 3)", 3 * ROWS),
-        ("SELECT count(*) FROM (SELECT b FROM {t} UNION SELECT b FROM {t} VERSION AS OF 2)", 20_000),
+        (
+            "SELECT count(*) FROM (SELECT b FROM {t} UNION SELECT b FROM {t} VERSION AS OF 2)",
+            20_000,
+        ),
         ("SELECT count(DISTINCT b.size, b.position, b.blob_uri) FROM {t}", ROWS),
         ("SELECT string(lance_blob((SELECT b FROM {t} WHERE id = 5003)))", "05003"),
-        ("SELECT transform(array(b), x -> string(lance_blob(x)))[0] FROM {t} OFFSET 19999", "19999"),
+        (
+            "SELECT transform(array(b), x -> string(lance_blob(x)))[0] FROM {t} OFFSET 19999",
+            "19999",
+        ),
     ],
 )
 def test_sql_keeps_different_blobs_apart(spark, twins, query, expected):
@@ -110,7 +116,7 @@ def test_every_way_out_shows_the_descriptor_as_it_is_stored(spark, twins, tmp_pa
         json.loads("".join(file.read_text() for file in tmp_path.glob("json/*.json")))["b"],
     ]
     assert seen == [stored] * len(seen)
-    assert "{0, %d, 5, 0, }" % stored["position"] in frame._jdf.showString(1, 0, False)
+    assert f"{{0, {stored['position']}, 5, 0, }}" in frame._jdf.showString(1, 0, False)
 
 
 def test_a_limit_on_blobs_reads_little(spark, twins):

@@ -194,6 +194,6 @@ def test_one_alter_table_is_one_commit_or_none(spark, table):
     ):
         spark.sql(f"ALTER TABLE {table} {change}")
         assert table.dataset().version == version, change
-    with pytest.raises(Exception, match="(?i)variant"):
+    with pytest.raises(Exception, match=r"(?i)variant"):
         spark.sql(f"ALTER TABLE {table} ADD COLUMNS (c INT, d VARIANT)")
     assert table.dataset().to_table().to_pylist() == [{"id": 1, "s": {"x": 2, "y": None}}]

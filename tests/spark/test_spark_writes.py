@@ -6,8 +6,8 @@ from pathlib import Path
 import lance
 import pyarrow as pa
 import pytest
-from pyspark import TaskContext
 from fixtures import FOLDER
+from pyspark import TaskContext
 from sessions import rows
 
 WIDTH = "v.arrow.fixed-size-list.size"

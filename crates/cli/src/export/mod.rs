@@ -147,7 +147,8 @@ impl Export {
             quotes_names: matches!(format, Format::Csv | Format::Tsv)
                 && csv::needs_quoted_names(selected, &self.columns.columns, &schema)?,
         };
-        let write = |batches: Source, sink: Sink| write(format, &csv, &schema, batches, sink);
+        let floats = if out.json { NotFinite::Quoted } else { NotFinite::Bare };
+        let write = |rows: Source, sink: Sink| write(format, &csv, floats, &schema, rows, sink);
         // Most formats repeat a dictionary's value in each row that has it.
         let batches = batches.flat_map(|batch| match batch {
             Ok(batch) => Sizes::expanded(&batch).split(batch, BATCH_BYTES).map(Ok).collect(),
@@ -206,7 +207,14 @@ fn has_blobs(field: &Field) -> bool {
     pennon::is_blob_field(field) || children(field.data_type()).iter().any(|it| has_blobs(it))
 }
 
-fn write(format: Format, csv: &Csv, schema: &Schema, batches: Source, sink: Sink) -> Result<()> {
+fn write(
+    format: Format,
+    csv: &Csv,
+    floats: NotFinite,
+    schema: &Schema,
+    batches: Source,
+    sink: Sink,
+) -> Result<()> {
     match format {
         Format::Parquet => columnar::write_parquet(schema, batches, sink),
         Format::Arrow => columnar::write_arrow_file(schema, batches, sink),
@@ -215,7 +223,7 @@ fn write(format: Format, csv: &Csv, schema: &Schema, batches: Source, sink: Sink
         Format::Jsonl => {
             for batch in batches {
                 let line = |object: &str| Ok(writeln!(sink, "{object}")?);
-                rows::each_object(&batch?, NotFinite::Bare, line)?;
+                rows::each_object(&batch?, floats, line)?;
             }
             Ok(())
         }

@@ -30,7 +30,12 @@ impl Widths {
         Ok(Self { of_rows, ..widths })
     }
 
-    fn add(&mut self, stored: arrow_ipc::Field, kind: &DataType, to: &mut Vec<usize>) -> Result<()> {
+    fn add(
+        &mut self,
+        stored: arrow_ipc::Field,
+        kind: &DataType,
+        to: &mut Vec<usize>,
+    ) -> Result<()> {
         use DataType::*;
         let (own, width);
         let widths: &[usize] = match kind {

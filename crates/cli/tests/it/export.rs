@@ -55,3 +55,12 @@ fn a_failure_leaves_the_file_as_it_was() {
     assert_eq!(sandbox.path("out").read_dir().unwrap().count(), 1);
     sandbox.fails("export t out.xlsx", 4, &["--format"]);
 }
+
+#[test]
+fn infinities_are_bare_in_json_lines_and_strings_for_scripts() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.csv", "x\ninf\n1.5\n");
+    sandbox.ok("import in.csv t");
+    assert_eq!(sandbox.ok("export t - --format jsonl").stdout, "{\"x\":Infinity}\n{\"x\":1.5}\n");
+    assert_eq!(sandbox.values("export t -", "x"), json!(["Infinity", 1.5]));
+}

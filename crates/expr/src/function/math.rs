@@ -148,7 +148,8 @@ pub(crate) fn negate(value: Node, widen: bool) -> Result<Node> {
     let value =
         if signed || value.data_type.is_null() { value.cast(&DataType::Int64)? } else { value };
     Ok(Node::fallible_call(vec![value], |args| Ok(numeric::neg(&args.array(0)?)?))?
-        .with_untyped(untyped).with_stored(stored))
+        .with_untyped(untyped)
+        .with_stored(stored))
 }
 
 pub(super) fn call(call: &Call) -> Result<Option<Node>> {

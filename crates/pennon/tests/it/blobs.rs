@@ -7,7 +7,10 @@ use std::{
 
 use arrow_array::{RecordBatch, cast::AsArray};
 use arrow_schema::Schema;
-use pennon::{BlobBuilder, BlobHandling, Dataset, Projection, RowKeys, WriteOptions, blob_field};
+use pennon::{
+    BlobBuilder, BlobHandling, Dataset, ExternalBlobs, Projection, RowKeys, WriteOptions,
+    blob_field,
+};
 
 use crate::tables::{place, stream, table, whole};
 
@@ -79,4 +82,23 @@ fn references_copy_blobs_while_their_dataset_is_open() {
     let (_third, uri) = place();
     let lapsed = Dataset::write(&uri, stream(&rows), &WriteOptions::default()).unwrap_err();
     assert!(lapsed.to_string().contains("no longer open"), "{lapsed}");
+}
+
+#[test]
+fn a_uri_outside_the_table_is_followed_only_by_its_writer_or_under_a_prefix() {
+    let folder = tempfile::tempdir().unwrap();
+    let [file, uri] =
+        ["secret.txt", "t"].map(|name| folder.path().join(name).display().to_string());
+    std::fs::write(&file, "secret").unwrap();
+    let (mut blobs, mut options) = (BlobBuilder::default(), WriteOptions::default());
+    blobs.push_uri(&file, None);
+    options.external_blobs = ExternalBlobs::Anywhere;
+    let written = Dataset::write(&uri, stream(&batch_of(blobs)), &options).unwrap();
+    assert_eq!(contents(&written), [Some(b"secret".to_vec())]);
+
+    let opened = Dataset::open(&uri).unwrap();
+    let mut blob = opened.take_blobs("b", RowKeys::Indices(&[0])).unwrap().remove(0).unwrap();
+    let error = blob.read_to_end(&mut Vec::new()).unwrap_err().to_string();
+    assert!(error.contains("secret.txt") && error.contains("external_blob_prefixes"), "{error}");
+    assert_eq!(contents(&opened.with_external_blob_prefixes(&[file]).unwrap()), contents(&written));
 }
