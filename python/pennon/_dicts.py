@@ -1,5 +1,6 @@
 """Dicts as rows or as batches of columns: telling which is meant, and making tables of them."""
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -103,28 +104,41 @@ def _is_struct(field: pa.Field) -> bool:
     return types.is_struct(storage_of(field.type)) and not _blob_input.takes_values(field)
 
 
+def _item(field: pa.Field) -> pa.Field:
+    """What a list holds, through any depth of lists."""
+    return _item(field.type.value_field) if is_list(field.type) else field
+
+
 def _structs_among(fields: Mapping[str, pa.Field]) -> Structs:
     return {
-        name: _structs_among({child.name: child for child in storage_of(field.type)})
+        name: _structs_among({child.name: child for child in storage_of(_item(field).type)})
         for name, field in fields.items()
-        if _is_struct(field)
+        if _is_struct(_item(field))
     }
 
 
 def _shape(value: Any, structs: Structs) -> Shape:
-    if not isinstance(value, Mapping):
-        return None
-    return frozenset(
-        (name, _shape(inner, structs[name]) if name in structs else None)
-        for name, inner in value.items()
-    )
+    """A list has every key that one of its dicts has."""
+    if isinstance(value, Mapping):
+        return frozenset(
+            (name, _shape(inner, structs[name]) if name in structs else None)
+            for name, inner in value.items()
+        )
+    items = value if is_sequence(value) and not isinstance(value, Iterator) else ()
+    return functools.reduce(_union, {_shape(item, structs) for item in items}, None)
+
+
+def _union(one: Shape, other: Shape) -> Shape:
+    if one is None or other is None:
+        return other if one is None else one
+    left, right = dict(one), dict(other)
+    return frozenset((name, _union(left.get(name), right.get(name))) for name in left | right)
 
 
 def shape_of(fields: Any) -> Shape:
     """The shape that every row of these Arrow fields has."""
-    return frozenset(
-        (f.name, shape_of(f.type) if types.is_struct(f.type) else None) for f in fields
-    )
+    kinds = {field.name: _item(field).type for field in fields}
+    return frozenset((n, shape_of(k) if types.is_struct(k) else None) for n, k in kinds.items())
 
 
 def narrowed(schema: pa.Schema | None, shape: Shape) -> pa.Schema | None:
@@ -132,13 +146,14 @@ def narrowed(schema: pa.Schema | None, shape: Shape) -> pa.Schema | None:
 
     def within(fields: Any, shape: Shape) -> list[pa.Field]:
         given = dict(shape or ())
-        return [
-            field.with_type(pa.struct(within(storage_of(field.type), given[field.name])))
-            if given[field.name] is not None and _is_struct(field)
-            else field
-            for field in fields
-            if field.name in given
-        ]
+        return [cut(field, given[field.name]) for field in fields if field.name in given]
+
+    def cut(field: pa.Field, shape: Shape) -> pa.Field:
+        if shape is None or not _is_struct(_item(field)):
+            return field
+        if is_list(field.type):
+            return field.with_type(pa.large_list(cut(field.type.value_field, shape)))
+        return field.with_type(pa.struct(within(storage_of(field.type), shape)))
 
     return schema if schema is None or shape is None else pa.schema(within(schema, shape))
 

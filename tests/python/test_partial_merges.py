@@ -93,11 +93,22 @@ def test_a_field_that_takes_no_nulls_may_be_left_out_of_an_update(tmp_path):
     assert lance.dataset(tmp_path).to_table()["s"].to_pylist() == [{"must": 1, "may": 3}]
 
 
-def test_a_field_left_out_inside_a_list_is_refused(tmp_path):
-    ds = pennon.write_dataset([{"id": 0, "l": [{"x": 1, "y": 2}]}], tmp_path)
-    with pytest.raises(ValueError, match=r"l.*y"):
-        upsert(ds, [{"id": 0, "l": [{"x": 3}]}])
-    assert ds.version == 1
+@pytest.mark.parametrize("with_schema", [False, True])
+def test_a_field_left_out_inside_a_list_is_refused_unless_the_row_is_new(tmp_path, with_schema):
+    whole = [{"id": n, "l": [{"x": 1, "y": 2}]} for n in range(2)]
+    ds = pennon.write_dataset(whole, tmp_path)
+    options = {"schema": ds.schema} if with_schema else {}
+    for source in [{"id": 0, "l": [{"x": 3}]}], [whole[1], {"id": 0, "l": [{"x": 3}]}]:
+        with pytest.raises(ValueError, match=r"leaves out \"l.*y"):
+            upsert(ds, source, **options)
+    source = [{"id": 0, "l": []}, {"id": 2, "l": [{"x": 3}]}, {"id": 3, "l": [{"x": 4}, {"y": 5}]}]
+    upsert(ds, source, **options)
+    assert lance.dataset(tmp_path).to_table().sort_by("id")["l"].to_pylist() == [
+        [],
+        whole[1]["l"],
+        [{"x": 3, "y": None}],
+        [{"x": 4, "y": None}, {"x": None, "y": 5}],
+    ]
 
 
 def test_two_dicts_for_one_row_are_refused_whatever_their_keys(tmp_path):

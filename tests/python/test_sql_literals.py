@@ -61,6 +61,29 @@ def test_filters_from_pyarrow_and_duckdb_keep_their_own_meaning(tmp_path):
     assert ds.count_rows("x < 0.7") == lance.dataset(tmp_path).count_rows("x < 0.7") == 63_000
 
 
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "n / 100.0",
+        "n / 1e2",
+        "100.0 / (n + 1)",
+        "n * 1.0 / 7",
+        "(n + 0.0) / 7",
+        "n / -(2 * 1.0)",
+        "coalesce(n, 0.0) / 7",
+        "greatest(n, 1.0) / 7",
+        "CASE WHEN n > 5 THEN n ELSE 1.0 END / 7",
+    ],
+)
+def test_a_whole_number_written_as_a_fraction_divides_as_one(tmp_path, sql):
+    table = pa.table({"n": pa.array(range(20_000), pa.int32())})
+    ds = pennon.write_dataset(table, tmp_path, max_rows_per_file=9000)
+    expected = [x for (x,) in duckdb.from_arrow(table).select(sql).fetchall()]
+    assert ds.to_table({"x": sql})["x"].to_pylist() == expected
+    ds.delete(f"abs({sql}) < 0.75")
+    assert ds.count_rows() == sum(abs(x) >= 0.75 for x in expected)
+
+
 @pytest.fixture
 def pets(tmp_path):
     rows = {"kind": ["cat", "dog", "name"], "name": ["Tom", "Rex", "kind"], "Two words": [1, 2, 3]}

@@ -129,13 +129,16 @@ pub fn common(a: &DataType, b: &DataType) -> Option<DataType> {
     })
 }
 
-/// A literal in the type `other`, if that holds it.
+/// A literal in the type `other`, if that holds it. `2.0` is never an integer: it is written so
+/// to keep a quotient's fraction.
 pub(crate) fn adopt(node: Node, other: &DataType) -> Result<Node> {
     let node = literal::read_like(node, other)?;
     let alike = Family::of(&node.data_type) == Family::of(other);
     let Some(value) = node.as_constant().filter(|_| alike) else { return Ok(node) };
     if other.is_floating() && node.untyped {
         return node.cast(other);
+    } else if other.is_integer() && !node.data_type.is_integer() {
+        return node.settled();
     }
     match cast_exactly(value, other) {
         Ok(value) if node.untyped || other.is_temporal() => Ok(Node::constant(value)),
