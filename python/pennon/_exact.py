@@ -23,12 +23,15 @@ def inferred(values: Any) -> pa.Array:
 
 def check(values: Any, kind: pa.DataType) -> None:
     """Refuses a fraction that `kind` would cut off, and text that it would spell out as a list."""
-    if not _are_objects(values):
+    if not (_are_objects(values) and (kind.num_fields or types.is_integer(kind))):
         return
+    classes = set(map(type, values))
     if isinstance(kind, _LISTS):
-        if any(issubclass(one, str | bytes | Mapping) for one in set(map(type, values))):
+        if any(issubclass(one, str | bytes | Mapping) for one in classes):
             raise pa.ArrowTypeError(f"text, bytes or a dict is not a {kind}; put it in a list")
-        if not types.is_floating(kind.value_type):
+        if types.is_integer(kind.value_type) and _are_whole(values, classes):
+            return
+        if kind.value_type.num_fields or types.is_integer(kind.value_type):
             check(_items(values), kind.value_type)
     elif types.is_struct(kind):
         for field in kind:
@@ -36,12 +39,20 @@ def check(values: Any, kind: pa.DataType) -> None:
     elif types.is_map(kind):
         pairs = _items(v.items() if isinstance(v, Mapping) else v for v in values)
         check([pair[-1] for pair in pairs if isinstance(pair, tuple)], kind.item_type)
-    elif types.is_integer(kind):
-        numbers = {one for one in set(map(type, values)) if issubclass(one, Number)}
-        fractional = {one for one in numbers if not issubclass(one, Integral)}
-        for value in values if fractional else ():
+    elif fractional := {
+        c for c in classes if issubclass(c, Number) and not issubclass(c, Integral)
+    }:
+        for value in values:
             if type(value) in fractional and value % 1:
                 raise pa.ArrowInvalid(f"{value} is not a whole number, as {kind} needs; round it")
+
+
+def _are_whole(lists: Any, classes: set[type]) -> bool:
+    """The quick way for lists of tokens: one fraction among integers makes their sum another type."""
+    try:
+        return classes == {list} and type(sum(map(sum, lists))) is int
+    except TypeError:
+        return False
 
 
 def _are_objects(values: Any) -> bool:

@@ -240,6 +240,22 @@ def test_times_and_dates_reach_other_parquet_readers_as_such():
     assert imported("out.parquet").to_pylist() == [row]
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_csv_is_split_as_python_wrote_it(end, quoting):
+    rng, pieces = random.Random(9), [",", '"', "\n", "\r\n", " ", "é", "x", "\ufeff"]
+    texts = ["".join(rng.choices(pieces, k=rng.randint(1, 5))) for _ in range(60_000)]
+    rows = [{"a": texts[n], "n": n, "b": texts[n + 1]} for n in range(0, 60_000, 2)]
+    with open("in.csv", "w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, ["a", "n", "b"], quoting=quoting, lineterminator=end)
+        writer.writeheader()
+        writer.writerows(rows)
+    assert imported("in.csv").to_pylist() == rows
+    run("export imported out.csv --no-escape-formulas")
+    with open("out.csv", newline="", encoding="utf-8") as file:
+        assert [row | {"n": int(row["n"])} for row in csv.DictReader(file)] == rows
+
+
 FORMS = ["parquet", "arrow", "arrows", "csv", "tsv", "jsonl"]
 
 

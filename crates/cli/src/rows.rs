@@ -120,7 +120,7 @@ pub(crate) fn each_json(
         }
         json.clear();
         encoder.encode(row, &mut json);
-        visit(Some(&String::from_utf8_lossy(&json)))?;
+        visit(Some(str::from_utf8(&json).map_err(ArrowError::from)?))?;
     }
     Ok(())
 }

@@ -50,19 +50,22 @@ impl Csv {
     pub fn write(&self, schema: &Schema, batches: Source, sink: Sink) -> Result<()> {
         let (fields, syntax) =
             (schema.fields(), csv_core::WriterBuilder::new().delimiter(self.delimiter).build());
-        let needs_quotes =
-            |text: &str| text.trim().is_empty() || syntax.should_quote(text.as_bytes());
+        let needs_quotes = |text: &str| {
+            text.chars().all(char::is_whitespace) || syntax.should_quote(text.as_bytes())
+        };
         let quotes_names = self.quotes_names || fields.iter().all(|f| needs_quotes(f.name()));
         let (mut line, mut guarded) = (Vec::new(), 0);
         let mut put = |line: &mut Vec<u8>, text: &str, may_run: bool, quoted: bool| {
             let guard = may_run && self.escapes_formulas && runs_as_formula(text);
-            let quote: &[u8] = if quoted || needs_quotes(text) { b"\"" } else { b"" };
+            let quoted = quoted || needs_quotes(text);
             guarded += u64::from(guard);
-            line.extend(quote.iter().chain(guard.then_some(&b'\'')));
-            for part in text.split_inclusive('"') {
-                line.extend(part.as_bytes().iter().chain(part.ends_with('"').then_some(&b'"')));
+            line.extend(quoted.then_some(b'"'));
+            line.extend(guard.then_some(b'\''));
+            match quoted {
+                true => line.extend_from_slice(text.replace('"', "\"\"").as_bytes()),
+                false => line.extend_from_slice(text.as_bytes()),
             }
-            line.extend(quote);
+            line.extend(quoted.then_some(b'"'));
         };
         for (at, field) in fields.iter().enumerate() {
             line.extend((at > 0).then_some(self.delimiter));

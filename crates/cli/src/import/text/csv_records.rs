@@ -1,8 +1,9 @@
 //! Splits CSV lines into records.
 //!
 //! The parser never rejects input, so one stray quote would swallow the rows after it unnoticed.
-//! Each field is therefore held against the text that it came from.
+//! Each quoted field is therefore held against the text that it came from.
 
+use arrow_schema::ArrowError;
 use csv_core::ReadFieldResult;
 use pennon::Result;
 
@@ -73,8 +74,7 @@ pub(super) struct Splitter {
 
 impl Splitter {
     pub fn new(syntax: Syntax) -> Self {
-        let mut builder = csv_core::ReaderBuilder::new();
-        let parser = builder.delimiter(syntax.delimiter).quoting(syntax.quotes).build();
+        let parser = csv_core::ReaderBuilder::new().delimiter(syntax.delimiter).build();
         Self { syntax, parser, keeps_blank_lines: false, open: None, output: Vec::new() }
     }
 
@@ -95,45 +95,61 @@ impl Splitter {
 
     fn split(&mut self, record: &mut Record, number: u64, mut line: &str) -> Result<bool> {
         let Syntax { delimiter, quotes, spaced } = self.syntax;
-        self.output.resize(self.output.len().max(line.len() + 1), 0);
         loop {
             if self.open.is_none() && spaced && delimiter != b' ' {
-                line =
-                    Some(line.trim_start_matches(' ')).filter(|it| !it.is_empty()).unwrap_or("\n");
-            }
-            if self.open.is_none() && record.ends.is_empty() && is_blank(line, b"") {
-                record.ends.push((0, false));
-                return Ok(true);
+                line = line.trim_start_matches(' ');
             }
             let quoted = self.open.is_some() || quotes && line.starts_with('"');
-            let (mut outcome, read, written) =
-                self.parser.read_field(line.as_bytes(), &mut self.output);
-            let (mut given, rest) = line.split_at(read);
-            record.text.push_str(&String::from_utf8_lossy(&self.output[..written]));
-            if outcome != ReadFieldResult::InputEmpty {
-                given = &given[..given.len().saturating_sub(1)];
-            } else if !given.ends_with(['\r', '\n']) {
-                (outcome, ..) = self.parser.read_field(b"\n", &mut self.output);
-            }
-            if outcome == ReadFieldResult::InputEmpty {
-                self.open.get_or_insert_default().push_str(given);
-                return match record.text.len() > MAX_RECORD_BYTES {
-                    true => Err(record.stray_quote("is not closed within 256 MiB")),
-                    false => Ok(false),
-                };
-            }
-            if quoted {
-                let whole = self.open.take().map(|start| start + given);
-                close_quotes(record, whole.as_deref().unwrap_or(given), number)?;
-            }
+            let rest = if quoted {
+                let rest = self.unquote(record, number, line)?;
+                if self.open.is_some() {
+                    return Ok(false);
+                }
+                rest
+            } else {
+                // Passing these through the parser too makes an import a fifth slower.
+                let end = line.bytes().position(|byte| byte == delimiter);
+                let last = || line.trim_end_matches(['\r', '\n']);
+                record.text.push_str(end.map_or_else(last, |end| &line[..end]));
+                end.map(|end| &line[end + 1..])
+            };
             record.ends.push((record.text.len(), quoted));
-            if outcome != (ReadFieldResult::Field { record_end: false }) {
-                return Ok(true);
-            } else if record.len() > 10 * super::MAX_COLUMNS {
-                return Err(invalid(format!("line {number} has too many fields")));
+            match rest {
+                None => return Ok(true),
+                Some(_) if record.len() > 10 * super::MAX_COLUMNS => {
+                    return Err(invalid(format!("line {number} has too many fields")));
+                }
+                Some(rest) => line = rest,
             }
-            line = if rest.is_empty() { "\n" } else { rest };
         }
+    }
+
+    /// Reads on in a quoted field. Returns what follows its separator, if `line` has that.
+    fn unquote<'a>(
+        &mut self,
+        record: &mut Record,
+        number: u64,
+        line: &'a str,
+    ) -> Result<Option<&'a str>> {
+        self.output.resize(self.output.len().max(line.len() + 1), 0);
+        let (mut outcome, read, written) =
+            self.parser.read_field(line.as_bytes(), &mut self.output);
+        let (mut given, rest) = line.split_at(read);
+        record.text.push_str(str::from_utf8(&self.output[..written]).map_err(ArrowError::from)?);
+        if outcome != ReadFieldResult::InputEmpty {
+            given = &given[..given.len().saturating_sub(1)];
+        } else if !given.ends_with(['\r', '\n']) {
+            (outcome, ..) = self.parser.read_field(b"\n", &mut self.output);
+        }
+        if outcome != ReadFieldResult::InputEmpty {
+            let whole = self.open.take().map(|start| start + given);
+            close_quotes(record, whole.as_deref().unwrap_or(given), number)?;
+        } else if record.text.len() > MAX_RECORD_BYTES {
+            return Err(record.stray_quote("is not closed within 256 MiB"));
+        } else {
+            self.open.get_or_insert_default().push_str(given);
+        }
+        Ok((outcome == ReadFieldResult::Field { record_end: false }).then_some(rest))
     }
 
     /// Reads the next record in place of `record`. Skipped lines are passed over.
@@ -144,7 +160,7 @@ impl Splitter {
         args: &TextArgs,
     ) -> Result<bool> {
         while let Some((number, line)) = lines.next()? {
-            let is_gap = self.open.is_none() && !self.keeps_blank_lines && is_blank(line, b" ");
+            let is_gap = self.open.is_none() && !self.keeps_blank_lines && is_blank(line);
             if !is_gap && !args.skips(number) && self.feed(record, number, line)? {
                 return Ok(true);
             }
@@ -153,9 +169,8 @@ impl Splitter {
     }
 }
 
-/// Whether the line has only its end, and bytes of `also`.
-fn is_blank(line: &str, also: &[u8]) -> bool {
-    line.bytes().all(|byte| matches!(byte, b'\r' | b'\n') || also.contains(&byte))
+fn is_blank(line: &str) -> bool {
+    line.bytes().all(|byte| matches!(byte, b' ' | b'\r' | b'\n'))
 }
 
 /// Checks that the record's newest field is just what `given` has in quotes. Blanks may follow.
