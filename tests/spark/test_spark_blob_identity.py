@@ -135,6 +135,27 @@ def test_descriptors_that_lost_their_table_are_not_compared(spark, twins, tmp_pa
     assert structs.distinct().count() == ROWS
 
 
+def test_a_function_on_groups_is_keyed_only_by_lazy_blobs(spark, twins):
+    def groupings(mode):
+        frame = spark.read.option("blob_mode", mode).table(str(twins)).where("id % 5000 = 0")
+        one, other = frame.groupBy("b"), frame.select("b").groupBy("b")
+        yield one.applyInArrow(lambda _: pa.table({"n": [1]}), "n long")
+        yield one.cogroup(other).applyInArrow(lambda _, __: pa.table({"n": [1]}), "n long")
+
+    for groups in groupings("descriptor"):
+        with pytest.raises(Exception, match="blob_mode=lazy"):
+            groups.count()
+    assert [groups.count() for groups in groupings("lazy")] == [FILES] * 2
+
+
+def test_structs_beside_and_around_blobs_can_be_edited(spark, twins):
+    frame = spark.table(str(twins)).where("id = 5001").withColumn("s", f.struct("id"))
+    inside = f.col("s").withField("b", f.col("b")).dropFields("id")
+    assert blobs_of(frame.select(inside.alias("s")).select("s.b")) == [BLOBS[5001]]
+    edited = frame.select(f.col("b").withField("x", f.lit(1)).dropFields("position", "blob_id"))
+    assert edited.first()[0].asDict() == {"kind": 0, "size": 5, "blob_uri": "", "x": 1}
+
+
 def test_statements_about_a_table_of_blobs(spark, twins):
     assert [row[0] for row in rows(spark.sql(f"DESCRIBE {twins}"))] == ["id", "b"]
     spark.sql(f"CACHE TABLE {twins}")

@@ -12,6 +12,7 @@ import org.apache.spark.sql.catalyst.expressions.Attribute;
 import org.apache.spark.sql.catalyst.expressions.ExprId;
 import org.apache.spark.sql.catalyst.expressions.Expression;
 import org.apache.spark.sql.catalyst.expressions.NamedExpression;
+import org.apache.spark.sql.catalyst.expressions.StructFieldsOperation;
 import org.apache.spark.sql.catalyst.expressions.SubqueryExpression;
 import org.apache.spark.sql.catalyst.expressions.WindowFrame;
 import org.apache.spark.sql.catalyst.expressions.WindowSpecDefinition;
@@ -72,8 +73,14 @@ final class Plans {
 
   /** Whether the value has descriptors anywhere inside. */
   static boolean holdsBlobs(Expression value) {
-    return !(value instanceof WindowSpecDefinition || value instanceof WindowFrame)
-        && BlobMode.DESCRIPTOR.isWithin(value.dataType());
+    return !isTypeless(value) && BlobMode.DESCRIPTOR.isWithin(value.dataType());
+  }
+
+  /** These are only parts of another expression, and throw when asked for their type. */
+  static boolean isTypeless(Expression part) {
+    return part instanceof WindowSpecDefinition
+        || part instanceof WindowFrame
+        || part instanceof StructFieldsOperation;
   }
 
   static boolean givesBlobs(LogicalPlan node) {

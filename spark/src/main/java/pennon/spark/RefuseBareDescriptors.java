@@ -5,6 +5,7 @@ import java.util.List;
 import java.util.Set;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
+import org.apache.spark.sql.catalyst.expressions.Attribute;
 import org.apache.spark.sql.catalyst.expressions.BinaryComparison;
 import org.apache.spark.sql.catalyst.expressions.ExprId;
 import org.apache.spark.sql.catalyst.expressions.Expression;
@@ -14,6 +15,10 @@ import org.apache.spark.sql.catalyst.expressions.aggregate.AggregateExpression;
 import org.apache.spark.sql.catalyst.plans.logical.Aggregate;
 import org.apache.spark.sql.catalyst.plans.logical.CTERelationRef;
 import org.apache.spark.sql.catalyst.plans.logical.Command;
+import org.apache.spark.sql.catalyst.plans.logical.FlatMapCoGroupsInArrow;
+import org.apache.spark.sql.catalyst.plans.logical.FlatMapCoGroupsInPandas;
+import org.apache.spark.sql.catalyst.plans.logical.FlatMapGroupsInArrow;
+import org.apache.spark.sql.catalyst.plans.logical.FlatMapGroupsInPandas;
 import org.apache.spark.sql.catalyst.plans.logical.LocalRelation;
 import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan;
 import org.apache.spark.sql.catalyst.plans.logical.SerializeFromObject;
@@ -22,6 +27,7 @@ import org.apache.spark.sql.catalyst.plans.logical.Window;
 import org.apache.spark.sql.catalyst.rules.Rule;
 import org.apache.spark.sql.execution.LogicalRDD;
 import org.apache.spark.sql.execution.columnar.InMemoryRelation;
+import scala.collection.immutable.Seq;
 
 /**
  * Refuses to compare descriptors that have lost their references, as equal ones may be different
@@ -44,6 +50,11 @@ final class RefuseBareDescriptors extends Rule<LogicalPlan> {
 
   @Override
   public LogicalPlan apply(LogicalPlan plan) {
+    if (Plans.nodes(plan).anyMatch(node -> keysOfFunction(node).exists(Plans::holdsBlobs))) {
+      throw PennonException.invalid(
+          "a function on groups gets only descriptors, which different blobs can share, so a blob"
+              + " cannot be their key. Read the table with the option blob_mode=lazy");
+    }
     if (Plans.nodes(plan).noneMatch(Plans::givesBlobs)
         || Plans.nodes(plan).noneMatch(RefuseBareDescriptors::comparesBlobs)) {
       return plan;
@@ -56,6 +67,20 @@ final class RefuseBareDescriptors extends Rule<LogicalPlan> {
               + " from their table. Read the table with the option blob_mode=lazy");
     }
     return plan;
+  }
+
+  /** What a user's function on groups is grouped by. */
+  private static Seq<Attribute> keysOfFunction(LogicalPlan node) {
+    if (node instanceof FlatMapGroupsInPandas groups) {
+      return groups.groupingAttributes();
+    } else if (node instanceof FlatMapGroupsInArrow groups) {
+      return groups.groupingAttributes();
+    } else if (node instanceof FlatMapCoGroupsInPandas groups) {
+      return groups.leftAttributes();
+    }
+    return node instanceof FlatMapCoGroupsInArrow groups
+        ? groups.leftAttributes()
+        : Scala.seq(List.of());
   }
 
   private static boolean comparesBlobs(LogicalPlan node) {

@@ -16,7 +16,6 @@ import org.apache.spark.sql.catalyst.expressions.Inline;
 import org.apache.spark.sql.catalyst.expressions.LambdaFunction;
 import org.apache.spark.sql.catalyst.expressions.SubqueryExpression;
 import org.apache.spark.sql.catalyst.expressions.UserDefinedExpression;
-import org.apache.spark.sql.catalyst.expressions.WindowSpecDefinition;
 import org.apache.spark.sql.catalyst.expressions.With;
 import org.apache.spark.sql.catalyst.plans.logical.Command;
 import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan;
@@ -109,7 +108,7 @@ final class RevealWhereSeen extends Rule<LogicalPlan> {
             || expression instanceof HigherOrderFunction
             || expression instanceof LambdaFunction
             || expression instanceof SubqueryExpression
-            || expression instanceof WindowSpecDefinition
+            || Plans.isTypeless(expression)
             || expression instanceof With;
     return !passesOn
         && !Plans.holdsBlobs(expression)
