@@ -48,7 +48,7 @@ def check(values: Any, kind: pa.DataType) -> None:
 
 
 def _are_whole(lists: Any, classes: set[type]) -> bool:
-    """The quick way for lists of tokens: one fraction among integers makes their sum another type."""
+    """The quick way for lists of tokens: one fraction among them makes the sum another type."""
     try:
         return classes == {list} and type(sum(map(sum, lists))) is int
     except TypeError:
