@@ -240,6 +240,17 @@ def test_times_and_dates_reach_other_parquet_readers_as_such():
     assert imported("out.parquet").to_pylist() == [row]
 
 
+@pytest.mark.parametrize("form", ["csv", "jsonl"])
+@pytest.mark.parametrize("kind", [pa.date32(), pa.timestamp("us"), pa.duration("s")])
+def test_a_time_beyond_the_calendar_is_not_exported_as_other_text(tmp_path, form, kind):
+    times = pa.array([1, None, 2 ** (kind.bit_width - 1) - 1, 2], f"int{kind.bit_width}").view(kind)
+    ds = pennon.write_dataset({"t": times, "l": pa.ListArray.from_arrays(range(5), times)}, "t")
+    for column in ds.schema.names:
+        assert "too large for text" in run(f"export t out.{form} -c {column}", 4).stderr
+    assert not (tmp_path / f"out.{form}").exists()
+    run(f"export t out.{form} -n 2")
+
+
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
 @pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
 def test_csv_is_split_as_python_wrote_it(end, quoting):

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, Float64Array, RecordBatch, StructArray, cast::AsArray};
+use arrow_array::{
+    Array, ArrayRef, Float64Array, RecordBatch, StructArray, cast::AsArray, types::Int64Type,
+};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_json::writer::{Encoder, EncoderFactory, EncoderOptions, NullableEncoder, make_encoder};
 use arrow_schema::{ArrowError, DataType, Field, FieldRef, Schema};
@@ -79,7 +81,7 @@ impl EncoderFactory for NotFinite {
         _: &'a EncoderOptions,
     ) -> std::result::Result<Option<NullableEncoder<'a>>, ArrowError> {
         if !array.data_type().is_floating() {
-            return Ok(None);
+            return check_times(array).map(|()| None);
         }
         let doubles = arrow_cast::cast(array, &DataType::Float64)?.as_primitive().clone();
         let floats = Floats {
@@ -90,6 +92,27 @@ impl EncoderFactory for NotFinite {
         let is_needed = floats.doubles.values().iter().any(|value| !value.is_finite());
         Ok(is_needed.then(|| NullableEncoder::new(Box::new(floats), array.nulls().cloned())))
     }
+}
+
+/// Refuses a time beyond the calendar, such as DuckDB's infinity, for which Arrow would write its
+/// complaint as the value.
+pub(crate) fn check_times(array: &dyn Array) -> std::result::Result<(), ArrowError> {
+    if !array.data_type().is_temporal() {
+        return Ok(());
+    }
+    let ticks = arrow_cast::cast(array, &DataType::Int64)?;
+    let rows = || ticks.as_primitive::<Int64Type>().iter().zip(0..).filter(|(it, _)| it.is_some());
+    let formatter = ArrayFormatter::try_new(array, &FormatOptions::new())?;
+    for (ticks, row) in [rows().min(), rows().max()].into_iter().flatten() {
+        if !formatter.value(row).try_to_string().is_ok_and(|text| text != "<invalid>") {
+            return Err(ArrowError::CastError(format!(
+                "the {} of {} is too large for text; export it to Parquet or Arrow",
+                array.data_type(),
+                ticks.unwrap_or_default()
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// Calls `visit` with each row as a JSON object.

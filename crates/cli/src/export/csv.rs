@@ -117,6 +117,7 @@ fn cells(column: &ArrayRef) -> Result<LargeStringArray> {
         })?;
         return Ok(cells.finish());
     }
+    rows::check_times(column)?;
     let formatter = ArrayFormatter::try_new(column, &FormatOptions::new())?;
     let nulls = column.logical_nulls();
     for row in 0..column.len() {
