@@ -1,6 +1,6 @@
 """Guards where pyarrow would change a Python value without a word."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from itertools import chain
 from numbers import Integral, Number
@@ -15,7 +15,7 @@ _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType)
 def inferred(values: Any) -> pa.Array:
     """`pa.array`, which by itself drops nanoseconds, and the time of a datetime among dates."""
     array = pa.array(values)
-    if not (_are_objects(values) and _holds(array.type, types.is_temporal)):
+    if not (_are_objects(values) and _has_times(array.type)):
         return array
     kind = _fine_enough(list(values), array.type)
     return array if kind == array.type else pa.array(values, kind)
@@ -59,8 +59,9 @@ def _are_objects(values: Any) -> bool:
     return isinstance(values, list | tuple) or str(getattr(values, "dtype", "")) == "object"
 
 
-def _holds(kind: pa.DataType, test: Callable[[pa.DataType], bool]) -> bool:
-    return test(kind) or any(_holds(kind.field(at).type, test) for at in range(kind.num_fields))
+def _has_times(kind: pa.DataType) -> bool:
+    inner = (kind.field(at).type for at in range(kind.num_fields))
+    return types.is_temporal(kind) or any(map(_has_times, inner))
 
 
 def _items(lists: Iterable[Any]) -> list[Any]:
@@ -74,7 +75,7 @@ def _fields(structs: Iterable[Any], name: str) -> list[Any]:
 
 
 def _fine_enough(values: list[Any], kind: pa.DataType) -> pa.DataType:
-    if not _holds(kind, types.is_temporal):
+    if not _has_times(kind):
         return kind
     if types.is_list(kind):
         return pa.list_(_fine_enough(_items(values), kind.value_type))

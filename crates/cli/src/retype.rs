@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
-use pennon_format::schema::retype_children;
+use pennon_format::schema::{retype_children, with_children};
 
 /// The type with `change` applied to it and to each type inside it.
 pub(crate) fn throughout(data_type: &DataType, change: &dyn Fn(DataType) -> DataType) -> DataType {
@@ -18,24 +18,6 @@ pub(crate) fn each_field(schema: &Schema, change: &mut dyn FnMut(Field) -> Field
     }
     let fields: Vec<_> = schema.fields().iter().map(|field| visit(field, change)).collect();
     Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone()))
-}
-
-/// The type with each field directly inside it replaced, given its position.
-pub(crate) fn with_children(
-    data_type: &DataType,
-    mut replace: impl FnMut(usize, &FieldRef) -> FieldRef,
-) -> DataType {
-    use DataType::*;
-    match data_type {
-        Struct(fields) => Struct(fields.iter().enumerate().map(|(at, f)| replace(at, f)).collect()),
-        List(item) => List(replace(0, item)),
-        LargeList(item) => LargeList(replace(0, item)),
-        ListView(item) => ListView(replace(0, item)),
-        LargeListView(item) => LargeListView(replace(0, item)),
-        FixedSizeList(item, width) => FixedSizeList(replace(0, item), *width),
-        Map(entries, sorted) => Map(replace(0, entries), *sorted),
-        other => other.clone(),
-    }
 }
 
 /// The type of a dictionary's values, and any other type as it is.

@@ -14,7 +14,7 @@ use parquet::{
 };
 use pennon::{Error, ErrorKind, Result};
 use pennon_expr::cast_exactly;
-use pennon_format::schema::children;
+use pennon_format::schema::{children, with_children};
 
 use super::{Sink, Source};
 use crate::{retype, terminal::note};
@@ -39,7 +39,7 @@ pub(super) fn with_blobs_marked(schema: &Schema, described: &Schema) -> SchemaRe
             field.metadata_mut().insert("lance-encoding:blob".to_string(), "true".to_string());
         }
         let inner = children(described.data_type());
-        let marked = retype::with_children(field.data_type(), |at, child| mark(child, &inner[at]));
+        let marked = with_children(field.data_type(), |at, child| mark(child, &inner[at]));
         Arc::new(field.with_data_type(marked))
     }
     let fields = schema.fields().iter().zip(described.fields()).map(|(it, as_)| mark(it, as_));

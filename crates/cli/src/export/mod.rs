@@ -128,10 +128,10 @@ impl Export {
             true => BlobHandling::Descriptors,
             false => BlobHandling::Bytes,
         };
-        let described = scan.clone().project(self.columns.projection()).schema()?;
         let batches = scan.project(self.columns.projection().blobs(blobs)).batches()?;
         let (mut schema, mut rows) = (batches.schema(), 0);
         if !is_text {
+            let described = selected.clone().project(self.columns.projection()).schema()?;
             schema = columnar::with_blobs_marked(&schema, &described);
         }
         if let Some(field) = schema.fields().iter().find(|field| has_blobs(field))

@@ -21,7 +21,10 @@ use parquet::{
     schema::types::ColumnPath,
 };
 use pennon::{Error, Result};
-use pennon_format::{Sizes, schema::children};
+use pennon_format::{
+    Sizes,
+    schema::{children, with_children},
+};
 
 use super::{
     Stream,
@@ -132,7 +135,7 @@ fn with_zones(field: &FieldRef, written: &FieldRef) -> FieldRef {
         (DataType::Timestamp(unit, Some(_)), DataType::Timestamp(_, zone @ Some(_))) => {
             DataType::Timestamp(*unit, zone)
         }
-        (own, written) => retype::with_children(own, |at, child| {
+        (own, written) => with_children(own, |at, child| {
             children(&written).get(at).map_or(child.clone(), |written| with_zones(child, written))
         }),
     };

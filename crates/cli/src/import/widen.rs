@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use arrow_schema::{DataType, Field, FieldRef, Fields};
 use pennon::Result;
 use pennon_expr::common_type;
-use pennon_format::schema::children;
+use pennon_format::schema::{children, given_item};
 
 use crate::{invalid, retype, type_name};
 
@@ -64,7 +64,7 @@ fn data_type(a: &DataType, b: &DataType) -> Result<DataType> {
             let pair = pairs.map(|(own, other)| field(own, other)).collect::<Result<_>>()?;
             Map(Arc::new(Field::clone(own).with_data_type(Struct(pair))), *sorted)
         }
-        _ if let (Some(own), Some(other)) = (item(a), item(b)) => match (a, b) {
+        _ if let (Some(own), Some(other)) = (given_item(a), given_item(b)) => match (a, b) {
             (FixedSizeList(_, n), FixedSizeList(_, m)) if n == m => {
                 FixedSizeList(field(own, other)?, *n)
             }
@@ -85,11 +85,4 @@ fn data_type(a: &DataType, b: &DataType) -> Result<DataType> {
         }
         _ => common_type(a, b).ok_or_else(clash)?,
     })
-}
-
-fn item(list: &DataType) -> Option<&FieldRef> {
-    match list {
-        DataType::ListView(item) | DataType::LargeListView(item) => Some(item),
-        other => pennon_format::schema::item(other),
-    }
 }

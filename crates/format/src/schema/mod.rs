@@ -13,7 +13,7 @@ mod to_arrow;
 use std::collections::BTreeMap;
 
 pub use message::FieldMessage;
-pub use nesting::{children, item, retype_children};
+pub use nesting::{children, given_children, given_item, item, retype_children, with_children};
 pub use path::{join_path, quote_name, split_path};
 
 use crate::FileVersion;

@@ -54,6 +54,11 @@ pub(super) struct Descriptor {
 }
 
 impl Descriptor {
+    /// Whether the table holds any bytes for this blob.
+    pub fn has_stored_bytes(&self) -> bool {
+        self.kind != Kind::External && self.size > 0
+    }
+
     /// The descriptor at `slot` of an array of either version; `None` for a null blob.
     pub fn at(array: &ArrayRef, slot: usize) -> Result<Option<Self>> {
         let array = array.as_struct();

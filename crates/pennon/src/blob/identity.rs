@@ -1,13 +1,14 @@
 //! Texts that tell a table's blobs apart, and lead back to their bytes.
 //!
 //! Descriptors do not: they count from the start of whichever data file they are in. With that
-//! file's name they do, in every version that has the file.
+//! file's name they do, in every version that has the file. An external or empty blob is the same
+//! wherever it is named, and has no file here.
 //!
 //! ```text
 //! KIND/POSITION/SIZE/ID/FILE URI      the file is percent-encoded, so the first space ends it
 //! ```
 
-use std::collections::HashMap;
+use std::{cell::LazyCell, collections::HashMap};
 
 use arrow_array::ArrayRef;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
@@ -20,11 +21,6 @@ use super::{
 use crate::{Dataset, Error, Result, address};
 
 const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
-
-/// An external blob is the same wherever it is named, and so is an empty one.
-fn has_file(blob: &Descriptor) -> bool {
-    blob.kind != Kind::External && blob.size > 0
-}
 
 fn parse(identity: &str) -> Option<(Descriptor, String)> {
     let (head, uri) = identity.split_once(' ')?;
@@ -53,7 +49,7 @@ impl Dataset {
         let (locator, mut files) = (Locator::new(self), HashMap::new());
         let mut identity = |slot: usize, address: u64| {
             let Some(blob) = Descriptor::at(descriptors, slot)? else { return Ok(None) };
-            let fragment = Some(address::fragment(address)).filter(|_| has_file(&blob));
+            let fragment = Some(address::fragment(address)).filter(|_| blob.has_stored_bytes());
             if let Some(id) = fragment.filter(|id| !files.contains_key(id)) {
                 let name = &locator.data_file(id, field)?.1.path;
                 files.insert(id, utf8_percent_encode(name, ESCAPED).to_string());
@@ -76,16 +72,19 @@ impl Dataset {
                 Some((file.path.as_str(), (fragment.short_id(), field)))
             })
         });
-        let (holders, mut locator): (HashMap<_, _>, _) = (holders.collect(), Locator::new(self));
+        // External blobs need none of this, and their sizes are asked for one by one.
+        let holders = LazyCell::new(|| holders.collect::<HashMap<_, _>>());
+        let mut locator = Locator::new(self);
         let find = |identity: &&str| {
             let malformed = || Error::invalid(format!("{identity:?} does not name a blob"));
             let (blob, file) = parse(identity).ok_or_else(malformed)?;
-            match (blob.kind, holders.get(file.as_str())) {
-                (Kind::External, _) => locator.external(&blob).map(Some),
-                _ if !has_file(&blob) => Ok(Some(locator.empty())),
-                (_, Some(&(fragment, field))) => locator.locate(fragment, field, &blob).map(Some),
-                (_, None) => Ok(None),
+            if blob.kind == Kind::External {
+                return locator.external(&blob).map(Some);
+            } else if !blob.has_stored_bytes() {
+                return Ok(Some(locator.empty()));
             }
+            let holder = holders.get(file.as_str());
+            holder.map(|&(fragment, field)| locator.locate(fragment, field, &blob)).transpose()
         };
         identities.iter().map(find).collect()
     }

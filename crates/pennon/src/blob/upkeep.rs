@@ -5,11 +5,7 @@ use std::collections::BTreeSet;
 use pennon_format::{Field, schema::join_path};
 
 use super::{
-    BlobFile,
-    descriptor::{Descriptor, Kind},
-    locate::Locator,
-    nested::visit_blobs,
-    permit::below,
+    BlobFile, descriptor::Descriptor, locate::Locator, nested::visit_blobs, permit::below,
 };
 use crate::{Dataset, Error, Projection, Result, Scan, address};
 
@@ -44,7 +40,7 @@ fn for_each_blob(
 pub(crate) fn stored_bytes(dataset: &Dataset, column: &Field) -> Result<u64> {
     let (scan, mut total) = (dataset.scan().with_deleted_rows(), 0u64);
     for_each_blob(std::slice::from_ref(column), scan, |_, _, blob| {
-        total = total.saturating_add(if blob.kind == Kind::External { 0 } else { blob.size });
+        total = total.saturating_add(if blob.has_stored_bytes() { blob.size } else { 0 });
         Ok(())
     })?;
     Ok(total)
@@ -74,7 +70,7 @@ pub(crate) fn verify(dataset: &Dataset, fragment: u32) -> Vec<Error> {
         &dataset.manifest.schema.fields,
         dataset.scan().fragments([fragment]),
         |_, field, blob| {
-            if blob.kind != Kind::External && blob.size > 0 {
+            if blob.has_stored_bytes() {
                 let file = locator.locate(fragment, field, &blob)?;
                 files.push(((field, blob.id, blob.uri), file));
             }

@@ -101,8 +101,8 @@ impl Dataset {
     }
 
     /// Adds the columns of `data` other than `right_on`, from the row in which that equals the
-    /// table's column `left_on`, which may be `_rowid` or `_rowaddr`. Null counts as a key here. Rows with no such row get nulls.
-    /// `data` is held in memory.
+    /// table's column `left_on`, which may be `_rowid` or `_rowaddr`. Null counts as a key here.
+    /// Rows with no such row get nulls. `data` is held in memory.
     pub fn add_columns_by_key(
         &self,
         data: impl RecordBatchReader,
@@ -208,13 +208,8 @@ impl Dataset {
         batches: impl Iterator<Item = Result<RecordBatch>>,
     ) -> Result<Self> {
         let (mut added, mut batches) = (self.stored_form(columns)?, batches.peekable());
-        if categories::are_declared(columns.fields())
-            && let Some(Ok(first)) = batches.peek()
-        {
-            categories::record(&mut added, first)?;
-        }
-        let mut guard = Guard::new(&added)?;
-        let checked = batches.map(|batch| batch.and_then(|it| guard.check(&it).map(|()| it)));
+        categories::record_first(&mut added, columns.fields(), &mut batches)?;
+        let checked = Guard::new(&added)?.over(batches);
         self.write_columns(added, checked)
     }
 

@@ -3,7 +3,10 @@
 //! Lance keeps a dictionary for each page, in no order that lasts. So the first batch's dictionary
 //! is recorded in the field, writes keep to its values, and reads give it back.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    iter::Peekable,
+};
 
 use arrow_array::{
     Array, ArrayRef, LargeStringArray, RecordBatch, UInt32Array, cast::AsArray, make_array,
@@ -14,7 +17,7 @@ use arrow_schema::{DataType, FieldRef};
 use arrow_select::{concat::concat, take::take};
 use pennon_format::{
     Field, Schema,
-    schema::{CATEGORIES, children},
+    schema::{CATEGORIES, children, given_children},
 };
 
 use crate::{Error, Result};
@@ -126,13 +129,21 @@ pub(crate) fn is_within(field: &Field) -> bool {
 
 /// Whether any of `fields` is an ordered dictionary, or has one inside.
 pub(crate) fn are_declared(fields: &[FieldRef]) -> bool {
-    let inside = |field: &FieldRef| match field.data_type() {
-        DataType::ListView(item) | DataType::LargeListView(item) => {
-            are_declared(std::slice::from_ref(item))
-        }
-        other => are_declared(children(other)),
-    };
+    let inside = |field: &FieldRef| are_declared(given_children(field.data_type()));
     fields.iter().any(|field| field.dict_is_ordered() == Some(true) || inside(field))
+}
+
+/// Records in a new `schema` the ordered dictionaries that `given` declares, from the first of
+/// `batches`. Without any, it does not wait for that batch.
+pub(crate) fn record_first(
+    schema: &mut Schema,
+    given: &[FieldRef],
+    batches: &mut Peekable<impl Iterator<Item = Result<RecordBatch>>>,
+) -> Result<()> {
+    match are_declared(given).then(|| batches.peek()).flatten() {
+        Some(Ok(first)) => record(schema, first),
+        _ => Ok(()),
+    }
 }
 
 /// Records in a new `schema` the ordered dictionaries of its first batch.
@@ -162,10 +173,7 @@ fn record_in(field: &mut Field, arrow: &FieldRef, array: &ArrayRef) -> Result<()
         }
         return Ok(());
     }
-    let inner = match array.data_type() {
-        DataType::ListView(item) | DataType::LargeListView(item) => std::slice::from_ref(item),
-        other => children(other),
-    };
+    let inner = given_children(array.data_type());
     let is_struct = field.is_struct();
     for (arrow, child) in inner.iter().zip(array.to_data().child_data()) {
         let mut own = field.children.iter_mut();
@@ -190,6 +198,14 @@ impl Guard {
         fields.iter_mut().for_each(super::allow_nulls);
         let names = fields.iter().map(|field| field.name.clone()).collect();
         Ok(Self { conformer: super::Conformer::of_categories(&fields)?, names })
+    }
+
+    /// `batches`, each checked as it passes.
+    pub fn over<I>(mut self, batches: I) -> impl Iterator<Item = Result<RecordBatch>>
+    where
+        I: Iterator<Item = Result<RecordBatch>>,
+    {
+        batches.map(move |batch| batch.and_then(|batch| self.check(&batch).map(|()| batch)))
     }
 
     pub fn check(&mut self, batch: &RecordBatch) -> Result<()> {

@@ -92,18 +92,11 @@ impl<'a> Target<'a> {
         access: &Access,
     ) -> Result<(Vec<Fragment>, Uncommitted)> {
         let given = data.schema();
-        let mut batches = data.peekable();
-        if !self.appends()
-            && categories::are_declared(given.fields())
-            && let Some(Ok(first)) = batches.peek()
-        {
-            categories::record(&mut self.schema, first)?;
+        let mut batches = data.map(|batch| batch.map_err(Error::input)).peekable();
+        if !self.appends() {
+            categories::record_first(&mut self.schema, given.fields(), &mut batches)?;
         }
-        let mut guard = Guard::new(&self.schema)?;
-        let batches = batches.map(|batch| {
-            let batch = batch.map_err(Error::input)?;
-            guard.check(&batch).map(|()| batch)
-        });
+        let batches = Guard::new(&self.schema)?.over(batches);
         let settings = FileSettings {
             version: self.version,
             max_rows: self.options.max_rows_per_file,

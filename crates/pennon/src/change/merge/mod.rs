@@ -180,8 +180,9 @@ impl<'a> Merge<'a> {
         let omitted = columns_where(schema, |field| !has(&field.name));
         let mut guard = Guard::new(&given)?;
         batches.iter().try_for_each(|batch| guard.check(batch))?;
-        let gaps: Vec<_> = batches.iter().map(|batch| Omitted::of(&given, batch)).collect();
-        let declared = Omitted::of(&given, &RecordBatch::new_empty(input.clone().into()));
+        let gaps: Vec<_> =
+            batches.iter().map(|batch| Omitted::of(&given, batch.schema_ref())).collect();
+        let declared = Omitted::of(&given, input);
         let is_partial = |field: &Field| {
             !on.contains(&field.name) && gaps.iter().chain([&declared]).any(|it| it.touches(field))
         };

@@ -3,9 +3,12 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use arrow_array::{Array, ArrayRef, RecordBatch, StructArray, cast::AsArray};
+use arrow_array::{Array, ArrayRef, StructArray, cast::AsArray};
 use arrow_schema::{DataType, Fields};
-use pennon_format::{Field, Schema, schema::children};
+use pennon_format::{
+    Field, Schema,
+    schema::{children, given_children},
+};
 
 use crate::{Error, ErrorKind, Result, conform::shared::interleave};
 
@@ -19,9 +22,9 @@ pub(super) struct Omitted {
 }
 
 impl Omitted {
-    pub fn of(columns: &Schema, batch: &RecordBatch) -> Self {
+    pub fn of(columns: &Schema, given: &arrow_schema::Schema) -> Self {
         let mut omitted = Self::default();
-        omitted.add(&columns.fields, batch.schema_ref().fields(), false);
+        omitted.add(&columns.fields, given.fields(), false);
         omitted
     }
 
@@ -40,8 +43,7 @@ impl Omitted {
         let item = match given {
             _ if field.is_blob() => return,
             DataType::Struct(given) => return self.add(&field.children, given, in_list),
-            DataType::ListView(item) | DataType::LargeListView(item) => Some(item),
-            other => children(other).first(),
+            other => given_children(other).first(),
         };
         let (Some(item), [own]) = (item, &field.children[..]) else { return };
         if field.logical_type != "map" {

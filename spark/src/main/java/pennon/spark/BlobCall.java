@@ -116,7 +116,7 @@ public final class BlobCall extends UnaryCall {
   }
 
   @Override
-  List<Object> parts() {
+  public List<Object> parts() {
     return Arrays.asList(child, part, sources);
   }
 }

@@ -18,7 +18,7 @@ import scala.collection.immutable.Seq;
 import scala.reflect.ClassTag;
 
 /** The step of a plan that adds blobs' bytes to its rows. Public for Spark, which copies it. */
-public final class FetchBlobsExec extends SparkPlan {
+public final class FetchBlobsExec extends SparkPlan implements Parts {
   private static final long serialVersionUID = 1L;
 
   private final Seq<Alias> calls;
@@ -88,28 +88,14 @@ public final class FetchBlobsExec extends SparkPlan {
     return new FetchBlobsExec(calls, batchRows, children.head());
   }
 
-  private List<Object> parts() {
+  @Override
+  public List<Object> parts() {
     return List.of(calls, batchRows, child);
   }
 
   @Override
-  public int productArity() {
-    return parts().size();
-  }
-
-  @Override
-  public Object productElement(int index) {
-    return parts().get(index);
-  }
-
-  @Override
-  public boolean canEqual(Object other) {
-    return other instanceof FetchBlobsExec;
-  }
-
-  @Override
   public boolean equals(Object other) {
-    return other instanceof FetchBlobsExec step && parts().equals(step.parts());
+    return hasSameParts(other);
   }
 
   @Override

@@ -93,7 +93,7 @@ public final class Revealed extends UnaryCall {
   }
 
   @Override
-  List<Object> parts() {
+  public List<Object> parts() {
     return List.of(child);
   }
 }

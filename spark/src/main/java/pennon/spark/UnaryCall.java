@@ -14,7 +14,7 @@ import org.apache.spark.sql.catalyst.expressions.codegen.Inline;
 import scala.collection.immutable.Seq;
 
 /** An expression of one argument that is null where that is. Public for Spark's generated code. */
-public abstract class UnaryCall extends Expression implements Serializable {
+public abstract class UnaryCall extends Expression implements Parts, Serializable {
   private static final long serialVersionUID = 1L;
 
   final Expression child;
@@ -25,9 +25,6 @@ public abstract class UnaryCall extends Expression implements Serializable {
 
   /** The result for an argument that is not null. */
   public abstract Object evaluate(Object argument);
-
-  /** The arguments of the constructor, by which Spark copies and compares expressions. */
-  abstract List<Object> parts();
 
   Expression child() {
     return child;
@@ -82,23 +79,8 @@ public abstract class UnaryCall extends Expression implements Serializable {
   }
 
   @Override
-  public int productArity() {
-    return parts().size();
-  }
-
-  @Override
-  public Object productElement(int index) {
-    return parts().get(index);
-  }
-
-  @Override
-  public boolean canEqual(Object other) {
-    return getClass().isInstance(other);
-  }
-
-  @Override
   public boolean equals(Object other) {
-    return canEqual(other) && parts().equals(((UnaryCall) other).parts());
+    return hasSameParts(other);
   }
 
   @Override
