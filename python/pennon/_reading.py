@@ -139,9 +139,16 @@ class Reading(pyarrow.dataset.UnionDataset):
         conversion = {name: options.pop(name) for name in _TO_PANDAS & options.keys()}
         return self._scan(columns, filter, limit, offset, options).to_pandas(**conversion)
 
-    def to_polars(self, **options: Any) -> Any:
-        """A Polars lazy frame of this version. The options are those of `scanner`."""
-        return self.scanner(**options).to_polars()
+    def to_polars(
+        self,
+        columns: Columns | None = None,
+        filter: Filter | None = None,
+        limit: int | None = None,
+        offset: int | None = None,
+        **options: Any,
+    ) -> Any:
+        """A Polars lazy frame of this version. The arguments are those of `scanner`."""
+        return self._scan(columns, filter, limit, offset, options).to_polars()
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.scanner().__arrow_c_stream__(requested_schema)

@@ -116,3 +116,12 @@ def test_the_versions_of_rows_are_pylances(tmp_path):
     for reader in ds, lance.dataset(tmp_path):
         read = reader.to_table(columns).sort_by("n").to_pydict()
         assert list(zip(*read.values(), strict=True)) == expected
+
+
+def test_an_update_casts_lists_to_vectors(tmp_path):
+    vectors = pa.array([[0, 0]] * 20_000, pa.list_(pa.float32(), 2))
+    ds = pennon.write_dataset({"n": range(20_000), "v": vectors}, tmp_path, max_rows_per_file=9000)
+    ds.update({"v": "arrow_cast([n, -n], 'FixedSizeList(2, Float32)')"})
+    assert lance.dataset(tmp_path).to_table()["v"].to_pylist() == [[n, -n] for n in range(20_000)]
+    with pytest.raises(ValueError, match="FixedSizeList"):
+        ds.update({"v": "arrow_cast([n], 'FixedSizeList(2000000000, Float32)')"})

@@ -174,3 +174,17 @@ def test_a_change_never_takes_a_whole_external_file_for_empty(tmp_path, path, se
 def test_a_change_that_sets_external_blobs_aside_needs_no_leave(downloaded):
     downloaded.delete("b.kind <> 3 AND b.size < 5")
     assert downloaded.to_table(["id"]) == pa.table({"id": [1]})
+
+
+def test_a_condition_that_only_pyarrow_can_test_does_not_measure_external_files(path, downloaded):
+    is_empty = pc.bit_wise_or(pc.field("b", "size"), pa.scalar(0, pa.uint64())) == 0
+    with pytest.raises(ValueError, match="whole external files"):
+        trusting(path).delete(is_empty)
+    assert lance.dataset(path).count_rows() == 2
+
+
+def test_the_commands_delete_sees_true_sizes(tmp_path, path, downloaded):
+    command = [sys.executable, "-m", "pennon", "delete", path, "--where", "b.size < 5"]
+    assert subprocess.run(command, capture_output=True).returncode == 4
+    subprocess.run([*command, "--external-blobs", tmp_path], capture_output=True, check=True)
+    assert contents(trusting(path)) == [SECRET]

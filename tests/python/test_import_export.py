@@ -336,6 +336,22 @@ def test_folders_go_in_with_distinct_paths_and_come_out_again(tmp_path):
     assert len(set(lance.dataset("one").to_table()["path"].to_pylist())) == len(files)
 
 
+def test_folders_of_one_name_keep_distinct_paths_over_appends(tmp_path):
+    for top in "xyz":
+        (tmp_path / top / "photos").mkdir(parents=True)
+        (tmp_path / top / "photos/1.jpg").write_text(top)
+        run(f"import {top}/photos t --mode append")
+    paths = lance.dataset("t").to_table()["path"].to_pylist()
+    assert paths == ["1.jpg", "photos/1.jpg", "z/photos/1.jpg"]
+
+
+def test_pandas_metadata_does_not_outlive_an_imports_conversion():
+    frames = {"a": pd.array([1, None], "Int8"), "b": [0.5, 300.0]}
+    for name, values in frames.items():
+        pd.DataFrame({"x": values}).to_parquet(f"{name}.parquet")
+    assert imported("a.parquet b.parquet").to_pandas()["x"].dropna().tolist() == [1, 0.5, 300]
+
+
 @pytest.mark.parametrize("paths", [["../up"], ["/root"], ["a/../../up"], ["a", "a"], ["a", "a/b"]])
 def test_a_tables_paths_neither_leave_the_folder_nor_overwrite(tmp_path, paths):
     paths = [f"{tmp_path}{path}" if path.startswith("/") else path for path in paths]

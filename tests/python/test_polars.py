@@ -135,7 +135,7 @@ def test_columns_and_limits_are_pushed_down(ds, table):
 def test_a_frame_keeps_its_version_and_its_scanners_choices(tmp_path):
     ds = pennon.write_dataset({"n": range(10), "m": range(10)}, tmp_path)
     whole = ds.to_polars()
-    part = ds.scanner({"n": "-n"}, "m > 2", limit=4, offset=1).to_polars()
+    part = ds.to_polars({"n": "-n"}, "m > 2", limit=4, offset=1)
     ds.delete("n < 9")
     assert whole.collect().height == 10
     assert part.filter(col("n") < -5).collect()["n"].to_list() == [-6, -7]

@@ -7,6 +7,7 @@ import duckdb
 import lance
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 import pennon
@@ -131,3 +132,16 @@ def test_duckdbs_lists_prune_as_or_does(tmp_path, column):
     either = " OR ".join(f"{column} = {key}" for key in keys)
     cost(either)  # Reads the files' metadata.
     assert cost(f"{column} IN ({', '.join(keys)})") <= cost(either) < table["x"].nbytes / 10
+
+
+def test_the_filters_that_duckdb_makes_of_a_join_prune(tmp_path):
+    """The DuckDB of the tests passes none on, so they are built as its other releases do."""
+    x, key, wanted = np.random.default_rng(0).random(300_000), pc.field("id"), [5, 7, 299_990]
+    ds = pennon.write_dataset({"id": np.arange(len(x)), "x": x}, tmp_path, max_rows_per_file=10**5)
+    listed = pc.if_else(key.is_valid(), key.isin(wanted), pa.scalar(None, pa.bool_()))
+    ds.count_rows("id < 0")
+    for keys in listed, (key == 299_990) | (key == 7) | (key == 5):
+        ds.io_stats_incremental()
+        found = ds.scanner(["x"], keys & (key >= 5) & (key <= 299_990)).to_table()
+        assert found["x"].to_pylist() == list(x[wanted])
+        assert ds.io_stats_incremental().read_bytes < x.nbytes / 10

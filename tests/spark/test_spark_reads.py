@@ -129,6 +129,7 @@ PUSHED = [
     "d < 0.0D",
     "NOT (d <= 0.1D)",
     "f = float(0.1)",
+    "f > 0.1D",
     "f <=> float('NaN')",
     "f > float('-Infinity')",
     f'{ODD} = "it\'s"',

@@ -4,6 +4,7 @@ use std::{
     collections::HashSet,
     fs::File,
     io::{self, Read},
+    path::Path,
     sync::Arc,
 };
 
@@ -16,23 +17,27 @@ use crate::{invalid, terminal::note};
 
 const BATCH_FILES: usize = 1024;
 
-/// Puts the folder's own name before its files' paths, if the table has one of those already.
+/// Puts as much of the way to the folder before its files' paths as makes them new to the table.
 pub(super) fn keep_apart(sources: &mut [Source], table: &Dataset) -> Result<()> {
-    let Some(name) = sources[0].folder_name().filter(|_| sources[0].in_folder) else {
-        return Ok(());
-    };
+    let Some(folder) = sources[0].folder().filter(|_| sources[0].in_folder) else { return Ok(()) };
     let Ok(batches) = table.scan().project(Projection::columns(["path"])).batches() else {
         return Ok(());
     };
     let new: HashSet<_> = sources.iter().map(path_of).collect::<Result<_>>()?;
+    // The shortest first: none, the folder's name, that with its parent's, and so on.
+    let mut starts: Vec<_> =
+        folder.ancestors().filter_map(|above| folder.strip_prefix(above).ok()).collect();
     for batch in batches {
         let paths = arrow_cast::cast(batch?.column(0), &DataType::Utf8View)?;
-        if let Some(taken) = paths.as_string_view().iter().flatten().find(|it| new.contains(*it)) {
-            let folder = name.display();
-            note(format_args!("the table has {taken} already, so the new paths begin {folder}/"));
-            sources.iter_mut().for_each(|source| source.relative = name.join(&source.relative));
-            break;
+        for taken in paths.as_string_view().iter().flatten().map(Path::new) {
+            let rest = |start: &Path| taken.strip_prefix(start).ok()?.to_str();
+            starts.retain(|start| rest(start).is_none_or(|rest| !new.contains(rest)));
         }
+    }
+    if let Some(start) = starts.first().filter(|start| !start.as_os_str().is_empty()) {
+        let shown = start.display();
+        note(format_args!("the table has some of these paths, so the new ones begin {shown}/"));
+        sources.iter_mut().for_each(|source| source.relative = start.join(&source.relative));
     }
     Ok(())
 }

@@ -229,10 +229,10 @@ impl Source {
         })
     }
 
-    /// The name of the folder that was named, which holds this file.
-    pub fn folder_name(&self) -> Option<PathBuf> {
+    /// The whole path of the folder that was named, which holds this file.
+    pub fn folder(&self) -> Option<PathBuf> {
         let folder = self.path.ancestors().nth(self.relative.iter().count())?;
-        Some(Path::new(".").join(folder).canonicalize().ok()?.file_name()?.into())
+        Path::new(".").join(folder).canonicalize().ok()
     }
 
     pub fn size(&self) -> u64 {
