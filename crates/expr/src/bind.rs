@@ -1,28 +1,25 @@
-//! A syntax tree to typed nodes: names are resolved, and each form of SQL finds its constructor.
+//! A tree to typed nodes: names are resolved, and each operator finds its constructor.
 
 use std::{
     cell::{Cell, RefCell},
     collections::HashMap,
 };
 
-use arrow_array::Int64Array;
-use arrow_schema::{DataType, IntervalUnit};
-use sqlparser::ast::{self, BinaryOperator as Op, Expr as Sql, UnaryOperator};
+use arrow_array::Array;
+use arrow_schema::DataType;
 
 use crate::{
-    ColumnPath, Error, ErrorKind, Result, Scope,
+    ColumnPath, Error, ErrorKind, Expr, Literal, Operator, Result, Scope,
+    cast::convert,
     compare::{self, Comparison, compare},
     evaluate::Args,
-    function::{self, Operator, list, math, text, time},
+    function::{self, Arithmetic, list, math, text, time},
     literal,
-    node::Node,
+    node::{MAX_DEPTH, Node, too_deep},
     quoted,
     stored::Stored,
     types,
 };
-
-/// Evaluation recurses this deep, on whatever stack it is given.
-const MAX_DEPTH: usize = 256;
 
 pub(crate) struct Binder<'a> {
     pub scope: &'a Scope,
@@ -32,21 +29,23 @@ pub(crate) struct Binder<'a> {
     widen: bool,
     pub reads_clock: Cell<bool>,
     /// Whether some parts of the tree read columns.
-    pub reading: RefCell<HashMap<*const Sql, bool>>,
+    pub reading: RefCell<HashMap<*const Expr, bool>>,
 }
 
 impl<'a> Binder<'a> {
-    pub fn new(scope: &'a Scope, text_len: usize, widen: bool) -> Self {
+    pub fn new(scope: &'a Scope, tree: &Expr, widen: bool) -> Self {
         let (reads_clock, reading) = Default::default();
-        Self { scope, max_size: 10_000 + 16 * text_len, widen, reads_clock, reading }
+        let size = |part: &Expr| if let Expr::InArray(_, items) = part { items.len() } else { 1 };
+        let max_size = 10_000 + 64 * tree.walk().map(size).sum::<usize>();
+        Self { scope, max_size, widen, reads_clock, reading }
     }
 
     /// A bare column keeps the type that it is stored in. Anything computed has the type that it
     /// was computed in, even a cast that changes nothing else.
-    pub fn bind_root(&self, sql: &Sql, is_assigned: bool) -> Result<Node> {
-        let node = if is_assigned { self.against_column(sql, 0) } else { self.bind(sql, 0) }?;
-        match (unwrapped(sql), node.as_column()) {
-            (Sql::Cast { .. } | Sql::Function(_), Some(path))
+    pub fn bind_root(&self, expr: &Expr, is_assigned: bool) -> Result<Node> {
+        let node = if is_assigned { self.against_column(expr, 0) } else { self.bind(expr, 0) }?;
+        match (expr, node.as_column()) {
+            (Expr::Cast { .. } | Expr::Call(..), Some(path))
                 if *path.resolve(self.scope)?.1.data_type() != node.data_type =>
             {
                 Node::call(vec![node], |args| args.array(0))
@@ -55,174 +54,97 @@ impl<'a> Binder<'a> {
         }
     }
 
-    pub fn bind(&self, sql: &Sql, depth: usize) -> Result<Node> {
-        let too_deep =
-            || Error::invalid(format!("it is nested too deeply; the limit is {MAX_DEPTH} levels"));
+    /// It only recurses, so that 256 levels fit a small stack; `make` does the work.
+    pub fn bind(&self, expr: &Expr, depth: usize) -> Result<Node> {
         if depth > MAX_DEPTH {
             return Err(too_deep());
         }
-        let node = self.form(unwrapped(sql), depth + 1)?;
+        let (operands, mut args) = (expr.children(), Vec::new());
+        let compared = quoted::compared(expr);
+        for (at, operand) in operands.iter().enumerate() {
+            args.push(match compared {
+                Some(is_compared) if at == 0 => {
+                    let others = (1..operands.len()).filter(|&at| is_compared(at, operands.len()));
+                    self.subject(operand, &mut others.map(|at| &operands[at]), depth + 1)
+                }
+                Some(is_compared) if is_compared(at, operands.len()) => {
+                    self.against(&args[0], operand, depth + 1)
+                }
+                _ => self.bind(operand, depth + 1),
+            }?);
+        }
+        self.make(expr, args)
+    }
+
+    #[inline(never)]
+    fn make(&self, expr: &Expr, mut args: Vec<Node>) -> Result<Node> {
+        let node = match expr {
+            Expr::Column(path) => {
+                let root = self.column(path.root());
+                path.parts()[1..].iter().fold(root, |parent, name| self.field(parent?, name))
+            }
+            Expr::Word { text, quoted } => self.word(text, *quoted),
+            Expr::Literal(Literal::Number(digits)) => literal::number(digits),
+            Expr::Literal(Literal::Text(text)) => Ok(literal::string(text)),
+            Expr::Literal(Literal::Typed(value)) => match value.len() {
+                1 => convert(value, &types::plain(value.data_type())).map(Node::constant),
+                count => Err(Error::invalid(format!("a literal is one value, not {count}"))),
+            },
+            Expr::Operation(operator, _) => self.operation(*operator, args),
+            Expr::Call(name, _) => self.function(name, args),
+            Expr::Field(_, name) => self.field(args.remove(0), name),
+            Expr::Cast { to, or_null: false, .. } => args.remove(0).cast(types::checked(to)?),
+            Expr::Cast { to, or_null: true, .. } => args.remove(0).try_cast(types::checked(to)?),
+            Expr::InArray(_, items) => compare::is_in_array(args.remove(0), items),
+        }?;
         if node.depth > MAX_DEPTH || node.size > self.max_size { Err(too_deep()) } else { Ok(node) }
     }
 
-    fn form(&self, sql: &Sql, depth: usize) -> Result<Node> {
-        let bind = |sql: &Sql| self.bind(sql, depth);
-        match sql {
-            Sql::Identifier(name) => self.name(name),
-            Sql::CompoundIdentifier(names) => names[1..]
-                .iter()
-                .try_fold(self.name(&names[0])?, |node, name| self.field(node, &name.value)),
-            Sql::CompoundFieldAccess { root, access_chain } => {
-                self.access(root, access_chain, depth)
+    fn operation(&self, operator: Operator, mut args: Vec<Node>) -> Result<Node> {
+        use Operator::*;
+        let compared =
+            |comparison, pair: &[Node]| compare(comparison, pair[0].clone(), pair[1].clone());
+        let computed = |how, pair: &[Node]| {
+            math::arithmetic(how, pair[0].clone(), pair[1].clone(), self.widen)
+        };
+        match (operator, args.len()) {
+            (And | Or, _) => Node::junction(operator == And, args),
+            (Not, 1) => args.remove(0).not(),
+            (Equal, 2) => compared(Comparison::Equal, &args),
+            (NotEqual, 2) => compared(Comparison::Equal, &args)?.not(),
+            (Less, 2) => compared(Comparison::Less, &args),
+            (GreaterOrEqual, 2) => compared(Comparison::Less, &args)?.not(),
+            (Greater, 2) => compared(Comparison::Greater, &args),
+            (LessOrEqual, 2) => compared(Comparison::Greater, &args)?.not(),
+            (Same, 2) => compare::same(args.remove(0), args.remove(0)),
+            (IsNull, 1) => args[0].is_null(),
+            (IsTrue, 1) => args[0].is_true(),
+            (In, 1..) => compare::is_in(args.remove(0), args),
+            (Between, 3) => {
+                let below = compared(Comparison::Less, &args)?;
+                let above = compare(Comparison::Greater, args.remove(0), args.remove(1))?;
+                Node::junction(false, vec![below, above])?.not()
             }
-            Sql::Value(value) => value_of(&value.value),
-            Sql::TypedString(typed) => {
-                typed_literal(value_of(&typed.value.value)?, &typed.data_type)
+            (Like | ILike, 2 | 3) => {
+                text::like(args.remove(0), args.remove(0), args.pop(), operator == ILike)
             }
-            Sql::Interval(interval) => interval_of(interval),
-            Sql::Array(array) => list::make(array.elem.iter().map(bind).collect::<Result<_>>()?),
-            Sql::UnaryOp { op, expr } => self.unary(op, expr, depth),
-            Sql::BinaryOp { op: op @ (Op::And | Op::Or), .. } => Node::junction(
-                *op == Op::And,
-                chain(sql, op).into_iter().map(bind).collect::<Result<_>>()?,
-            ),
-            Sql::BinaryOp { left, op, right } if is_comparison(op) => {
-                let (left, right) = self.sides(left, right, depth)?;
-                self.binary(left, op, right)
-            }
-            Sql::BinaryOp { left, op, right } => self.binary(bind(left)?, op, bind(right)?),
-            Sql::Cast { kind, expr, data_type, format: None } => match kind {
-                ast::CastKind::Cast | ast::CastKind::DoubleColon => {
-                    bind(expr)?.cast(&type_of(data_type)?)
-                }
-                _ => bind(expr)?.try_cast(&type_of(data_type)?),
+            (Add, 2) => computed(Arithmetic::Add, &args),
+            (Subtract, 2) => computed(Arithmetic::Subtract, &args),
+            (Multiply, 2) => computed(Arithmetic::Multiply, &args),
+            (Divide, 2) => computed(Arithmetic::Divide, &args),
+            (Remainder, 2) => computed(Arithmetic::Remainder, &args),
+            (Negate, 1) => math::negate(args.remove(0), self.widen),
+            (Concat, 2) => text::join(args, false),
+            (Subscript, 2) => match (&args[0].data_type, literal::text_of(&args[1])) {
+                (DataType::Struct(_), Some(name)) => self.field(args[0].clone(), name),
+                _ => list::element(args.remove(0), args.remove(0)),
             },
-            Sql::Case { operand, conditions, else_result, .. } => {
-                let values = || conditions.iter().map(|branch| &branch.condition);
-                let operand = operand.as_deref().map(|it| self.subject(it, values(), depth));
-                let operand = operand.transpose()?;
-                let branches = conditions.iter().map(|branch| {
-                    let when = match &operand {
-                        Some(operand) => {
-                            let value = self.against(operand, &branch.condition, depth)?;
-                            compare(Comparison::Equal, operand.clone(), value)?
-                        }
-                        None => bind(&branch.condition)?,
-                    };
-                    Ok((when, bind(&branch.result)?))
-                });
-                let otherwise = else_result.as_deref().map_or_else(|| Ok(Node::null()), bind)?;
-                Node::case(branches.collect::<Result<_>>()?, otherwise)
+            (Case, count) if count % 2 == 1 => case(None, args),
+            (CaseOf, count @ 2..) if count % 2 == 0 => case(Some(args.remove(0)), args),
+            (_, count) => {
+                Err(Error::invalid(format!("{} cannot take {count} operands", operator.name())))
             }
-            Sql::Function(call) => self.call(call, depth),
-            _ => self.test(sql, depth),
         }
-    }
-
-    fn test(&self, sql: &Sql, depth: usize) -> Result<Node> {
-        let bind = |sql: &Sql| self.bind(sql, depth);
-        match sql {
-            Sql::IsNull(value) | Sql::IsUnknown(value) => bind(value)?.is_null(),
-            Sql::IsNotNull(value) | Sql::IsNotUnknown(value) => bind(value)?.is_null()?.not(),
-            Sql::IsTrue(value) => bind(value)?.is_true(),
-            Sql::IsNotTrue(value) => bind(value)?.is_true()?.not(),
-            Sql::IsFalse(value) => bind(value)?.not()?.is_true(),
-            Sql::IsNotFalse(value) => bind(value)?.not()?.is_true()?.not(),
-            Sql::IsNotDistinctFrom(left, right) | Sql::IsDistinctFrom(left, right) => {
-                let (left, right) = self.sides(left, right, depth)?;
-                compare::same(left, right)?.not_if(matches!(sql, Sql::IsDistinctFrom(..)))
-            }
-            Sql::In { expr, target: ast::InTarget::List(list), negated, global: false } => {
-                let value = self.subject(expr, list, depth)?;
-                let items = list.iter().map(|item| self.against(&value, item, depth));
-                compare::is_in(value.clone(), items)?.not_if(*negated)
-            }
-            Sql::Between { expr, negated, low, high } => {
-                let value = self.subject(expr, [&**low, &**high], depth)?;
-                let bound = |sql: &Sql| self.against(&value, sql, depth);
-                let below = compare(Comparison::Less, value.clone(), bound(low)?)?;
-                let above = compare(Comparison::Greater, value.clone(), bound(high)?)?;
-                Node::junction(false, vec![below, above])?.not_if(!negated)
-            }
-            Sql::Like { negated, any: false, expr, pattern, escape_char }
-            | Sql::ILike { negated, any: false, expr, pattern, escape_char } => {
-                let escape = escape_char.as_deref().map(bind).transpose()?;
-                let any_case = matches!(sql, Sql::ILike { .. });
-                let (value, pattern) = self.sides(expr, pattern, depth)?;
-                text::like(value, pattern, escape, any_case)?.not_if(*negated)
-            }
-            Sql::RLike { negated, expr, pattern, .. } => {
-                let (value, pattern) = self.sides(expr, pattern, depth)?;
-                function::call("regexp_like", vec![value, pattern])?.not_if(*negated)
-            }
-            _ => self.keyword_call(sql, depth),
-        }
-    }
-
-    /// The functions that SQL gives a syntax of their own.
-    fn keyword_call(&self, sql: &Sql, depth: usize) -> Result<Node> {
-        use ast::{CeilFloorKind::DateTimeField, DateTimeField::NoDateTime, TrimWhereField};
-        let bind = |sql: &Sql| self.bind(sql, depth);
-        let (name, args) = match sql {
-            Sql::Extract { field, expr, .. } => (
-                "date_part",
-                vec![literal::string(field.to_string().trim_matches('\'')), bind(expr)?],
-            ),
-            Sql::Ceil { expr, field: DateTimeField(NoDateTime) } => ("ceil", vec![bind(expr)?]),
-            Sql::Floor { expr, field: DateTimeField(NoDateTime) } => ("floor", vec![bind(expr)?]),
-            Sql::Position { expr, r#in } => ("strpos", vec![bind(r#in)?, bind(expr)?]),
-            Sql::Substring { expr, substring_from, substring_for, .. } => {
-                let first = || Ok(Node::constant(Int64Array::from_value(1, 1)));
-                let mut args =
-                    vec![bind(expr)?, substring_from.as_deref().map_or_else(first, bind)?];
-                args.extend(substring_for.as_deref().map(bind).transpose()?);
-                ("substr", args)
-            }
-            Sql::Trim { trim_where, trim_what, expr, trim_characters } => {
-                let args = [&**expr]
-                    .into_iter()
-                    .chain(trim_what.as_deref())
-                    .chain(trim_characters.iter().flatten());
-                let name = match trim_where {
-                    Some(TrimWhereField::Leading) => "ltrim",
-                    Some(TrimWhereField::Trailing) => "rtrim",
-                    _ => "trim",
-                };
-                (name, args.map(bind).collect::<Result<_>>()?)
-            }
-            _ => return Err(Error::unsupported("this form of SQL")),
-        };
-        function::call(name, args)
-    }
-
-    fn call(&self, call: &ast::Function, depth: usize) -> Result<Node> {
-        use ast::{FunctionArg::Unnamed, FunctionArgExpr, FunctionArguments};
-        let name = call.name.to_string().to_ascii_lowercase();
-        let odd = || Error::unsupported(format!("this way of calling {name}"));
-        let plain = call.over.is_none() && call.filter.is_none() && call.within_group.is_empty();
-        let args = match &call.args {
-            FunctionArguments::None => &[][..],
-            FunctionArguments::List(list)
-                if plain && list.clauses.is_empty() && list.duplicate_treatment.is_none() =>
-            {
-                &list.args
-            }
-            _ => return Err(odd()),
-        };
-        let args = args.iter().map(|arg| match arg {
-            Unnamed(FunctionArgExpr::Expr(arg)) => Ok(arg),
-            _ => Err(odd()),
-        });
-        let (args, mut bound) = (args.collect::<Result<Vec<_>>>()?, Vec::new());
-        if let [subject, other, ..] = args[..]
-            && quoted::compares(&name)
-        {
-            bound.extend(<[Node; 2]>::from(self.sides(subject, other, depth)?));
-        }
-        for arg in &args[bound.len()..] {
-            bound.push(self.bind(arg, depth)?);
-        }
-        self.function(&name, bound)
     }
 
     fn function(&self, name: &str, args: Vec<Node>) -> Result<Node> {
@@ -233,21 +155,19 @@ impl<'a> Binder<'a> {
         Ok(time)
     }
 
-    fn name(&self, name: &ast::Ident) -> Result<Node> {
-        let error = match ColumnPath::column(&name.value).resolve(self.scope) {
-            Ok((path, field)) => return Ok(Node::column(path, &field)),
-            Err(error) => error,
-        };
-        match (name.quote_style, name.value.to_ascii_lowercase().as_str()) {
-            (None, clock @ ("current_date" | "current_timestamp")) => {
-                self.function(clock, Vec::new())
-            }
-            (Some('"'), _) => Err(Error::new(
+    fn column(&self, name: &str) -> Result<Node> {
+        let (path, field) = ColumnPath::column(name).resolve(self.scope)?;
+        Ok(Node::column(path, &field))
+    }
+
+    fn word(&self, text: &str, quoted: bool) -> Result<Node> {
+        self.column(text).or_else(|error| match quoted {
+            true => Err(Error::new(
                 ErrorKind::UnknownColumn,
                 format!("{error} (text goes in single quotes)"),
             )),
-            _ => Err(error),
-        }
+            false => self.function(&text.to_ascii_lowercase(), Vec::new()),
+        })
     }
 
     fn field(&self, parent: Node, name: &str) -> Result<Node> {
@@ -265,128 +185,15 @@ impl<'a> Binder<'a> {
             None => list::field(parent, name),
         }
     }
-
-    fn access(&self, root: &Sql, steps: &[ast::AccessExpr], depth: usize) -> Result<Node> {
-        steps.iter().try_fold(self.bind(root, depth)?, |node, step| match step {
-            ast::AccessExpr::Dot(Sql::Identifier(name)) => self.field(node, &name.value),
-            ast::AccessExpr::Subscript(ast::Subscript::Index { index }) => {
-                let index = self.bind(index, depth)?;
-                match (&node.data_type, literal::text_of(&index)) {
-                    (DataType::Struct(_), Some(name)) => self.field(node, name),
-                    _ => list::element(node, index),
-                }
-            }
-            _ => Err(Error::unsupported("this kind of subscript")),
-        })
-    }
-
-    fn unary(&self, op: &UnaryOperator, operand: &Sql, depth: usize) -> Result<Node> {
-        match (op, operand) {
-            (
-                UnaryOperator::Minus,
-                Sql::Value(ast::ValueWithSpan { value: ast::Value::Number(digits, _), .. }),
-            ) => literal::number(&format!("-{digits}")),
-            (UnaryOperator::Minus, _) => math::negate(self.bind(operand, depth)?, self.widen),
-            (UnaryOperator::Plus, _) => self.bind(operand, depth),
-            (UnaryOperator::Not, _) => self.bind(operand, depth)?.not(),
-            _ => Err(Error::unsupported(format!("the operator {op}"))),
-        }
-    }
-
-    fn binary(&self, left: Node, op: &Op, right: Node) -> Result<Node> {
-        let operator = match op {
-            Op::Eq => return compare(Comparison::Equal, left, right),
-            Op::NotEq => return compare(Comparison::Equal, left, right)?.not(),
-            Op::Lt => return compare(Comparison::Less, left, right),
-            Op::GtEq => return compare(Comparison::Less, left, right)?.not(),
-            Op::Gt => return compare(Comparison::Greater, left, right),
-            Op::LtEq => return compare(Comparison::Greater, left, right)?.not(),
-            Op::Spaceship => return compare::same(left, right),
-            Op::StringConcat => return text::join(vec![left, right], false),
-            Op::PGRegexMatch => return function::call("regexp_like", vec![left, right]),
-            Op::Plus => Operator::Add,
-            Op::Minus => Operator::Subtract,
-            Op::Multiply => Operator::Multiply,
-            Op::Divide => Operator::Divide,
-            Op::Modulo => Operator::Remainder,
-            _ => return Err(Error::unsupported(format!("the operator {op}"))),
-        };
-        math::arithmetic(operator, left, right, self.widen)
-    }
 }
 
-fn is_comparison(op: &Op) -> bool {
-    use Op::*;
-    matches!(op, Eq | NotEq | Lt | LtEq | Gt | GtEq | Spaceship | PGRegexMatch)
-}
-
-pub(crate) fn unwrapped(mut sql: &Sql) -> &Sql {
-    while let Sql::Nested(inner) = sql {
-        sql = inner;
-    }
-    sql
-}
-
-/// The operands of a run of one operator, however it is bracketed, in order.
-fn chain<'a>(sql: &'a Sql, wanted: &Op) -> Vec<&'a Sql> {
-    let (mut operands, mut pending) = (Vec::new(), vec![sql]);
-    while let Some(sql) = pending.pop() {
-        match unwrapped(sql) {
-            Sql::BinaryOp { left, op, right } if op == wanted => {
-                pending.extend([&**right, &**left])
-            }
-            operand => operands.push(operand),
-        }
-    }
-    operands
-}
-
-fn value_of(value: &ast::Value) -> Result<Node> {
-    match value {
-        ast::Value::Number(digits, _) => literal::number(digits),
-        ast::Value::SingleQuotedString(text) => Ok(literal::string(text)),
-        ast::Value::HexStringLiteral(digits) => literal::hexadecimal(digits),
-        ast::Value::Boolean(value) => Ok(Node::boolean(Some(*value))),
-        ast::Value::Null => Ok(Node::null()),
-        _ => Err(Error::unsupported("this kind of literal")),
-    }
-}
-
-fn type_of(sql: &ast::DataType) -> Result<DataType> {
-    match sql {
-        ast::DataType::Array(_) => Err(Error::unsupported("a cast to a list")),
-        other => types::named(&other.to_string()),
-    }
-}
-
-/// `DATE '2024-01-31'` and its like. Times keep every digit given.
-fn typed_literal(value: Node, sql_type: &ast::DataType) -> Result<Node> {
-    let data_type = type_of(sql_type)?;
-    match (&data_type, literal::text_of(&value)) {
-        (DataType::Timestamp(_, zone), Some(text)) => literal::timestamp(text, zone.is_some()),
-        (DataType::Time64(_), Some(text)) => literal::time(text),
-        (_, Some(text)) if sql_type == &ast::DataType::Decimal(ast::ExactNumberInfo::None) => {
-            Ok(literal::number(text)?.with_untyped(false))
-        }
-        _ => value.cast(&data_type),
-    }
-}
-
-fn interval_of(interval: &ast::Interval) -> Result<Node> {
-    use ast::Value::{Number, SingleQuotedString};
-    let (
-        Sql::Value(ast::ValueWithSpan {
-            value: Number(amount, _) | SingleQuotedString(amount),
-            ..
-        }),
-        None,
-    ) = (&*interval.value, &interval.last_field)
-    else {
-        return Err(Error::unsupported(
-            "an interval other than INTERVAL '2 days' or INTERVAL 2 DAY",
-        ));
+/// `parts` are pairs of a test and a result, and a last result. With a `subject`, a test is a value
+/// that it may equal.
+fn case(subject: Option<Node>, parts: Vec<Node>) -> Result<Node> {
+    let (pairs, otherwise) = parts.as_chunks();
+    let branch = |[test, result]: &[Node; 2]| match subject.clone() {
+        Some(subject) => Ok((compare(Comparison::Equal, subject, test.clone())?, result.clone())),
+        None => Ok((test.clone(), result.clone())),
     };
-    let unit = interval.leading_field.as_ref().map(ToString::to_string).unwrap_or_default();
-    literal::string(format!("{amount} {unit}").trim())
-        .cast(&DataType::Interval(IntervalUnit::MonthDayNano))
+    Node::case(pairs.iter().map(branch).collect::<Result<_>>()?, otherwise[0].clone())
 }

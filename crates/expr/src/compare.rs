@@ -1,6 +1,6 @@
 //! Comparisons. One with a constant becomes a set; the rest convert both sides to one type.
 
-use std::{cmp::Ordering, sync::Arc};
+use std::{cmp::Ordering, hash::Hash, sync::Arc};
 
 use arrow_array::{
     Array, ArrayRef, BooleanArray,
@@ -30,18 +30,18 @@ pub(crate) enum Comparison {
 
 /// Where a constant falls among a column's keys: the least key that is not below it, and the
 /// least that is above it. They are the same if no value of the column equals it.
-enum Place {
+enum Position {
     Integer(i128, i128),
     Bytes(Vec<u8>, Vec<u8>),
 }
 
-impl Place {
+impl Position {
     fn after((floor, exact): (i128, bool)) -> Self {
         Self::Integer(floor + i128::from(!exact), floor + 1)
     }
 
     fn set(self, comparison: Comparison) -> Set {
-        fn cuts<K: Ord>(comparison: Comparison, at: K, above: K) -> Cuts<K> {
+        fn cuts<K: Ord + Clone + Hash>(comparison: Comparison, at: K, above: K) -> Cuts<K> {
             match comparison {
                 Comparison::Equal => Cuts::between(Some(at), Some(above)),
                 Comparison::Less => Cuts::between(None, Some(at)),
@@ -55,27 +55,29 @@ impl Place {
     }
 }
 
-/// `None` if `value` is no constant, or is not of a kind that has a place in `column`.
-fn place(value: &Node, column: &DataType) -> Result<Option<Place>> {
+/// `None` if `value` is no constant, or is not of a kind that has a position in `column`.
+fn position(value: &Node, column: &DataType) -> Result<Option<Position>> {
     let Some(constant) = value.as_constant().filter(|_| !value.is_null_constant()) else {
         return Ok(None);
     };
     Ok(match (Family::of(column), Family::of(constant.data_type())) {
-        (Family::Number, Family::Number) => place_number(constant, column)?.map(Place::after),
+        (Family::Number, Family::Number) => number_position(constant, column)?.map(Position::after),
         (Family::Boolean, Family::Boolean) => {
-            integer_keys(constant).map(|keys| Place::after((keys[0], true)))
+            integer_keys(constant).map(|keys| Position::after((keys[0], true)))
         }
-        (Family::Text | Family::Binary, Family::Text | Family::Binary) => {
-            byte_keys(constant).map(|keys| Place::Bytes(keys[0].to_vec(), [keys[0], &[0]].concat()))
-        }
+        (Family::Text | Family::Binary, Family::Text | Family::Binary) => byte_keys(constant)
+            .map(|keys| Position::Bytes(keys[0].to_vec(), [keys[0], &[0]].concat())),
         (ours, theirs) if ours == theirs && !matches!(column, DataType::Interval(_)) => {
-            Moment::of(constant).map(|moment| moment.floor(column)).transpose()?.map(Place::after)
+            Moment::of(constant)
+                .map(|moment| moment.floor(column))
+                .transpose()?
+                .map(Position::after)
         }
         _ => None,
     })
 }
 
-fn place_number(constant: &ArrayRef, column: &DataType) -> Result<Option<(i128, bool)>> {
+fn number_position(constant: &ArrayRef, column: &DataType) -> Result<Option<(i128, bool)>> {
     let exact = Exact::of(constant);
     let double = match exact {
         Some(exact) => exact.to_f64(),
@@ -142,8 +144,8 @@ pub(crate) fn compare(comparison: Comparison, left: Node, right: Node) -> Result
         _ => left,
     };
     let right = operand(comparison, &left.data_type, left.stored, right)?;
-    if let Some(place) = place(&right, &left.data_type)? {
-        return left.in_set(place.set(comparison));
+    if let Some(position) = position(&right, &left.data_type)? {
+        return left.in_set(position.set(comparison));
     }
     let Some(common) = types::common(&left.data_type, &right.data_type) else {
         let message = format!("cannot compare {} with {}", left.data_type, right.data_type);
@@ -199,12 +201,29 @@ pub fn canonical_floats(array: &ArrayRef) -> ArrayRef {
     }
 }
 
-pub(crate) fn is_in(value: Node, list: impl Iterator<Item = Result<Node>>) -> Result<Node> {
-    let (mut sets, mut terms) = (Vec::new(), Vec::new());
+/// `value IN (...)`. Items that are stored as the value is are its keys already.
+pub(crate) fn is_in_array(value: Node, items: &ArrayRef) -> Result<Node> {
+    let items = convert(items, &types::plain(items.data_type()))?;
+    let (own, theirs) = (&value.data_type, items.data_type());
+    let is_alike = own == theirs
+        || own.is_integer() && theirs.is_integer()
+        || own.is_string() && theirs.is_string()
+        || Family::of(own) == Family::Binary && Family::of(theirs) == Family::Binary;
+    let Some(set) = is_alike.then(|| Set::of(&items)).flatten().filter(|_| !items.is_empty())
+    else {
+        return is_in(value, (0..items.len()).map(|at| Node::constant(items.slice(at, 1))));
+    };
+    let unknown = (items.null_count() > 0).then(|| Node::boolean(None));
+    Node::junction(false, [value.in_set(set)?].into_iter().chain(unknown).collect())
+}
+
+pub(crate) fn is_in(value: Node, list: impl IntoIterator<Item = Node>) -> Result<Node> {
+    let (mut sets, mut terms, mut has_null) = (Vec::new(), Vec::new(), false);
     for item in list {
-        let item = operand(Comparison::Equal, &value.data_type, value.stored, item?)?;
-        match place(&item, &value.data_type)? {
-            Some(place) => sets.push(place.set(Comparison::Equal)),
+        let item = operand(Comparison::Equal, &value.data_type, value.stored, item)?;
+        match position(&item, &value.data_type)? {
+            Some(position) => sets.push(position.set(Comparison::Equal)),
+            None if item.is_null_constant() && std::mem::replace(&mut has_null, true) => {}
             None => terms.push(compare(Comparison::Equal, value.clone(), item)?),
         }
     }

@@ -42,8 +42,11 @@ impl Error {
         Self::new(ErrorKind::Evaluation, message)
     }
 
-    pub(crate) fn within(self, sql: &str) -> Self {
-        Self::new(self.kind, format!("in the expression {sql:?}: {}", self.message))
+    /// Shows the start of the expression that is at fault.
+    pub(crate) fn within(self, expression: impl fmt::Display) -> Self {
+        let (mut shown, is_whole) = crate::beginning(expression, 200);
+        shown += if is_whole { "" } else { "..." };
+        Self::new(self.kind, format!("in the expression {shown:?}: {}", self.message))
     }
 
     pub fn kind(&self) -> ErrorKind {

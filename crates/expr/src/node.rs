@@ -13,6 +13,13 @@ use crate::{
     types,
 };
 
+/// Binding and evaluation recurse this deep, on whatever stack they are given.
+pub(crate) const MAX_DEPTH: usize = 256;
+
+pub(crate) fn too_deep() -> Error {
+    Error::invalid(format!("it is nested too deeply; the limit is {MAX_DEPTH} levels"))
+}
+
 #[derive(Debug, Clone)]
 pub(crate) struct Node(Arc<Details>);
 
@@ -221,10 +228,6 @@ impl Node {
             Kind::InSet(value, set) => value.clone().in_set(set.clone().complement()),
             _ => Self::new(Kind::Not(operand), DataType::Boolean).folded(),
         }
-    }
-
-    pub fn not_if(self, negate: bool) -> Result<Self> {
-        if negate { self.not() } else { Ok(self) }
     }
 
     /// AND if `all`, or else OR. The tests of one column become one set.

@@ -1,4 +1,4 @@
-//! SQL text to a syntax tree, in bounded time and stack.
+//! SQL text to a tree, in bounded time and stack.
 
 use std::cell::Cell;
 
@@ -10,21 +10,27 @@ use sqlparser::{
     tokenizer::{Token, TokenWithSpan, Tokenizer},
 };
 
-use crate::{Error, Result};
+use crate::{Error, Expr, Result, from_sql};
 
 const MAX_TEXT: usize = 16 << 20;
 const MAX_PARENTHESES: usize = 2_000;
 /// The parser also takes a level for each operator and operand within them.
 const MAX_RECURSION: usize = MAX_PARENTHESES + 256;
 
-/// Parses `sql`, and hands its tree to `then`.
-///
-/// A chain such as `a OR b OR ...` is a tree as deep as it is long, and is dropped recursively.
-/// So all but the shortest texts get a thread whose stack grows with the text.
-pub(crate) fn with_tree<T: Send>(
-    sql: &str,
-    then: impl FnOnce(&ast::Expr) -> Result<T> + Send,
-) -> Result<T> {
+/// What any thread has the stack for.
+const FEW_TOKENS: usize = 256;
+const SHALLOW: usize = 12;
+
+impl Expr {
+    /// Reads SQL. Names and types are checked later, against a schema.
+    pub fn parse(sql: &str) -> Result<Self> {
+        tree_of(sql).map_err(|error| error.within(sql))
+    }
+}
+
+/// The parser recurses, and a chain such as `a OR b OR ...` is dropped recursively. So a text that
+/// is long or deep gets a thread whose stack grows with it.
+fn tree_of(sql: &str) -> Result<Expr> {
     if sql.len() > MAX_TEXT {
         return Err(Error::invalid(format!("it is longer than {} MiB", MAX_TEXT >> 20)));
     }
@@ -33,19 +39,19 @@ pub(crate) fn with_tree<T: Send>(
         .map_err(|error| Error::invalid(error.to_string()))?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     let count = tokens.len();
-    let work = move || then(&parse(tokens)?);
-    if count <= 16 {
-        return work();
+    if count <= FEW_TOKENS
+        && let Ok(tree) = parse(tokens.clone(), SHALLOW)
+    {
+        return from_sql::convert(&tree, 0);
     }
+    let work = move || from_sql::convert(&parse(tokens, MAX_RECURSION)?, 0);
     let stack = (1 << 20) + count.min(MAX_RECURSION) * (128 << 10) + count * 256;
-    std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(stack).spawn_scoped(scope, work);
-        let thread = thread.map_err(|error| Error::invalid(format!("cannot parse it: {error}")))?;
-        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
+    let thread = std::thread::Builder::new().stack_size(stack).spawn(work);
+    let thread = thread.map_err(|error| Error::invalid(format!("cannot parse it: {error}")))?;
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
-fn parse(tokens: Vec<TokenWithSpan>) -> Result<ast::Expr> {
+fn parse(tokens: Vec<TokenWithSpan>, levels: usize) -> Result<ast::Expr> {
     if tokens.iter().any(|t| matches!(&t.token, Token::Word(w) if w.keyword == Keyword::SELECT)) {
         return Err(Error::unsupported("a subquery"));
     }
@@ -57,9 +63,8 @@ fn parse(tokens: Vec<TokenWithSpan>) -> Result<ast::Expr> {
     };
     tokens.iter().try_fold(0, deeper).ok_or_else(too_deep)?;
     let grammar = Grammar::new(1_000 + 8 * tokens.len());
-    let mut parser = Parser::new(&grammar)
-        .with_recursion_limit(MAX_RECURSION)
-        .with_tokens_with_locations(tokens);
+    let mut parser =
+        Parser::new(&grammar).with_recursion_limit(levels).with_tokens_with_locations(tokens);
     let tree = parser.parse_expr().map_err(|error| match error {
         ParserError::RecursionLimitExceeded => too_deep(),
         ParserError::ParserError(why) | ParserError::TokenizerError(why) => Error::invalid(why),

@@ -3,6 +3,13 @@
 //! `x >= 3 AND x < 7` is the cuts `[3, 7]`; `x IN (1, 5)` is `[1, 2, 5, 6]`. Numbers, times and
 //! booleans are keyed by the integer that stores them, floats by their rank, and text by its bytes.
 
+use std::{
+    collections::HashSet,
+    hash::Hash,
+    ops::Range,
+    sync::{Arc, OnceLock},
+};
+
 use arrow_array::{
     Array, ArrayRef, ArrowNativeTypeOp,
     cast::AsArray,
@@ -10,6 +17,7 @@ use arrow_array::{
 };
 use arrow_buffer::{BooleanBuffer, Buffer, ScalarBuffer};
 use arrow_schema::DataType;
+use foldhash::fast::RandomState;
 
 use crate::{Error, Result};
 
@@ -34,39 +42,60 @@ pub(crate) struct Cuts<K> {
     /// Whether values below the first cut are members.
     below: bool,
     /// Strictly ascending. Each is the first value of a run of members or of others.
-    cuts: Vec<K>,
+    cuts: Arc<[K]>,
+    /// If the cuts are many and the values between their pairs few, those values. Looking one up is
+    /// several times quicker than a search of the cuts.
+    listed: Arc<OnceLock<Option<HashSet<K, RandomState>>>>,
 }
 
-impl<K: Ord> Cuts<K> {
+impl<K: Ord + Clone + Hash> Cuts<K> {
+    fn new(below: bool, cuts: impl IntoIterator<Item = K>) -> Self {
+        Self { below, cuts: cuts.into_iter().collect(), listed: Arc::default() }
+    }
+
     /// The keys from `start` up to but excluding `end`; `None` is unbounded.
     pub fn between(start: Option<K>, end: Option<K>) -> Self {
         match (start, end) {
-            (Some(start), Some(end)) if start >= end => Self { below: false, cuts: Vec::new() },
-            (start, end) => {
-                Self { below: start.is_none(), cuts: start.into_iter().chain(end).collect() }
-            }
+            (Some(start), Some(end)) if start >= end => Self::new(false, []),
+            (start, end) => Self::new(start.is_none(), start.into_iter().chain(end)),
         }
     }
 
-    fn combine(all: bool, sets: Vec<Self>) -> Self {
+    /// Just the `keys`, which ascend. `next` gives the least key above one.
+    fn of_keys(keys: impl Iterator<Item = K>, next: impl Fn(&K) -> K) -> Self {
+        let mut cuts = Vec::new();
+        for key in keys {
+            let end = next(&key);
+            match cuts.last_mut() {
+                Some(last) if *last >= key => *last = end,
+                _ => cuts.extend([key, end]),
+            }
+        }
+        Self::new(false, cuts)
+    }
+
+    fn combine(all: bool, mut sets: Vec<Self>) -> Self {
+        if sets.len() == 1 {
+            return sets.remove(0);
+        }
         let needed = if all { sets.len() } else { 1 } as isize;
         let mut holders = sets.iter().filter(|set| set.below).count() as isize;
         let mut steps = Vec::new();
         for set in sets {
             let signs = if set.below { [-1, 1] } else { [1, -1] };
-            steps.extend(set.cuts.into_iter().zip(signs.into_iter().cycle()));
+            steps.extend(set.cuts.iter().cloned().zip(signs.into_iter().cycle()));
         }
         steps.sort_unstable();
-        let mut result = Self { below: holders >= needed, cuts: Vec::new() };
+        let (below, mut cuts) = (holders >= needed, Vec::new());
         let mut steps = steps.into_iter().peekable();
         while let Some((key, step)) = steps.next() {
             holders += step;
             let settled = steps.peek().is_none_or(|(next, _)| *next != key);
-            if settled && (holders >= needed) != result.holds_run(result.cuts.len()) {
-                result.cuts.push(key);
+            if settled && (holders >= needed) != (below ^ (cuts.len() % 2 == 1)) {
+                cuts.push(key);
             }
         }
-        result
+        Self::new(below, cuts)
     }
 
     /// Whether the run that follows `run` cuts is of members.
@@ -80,6 +109,17 @@ impl Cuts<i128> {
         self.cuts.partition_point(|cut| *cut <= key)
     }
 
+    fn list(&self) -> Option<HashSet<i128, RandomState>> {
+        let (pairs, open) = self.cuts.as_chunks();
+        let count = pairs.iter().map(|[start, end]| end.abs_diff(*start));
+        let count = count.fold(0, u128::saturating_add);
+        (open.is_empty() && count <= 4 * self.cuts.len() as u128).then(|| {
+            let mut listed = HashSet::with_capacity_and_hasher(count as usize, Default::default());
+            listed.extend(pairs.iter().flat_map(|[start, end]| *start..*end));
+            listed
+        })
+    }
+
     /// `at_least` marks the values whose key is at least a cut.
     fn test<T: Copy>(
         &self,
@@ -88,6 +128,10 @@ impl Cuts<i128> {
         at_least: impl Fn(i128) -> BooleanBuffer,
     ) -> BooleanBuffer {
         if self.cuts.len() > FEW_CUTS {
+            if let Some(listed) = self.listed.get_or_init(|| self.list()) {
+                let holds = |row: usize| self.below ^ listed.contains(&key(values[row]));
+                return BooleanBuffer::collect_bool(values.len(), holds);
+            }
             let holds = |row: usize| self.holds_run(self.run_of(key(values[row])));
             return BooleanBuffer::collect_bool(values.len(), holds);
         }
@@ -133,7 +177,15 @@ impl Cuts<Vec<u8>> {
     fn test<'a>(&self, rows: usize, value: impl Fn(usize) -> &'a [u8]) -> BooleanBuffer {
         let is_point =
             |pair: &[Vec<u8>]| pair.len() == 2 && pair[1].strip_suffix(&[0]) == Some(&pair[0]);
-        if self.cuts.len() > FEW_CUTS || !self.cuts.chunks(2).all(is_point) {
+        let are_points = || self.cuts.chunks(2).all(is_point);
+        let list = || are_points().then(|| self.cuts.iter().step_by(2).cloned().collect());
+        if self.cuts.len() > FEW_CUTS
+            && let Some(listed) = self.listed.get_or_init(list)
+        {
+            return BooleanBuffer::collect_bool(rows, |row| {
+                self.below ^ listed.contains(value(row))
+            });
+        } else if self.cuts.len() > FEW_CUTS || !are_points() {
             return BooleanBuffer::collect_bool(rows, |row| {
                 self.holds_run(self.run_of(value(row)))
             });
@@ -232,6 +284,30 @@ pub(crate) enum Set {
 impl Set {
     pub fn integers_from(start: i128) -> Self {
         Self::Integers(Cuts::between(Some(start), None))
+    }
+
+    /// The values of `array` that are not null, if its type has keys.
+    pub fn of(array: &ArrayRef) -> Option<Self> {
+        fn sorted<K: Ord>(array: &ArrayRef, mut keys: Vec<K>) -> std::vec::IntoIter<K> {
+            let mut rows = 0..;
+            keys.retain(|_| rows.next().is_some_and(|row| array.is_valid(row)));
+            keys.sort_unstable();
+            keys.into_iter()
+        }
+        if let Some(keys) = integer_keys(array) {
+            return Some(Self::Integers(Cuts::of_keys(sorted(array, keys), |key| key + 1)));
+        }
+        let keys = sorted(array, byte_keys(array)?).map(<[u8]>::to_vec);
+        Some(Self::Bytes(Cuts::of_keys(keys, |key| [key, &[0][..]].concat())))
+    }
+
+    /// The members of a set of unsigned integers, as ascending runs. The greatest is left out.
+    pub fn unsigned_runs(&self) -> Option<Vec<Range<u64>>> {
+        let Self::Integers(Cuts { below, cuts, .. }) = self else { return None };
+        let edges = cuts.iter().map(|cut| (*cut).clamp(0, u64::MAX.into()) as u64);
+        let edges: Vec<_> = below.then_some(0).into_iter().chain(edges).chain([u64::MAX]).collect();
+        let runs = edges.as_chunks().0.iter().map(|[start, end]| *start..*end);
+        Some(runs.filter(|run| !run.is_empty()).collect())
     }
 
     pub fn starting_with(prefix: &[u8]) -> Self {

@@ -219,3 +219,45 @@ pub(crate) fn named(sql: &str) -> Result<DataType> {
         _ => return Err(unknown()),
     })
 }
+
+/// The name that SQL has for a type, if it has one.
+pub(crate) fn sql_name(data_type: &DataType) -> Option<String> {
+    const NAMES: &str = "BOOLEAN,TINYINT,SMALLINT,INT,BIGINT,UINT8,UINT16,UINT32,UINT64,FLOAT,\
+        DOUBLE,STRING,BINARY,UUID,DATE,TIME,TIME(9),TIMESTAMP,TIMESTAMP(0),TIMESTAMP(3),\
+        TIMESTAMP(9),TIMESTAMPTZ,INTERVAL";
+    let decimal = match data_type {
+        DataType::Decimal128(precision, scale) | DataType::Decimal256(precision, scale) => {
+            Some(format!("DECIMAL({precision},{scale})"))
+        }
+        _ => None,
+    };
+    let mut names = decimal.into_iter().chain(NAMES.split(',').map(String::from));
+    names.find(|name| named(name).is_ok_and(|own| own == *data_type))
+}
+
+/// `data_type`, if values can be cast to it.
+pub(crate) fn checked(data_type: &DataType) -> Result<&DataType> {
+    match values_in(data_type) {
+        Some(..=MAX_WIDTH) => Ok(data_type),
+        _ => Err(Error::unsupported(format!("a cast to {data_type}"))),
+    }
+}
+
+/// The most values or bytes that a fixed size may ask for in each row.
+const MAX_WIDTH: u64 = 1 << 16;
+
+/// How many values or bytes even a null of this type takes, if values can be cast to it. Arrow can
+/// also spell types of which there are no arrays.
+fn values_in(data_type: &DataType) -> Option<u64> {
+    use arrow_schema::TimeUnit::{Microsecond, Millisecond, Nanosecond, Second};
+    match data_type {
+        DataType::Time32(Microsecond | Nanosecond) | DataType::Time64(Second | Millisecond) => None,
+        DataType::FixedSizeBinary(width @ 1..) => Some(*width as u64),
+        DataType::FixedSizeList(item, width @ 1..) => {
+            values_in(item.data_type())?.checked_mul(*width as u64)
+        }
+        DataType::FixedSizeBinary(_) | DataType::FixedSizeList(..) => None,
+        DataType::List(item) | DataType::LargeList(item) => values_in(item.data_type()),
+        other => (Family::of(other) != Family::Other).then_some(1),
+    }
+}

@@ -229,6 +229,11 @@ impl Bounds {
 }
 
 impl Zones {
+    /// Heap bytes held, roughly.
+    pub fn memory(&self) -> usize {
+        2 * self.min.get_array_memory_size() + 16 * self.ends.len()
+    }
+
     /// The statistics of a column of `rows` rows; `None` for a type that has none.
     pub(crate) fn parse(bytes: &[u8], data_type: &DataType, rows: u64) -> Result<Option<Self>> {
         if Order::of(data_type).is_none() {

@@ -36,7 +36,7 @@ pub enum ErrorKind {
     Io,
     /// The caller's own stream or function failed; its error is the `source` of this one.
     Input,
-    /// The check given to [`interruptible`](crate::interruptible) asked to stop.
+    /// The caller asked to stop: see [`CancelToken`](crate::CancelToken).
     Interrupted,
 }
 

@@ -3,31 +3,41 @@
 //! A [`Dataset`] is one version of a table. Every call is synchronous, and data goes in and
 //! comes out as Arrow record batches.
 
-mod address;
 mod blob;
 mod change;
 mod commit;
 mod conform;
 mod dataset;
 mod error;
+mod file;
 mod history;
+mod index;
 mod interrupt;
 mod manifest;
 mod pool;
+mod query;
 mod read;
+mod rows;
+mod session;
+mod snapshot;
 mod write;
 
-pub use blob::{
-    BlobBuilder, BlobFile, BlobHandling, ExternalBlobs, RowBlobs, blob_field, is_blob_field,
-};
+pub use blob::{BlobBuilder, BlobFile, ExternalBlobs, RowBlobs, blob_field, is_blob_field};
 pub use change::{
-    Alteration, Changed, CompactOptions, Compacted, MergeOptions, MetadataChanges, Retries,
-    Rewrite, WhenMatched, WhenNotInSource,
+    Alteration, CompactOptions, MergeOptions, MetadataChanges, NewFragment, Retries, Rewrite,
+    WhenMatched, WhenNotInSource, WriteMode, WriteOptions,
 };
-pub use dataset::{At, Dataset, FragmentInfo, IoStats, OpenOptions};
+pub use commit::OperationKind;
+pub use dataset::{Changed, Compacted, Dataset, IoStats, OpenOptions, Transaction, verify};
 pub use error::{Error, ErrorKind, Result, panic_text};
-pub use history::{Cleaned, CleanupOptions, Damage, Tag, Verification, VersionInfo, verify};
-pub use interrupt::interruptible;
+pub use history::{At, Cleaned, CleanupOptions, Damage, Tag, Verification, VersionInfo};
+pub use interrupt::{CancelToken, interruptible};
+pub use manifest::FragmentInfo;
+pub use pennon_expr::{ColumnPath, Expr, Literal, Operator, SqlOrExpr, col, lit};
 pub use pennon_format::FileVersion;
-pub use read::{Batches, ColumnStorage, Projection, ROW_ADDRESS, ROW_ID, RowKeys, Scan};
-pub use write::{NewFragment, WriteMode, WriteOptions, WriteProgress};
+pub use query::{Batches, ColumnStorage, Filter, Scan};
+pub use read::{BlobHandling, Projection};
+pub use rows::{ROW_ADDRESS, ROW_ID, RowSet};
+pub use session::Session;
+pub use snapshot::RowKeys;
+pub use write::WriteProgress;

@@ -9,17 +9,17 @@ use std::{
     num::NonZero,
     panic::{self, AssertUnwindSafe},
     process,
-    sync::{
-        Arc, Condvar, Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
     thread,
 };
 
 use pennon_store::PerProcess;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::{Error, Result, interrupt};
+use crate::{
+    Error, Result,
+    interrupt::{self, CancelToken},
+};
 
 /// Requests that are kept in flight to an object store or a syncing disk.
 const WAITING_THREADS: usize = 16;
@@ -118,7 +118,7 @@ struct Job<T> {
     stage: Mutex<Stage<T>>,
     done: Condvar,
     /// What interrupts it on a thread of the pool.
-    cancelled: AtomicBool,
+    token: CancelToken,
     weight: usize,
 }
 
@@ -166,20 +166,11 @@ impl<T: Send + 'static> Ordered<T> {
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) {
         let stage = Mutex::new(Stage::Queued(Box::new(work)));
-        let job = Arc::new(Job {
-            stage,
-            done: Condvar::new(),
-            cancelled: AtomicBool::new(false),
-            weight,
-        });
+        let job = Arc::new(Job { stage, done: Condvar::new(), token: CancelToken::new(), weight });
         self.jobs.push_back(job.clone());
         self.weight += weight;
         if let Some(pool) = self.pool.started() {
-            pool.spawn_fifo(move || {
-                let watched = job.clone();
-                let is_cancelled = move || watched.cancelled.load(Ordering::Relaxed);
-                interrupt::interruptible(is_cancelled, || job.run());
-            });
+            pool.spawn_fifo(interrupt::handed_over(job.token.clone(), move || job.run()));
         }
     }
 
@@ -230,7 +221,7 @@ impl<T> Drop for Ordered<T> {
             return mem::forget(mem::take(&mut self.jobs));
         }
         let cancel = |job: &Job<T>| {
-            job.cancelled.store(true, Ordering::Relaxed);
+            job.token.cancel();
             let mut stage = lock(&job.stage);
             if !matches!(*stage, Stage::Running) {
                 *stage = Stage::Gone;
@@ -262,5 +253,23 @@ mod tests {
         let doubled = receiver.recv_timeout(std::time::Duration::from_secs(60));
         drop(closed);
         assert_eq!(doubled, Ok((0..200).step_by(2).collect()));
+    }
+
+    #[test]
+    fn a_token_stops_a_worker_while_the_caller_is_elsewhere() {
+        let (token, mut jobs) = (CancelToken::new(), Ordered::new(Pool::Compute));
+        let (sender, receiver) = std::sync::mpsc::channel();
+        let until_stopped = move || {
+            sender.send("begun").unwrap();
+            while interrupt::check().is_ok() {
+                thread::yield_now();
+            }
+            Ok(sender.send("stopped"))
+        };
+        token.run(|| jobs.push(0, until_stopped));
+        let next = || receiver.recv_timeout(std::time::Duration::from_secs(60));
+        assert_eq!(next(), Ok("begun"));
+        token.cancel();
+        assert_eq!(next(), Ok("stopped"));
     }
 }

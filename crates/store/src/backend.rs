@@ -50,6 +50,9 @@ pub(crate) trait Backend: Send + Sync {
 
     /// Removes `dir` if it holds nothing.
     fn prune_dir(&self, _dir: &str) {}
+
+    /// Hashes the endpoint and the credentials, wherever they came from.
+    fn hash_access(&self, _into: &mut dyn std::hash::Hasher) {}
 }
 
 /// A file being written. Dropping it unfinished removes what was written.

@@ -1,6 +1,12 @@
 //! A root in some storage, and everything that can be done below it.
 
-use std::{fmt, path::Path, sync::Arc, time::SystemTime};
+use std::{
+    fmt,
+    hash::{Hash, Hasher},
+    path::Path,
+    sync::Arc,
+    time::SystemTime,
+};
 
 use bytes::Bytes;
 
@@ -134,6 +140,11 @@ impl Store {
     /// What this store, its clones and the stores derived from it have done so far.
     pub fn stats(&self) -> IoStats {
         self.counters.stats()
+    }
+
+    /// Whether the two come from one call of [`Store::open`], and so count together.
+    pub fn is_opened_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.counters, &other.counters)
     }
 
     /// Opens a file for reading. With its `size` given, this is one `open` on a disk and no
@@ -293,6 +304,14 @@ fn bucket(scheme: &str, name: &str, options: &StorageOptions) -> Result<Arc<dyn 
 fn bucket(scheme: &str, _: &str, _: &StorageOptions) -> Result<Arc<dyn Backend>> {
     let message = format!("this build cannot reach {scheme}:// URIs: enable the `cloud` feature");
     Err(Error::new(crate::ErrorKind::Unsupported, message))
+}
+
+/// The root, and the endpoint and credentials by which it is reached.
+impl Hash for Store {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.uri, &self.options).hash(state);
+        self.backend.hash_access(state);
+    }
 }
 
 impl fmt::Debug for Store {

@@ -21,7 +21,7 @@ use crate::{
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Operator {
+pub(crate) enum Arithmetic {
     Add,
     Subtract,
     Multiply,
@@ -30,7 +30,12 @@ pub(crate) enum Operator {
 }
 
 /// With `widen`, integers are computed in 64 bits. Overflow is an error either way.
-pub(crate) fn arithmetic(operator: Operator, left: Node, right: Node, widen: bool) -> Result<Node> {
+pub(crate) fn arithmetic(
+    operator: Arithmetic,
+    left: Node,
+    right: Node,
+    widen: bool,
+) -> Result<Node> {
     let untyped = left.untyped && right.untyped;
     let (left, right) = match (Family::of(&left.data_type), Family::of(&right.data_type)) {
         _ if left.data_type.is_null() => return Node::null().cast(&right.data_type),
@@ -41,13 +46,13 @@ pub(crate) fn arithmetic(operator: Operator, left: Node, right: Node, widen: boo
     Ok(apply(operator, left, right)?.with_untyped(untyped))
 }
 
-fn apply(operator: Operator, left: Node, right: Node) -> Result<Node> {
+fn apply(operator: Arithmetic, left: Node, right: Node) -> Result<Node> {
     let kernel = match operator {
-        Operator::Add => numeric::add,
-        Operator::Subtract => numeric::sub,
-        Operator::Multiply => numeric::mul,
-        Operator::Divide => numeric::div,
-        Operator::Remainder => numeric::rem,
+        Arithmetic::Add => numeric::add,
+        Arithmetic::Subtract => numeric::sub,
+        Arithmetic::Multiply => numeric::mul,
+        Arithmetic::Divide => numeric::div,
+        Arithmetic::Remainder => numeric::rem,
     };
     Node::fallible_call(vec![left, right], move |args| {
         let result = kernel(&args.values[0], &args.values[1])?;
@@ -65,7 +70,7 @@ fn apply(operator: Operator, left: Node, right: Node) -> Result<Node> {
 }
 
 /// Two numbers in types that Arrow computes with.
-fn numbers(operator: Operator, left: Node, right: Node, widen: bool) -> Result<(Node, Node)> {
+fn numbers(operator: Arithmetic, left: Node, right: Node, widen: bool) -> Result<(Node, Node)> {
     let follow = |node: &Node, other: &Node| match node.untyped
         && !other.untyped
         && !other.data_type.is_decimal()
@@ -80,7 +85,7 @@ fn numbers(operator: Operator, left: Node, right: Node, widen: bool) -> Result<(
         DataType::Float64
     } else if either(&DataType::is_floating) {
         DataType::Float32
-    } else if either(&DataType::is_decimal) && operator == Operator::Divide {
+    } else if either(&DataType::is_decimal) && operator == Arithmetic::Divide {
         DataType::Float64
     } else if either(&DataType::is_decimal) {
         let wide = either(&|t| matches!(t, DataType::Decimal256(..)));
@@ -100,8 +105,8 @@ fn numbers(operator: Operator, left: Node, right: Node, widen: bool) -> Result<(
     Ok((left.cast(&common)?, right.cast(&common)?))
 }
 
-fn temporal(operator: Operator, left: Node, right: Node) -> Result<Node> {
-    use Operator::{Add, Subtract};
+fn temporal(operator: Arithmetic, left: Node, right: Node) -> Result<Node> {
+    use Arithmetic::{Add, Subtract};
     let is_date = |node: &Node| matches!(node.data_type, DataType::Date32 | DataType::Date64);
     let days =
         |date: Node| date.cast(&DataType::Date32)?.cast(&DataType::Int32)?.cast(&DataType::Int64);
@@ -168,14 +173,15 @@ pub(super) fn call(call: &Call) -> Result<Option<Node>> {
             }
         },
         "isnan" => compare(Comparison::Equal, number()?, literal::number("nan")?)?,
-        "isinf" => is_in(number()?, ["inf", "-inf"].into_iter().map(literal::number))?,
+        "isinf" => is_in(number()?, [literal::number("inf")?, literal::number("-inf")?])?,
         "isfinite" => {
-            is_in(number()?, ["inf", "-inf", "nan"].into_iter().map(literal::number))?.not()?
+            let [above, below, nan] = ["inf", "-inf", "nan"].map(literal::number);
+            is_in(number()?, [above?, below?, nan?])?.not()?
         }
         "round" => round(call.of(1, &[Family::Number; 2])?)?,
         "mod" => {
             let [left, right] = call.exactly()?;
-            arithmetic(Operator::Remainder, left, right, false)?
+            arithmetic(Arithmetic::Remainder, left, right, false)?
         }
         "power" | "pow" => on_two_doubles(call.of(2, &[Family::Number; 2])?, f64::powf)?,
         name => {

@@ -9,7 +9,7 @@ use std::ops::RangeInclusive;
 
 use arrow_schema::DataType;
 
-pub(crate) use math::Operator;
+pub(crate) use math::Arithmetic;
 
 use crate::{
     Error, Result,
@@ -105,37 +105,17 @@ fn general(call: &Call) -> Result<Option<Node>> {
         }
         "greatest" => extreme(call, Comparison::Greater)?,
         "least" => extreme(call, Comparison::Less)?,
-        "arrow_cast" => {
+        "arrow_cast" | "arrow_try_cast" => {
             let ([value, _], name) = (call.exactly()?, call.constant_text(1)?);
             // Arrow's parser of types recurses, so the name is kept short.
-            let data_type =
-                Some(name).filter(|name| name.len() < 200).and_then(|name| name.parse().ok());
-            let data_type = data_type.filter(|t| values_in(t).is_some_and(|n| n <= MAX_WIDTH));
-            let data_type =
-                data_type.ok_or_else(|| Error::unsupported(format!("the type {name:?}")))?;
-            value.cast(&data_type)?.cast(&types::plain(&data_type))?
+            let to = Some(name).filter(|name| name.len() < 200).and_then(|name| name.parse().ok());
+            let to = to.filter(|to| types::checked(to).is_ok());
+            let to = to.ok_or_else(|| Error::unsupported(format!("the type {name:?}")))?;
+            let cast = if call.name == "arrow_cast" { Node::cast } else { Node::try_cast };
+            cast(value, &to)?.cast(&types::plain(&to))?
         }
         _ => return Ok(None),
     }))
-}
-
-/// The most values or bytes that a fixed size may ask for in each row.
-const MAX_WIDTH: u64 = 1 << 16;
-
-/// How many values or bytes even a null of this type takes, if values can be cast to it. Arrow can
-/// also spell types of which there are no arrays.
-fn values_in(data_type: &DataType) -> Option<u64> {
-    use arrow_schema::TimeUnit::{Microsecond, Millisecond, Nanosecond, Second};
-    match data_type {
-        DataType::Time32(Microsecond | Nanosecond) | DataType::Time64(Second | Millisecond) => None,
-        DataType::FixedSizeBinary(width @ 1..) => Some(*width as u64),
-        DataType::FixedSizeList(item, width @ 1..) => {
-            values_in(item.data_type())?.checked_mul(*width as u64)
-        }
-        DataType::FixedSizeBinary(_) | DataType::FixedSizeList(..) => None,
-        DataType::List(item) | DataType::LargeList(item) => values_in(item.data_type()),
-        other => (Family::of(other) != Family::Other).then_some(1),
-    }
 }
 
 /// The argument that beats all others, nulls aside.

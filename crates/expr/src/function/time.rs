@@ -9,7 +9,7 @@ use arrow_array::{
 use arrow_schema::{DataType, TimeUnit};
 use chrono::{DateTime, Datelike, Days, NaiveDateTime, Offset, TimeZone, Timelike, Utc};
 
-use super::{Call, Operator, expect, math::arithmetic};
+use super::{Arithmetic, Call, expect, math::arithmetic};
 use crate::{Error, Result, cast::convert, literal, node::Node, types::Family};
 
 const MICROSECONDS: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
@@ -35,7 +35,7 @@ pub(super) fn call(call: &Call) -> Result<Option<Node>> {
         "to_timestamp" => match only()? {
             seconds if seconds.data_type.is_numeric() => {
                 let count =
-                    arithmetic(Operator::Multiply, seconds, literal::number("1000000")?, true)?;
+                    arithmetic(Arithmetic::Multiply, seconds, literal::number("1000000")?, true)?;
                 count.cast(&DataType::Int64)?.cast(&MICROSECONDS)?
             }
             other => other.cast(&MICROSECONDS)?,
@@ -65,7 +65,7 @@ fn part(name: &str, value: Node) -> Result<Node> {
     let part = match name {
         "epoch" => {
             let count = value.cast(&MICROSECONDS)?.cast(&DataType::Int64)?;
-            return arithmetic(Operator::Divide, count, literal::number("1e6")?, true);
+            return arithmetic(Arithmetic::Divide, count, literal::number("1e6")?, true);
         }
         "millisecond" | "milliseconds" | "microsecond" | "microseconds" => {
             // As in PostgreSQL, these count from the start of the minute.
@@ -75,8 +75,8 @@ fn part(name: &str, value: Node) -> Result<Node> {
             };
             let seconds = extract(DatePart::Second, value.clone())?;
             let whole =
-                arithmetic(Operator::Multiply, seconds, literal::number(per_second)?, false)?;
-            return arithmetic(Operator::Add, whole, extract(unit, value)?, false);
+                arithmetic(Arithmetic::Multiply, seconds, literal::number(per_second)?, false)?;
+            return arithmetic(Arithmetic::Add, whole, extract(unit, value)?, false);
         }
         other => {
             other.parse().map_err(|_| Error::unsupported(format!("the date part {other:?}")))?

@@ -1,7 +1,7 @@
 //! Long texts work, and no text exhausts the stack, the memory or the clock.
 
 use arrow_array::RecordBatch;
-use pennon_expr::{Expr, Scope};
+use pennon_expr::{BoundExpr, Scope};
 
 use crate::{count, hundred};
 
@@ -100,7 +100,7 @@ fn no_operands_cause_a_panic() {
         lpad(@, #);named_struct('a', @, 'b', #)";
     let batch = hundred().slice(18, 4);
     let works = |sql: &String, batch: &RecordBatch| {
-        let Ok(expr) = Expr::parse(sql, &Scope::new(batch.schema())) else { return false };
+        let Ok(expr) = BoundExpr::value(sql, &Scope::new(batch.schema())) else { return false };
         let Ok(values) = expr.evaluate(batch) else { return false };
         assert_eq!((values.len(), values.data_type()), (4, expr.data_type()), "{sql}");
         assert!(expr.nullable() || values.logical_null_count() == 0, "{sql}");

@@ -11,7 +11,7 @@ use arrow_array::{
     cast::AsArray,
     types::{Int8Type, Int64Type},
 };
-use pennon_expr::{ColumnPath, ErrorKind, Expr, Scope, quote_name, quote_string};
+use pennon_expr::{BoundExpr, ColumnPath, ErrorKind, Scope, quote_name, quote_string};
 
 /// `n` counts from 0 to 99, and `x` and `s` follow from it.
 fn hundred() -> RecordBatch {
@@ -30,7 +30,7 @@ fn hundred() -> RecordBatch {
 
 fn count(sql: &str) -> pennon_expr::Result<usize> {
     let batch = hundred();
-    Ok(Expr::filter(sql, &Scope::new(batch.schema()))?.matches(&batch)?.count_set_bits())
+    Ok(BoundExpr::condition([sql], &Scope::new(batch.schema()))?.matches(&batch)?.count_set_bits())
 }
 
 #[test]
@@ -60,7 +60,7 @@ fn quoted_text_stays_text() {
         let column: ArrayRef = Arc::new(StringArray::from(vec![text, "other"]));
         let batch = RecordBatch::try_from_iter([(text, column)]).unwrap();
         let sql = format!("{} = {}", quote_name(text), quote_string(text));
-        let filter = Expr::filter(&sql, &Scope::new(batch.schema())).unwrap();
+        let filter = BoundExpr::condition([&sql], &Scope::new(batch.schema())).unwrap();
         assert_eq!(filter.matches(&batch).unwrap().set_indices().collect::<Vec<_>>(), [0], "{sql}");
         let path = ColumnPath::column(text).child(text);
         assert_eq!(ColumnPath::parse(&path.to_string()).unwrap(), path);
@@ -69,7 +69,7 @@ fn quoted_text_stays_text() {
 
 fn value_of(sql: &str, column: ArrayRef) -> pennon_expr::Result<ArrayRef> {
     let batch = RecordBatch::try_from_iter([("c", column)]).unwrap();
-    let expr = Expr::parse(sql, &Scope::new(batch.schema()))?;
+    let expr = BoundExpr::value(sql, &Scope::new(batch.schema()))?;
     expr.evaluate(&batch).inspect(|values| assert_eq!(values.data_type(), expr.data_type()))
 }
 

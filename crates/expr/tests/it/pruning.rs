@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Float64Array, Int64Array, StringArray};
-use pennon_expr::{Expr, Scope, ZoneStats};
+use pennon_expr::{BoundExpr, Scope, ZoneStats};
 
 use crate::hundred;
 
@@ -19,7 +19,7 @@ fn kept(sql: &str) -> Vec<usize> {
         ]
     };
     let (batch, min, max) = (hundred(), bounds(0), bounds(9));
-    let filter = Expr::filter(sql, &Scope::new(batch.schema())).unwrap();
+    let filter = BoundExpr::condition([sql], &Scope::new(batch.schema())).unwrap();
     let zones = filter.may_match(10, &|path| {
         let column = batch.schema().index_of(path.root()).ok()?;
         let (null_counts, nan_counts) = match path.root() {

@@ -8,7 +8,7 @@ use twox_hash::XxHash3_64;
 
 use super::{
     MAGIC, SEAL_LEN, SEAL_MAGIC, checksum,
-    messages::{ColumnMetadata, Encoding, FileDescriptor, FileSchema, PageMetadata, Place},
+    messages::{ColumnMetadata, Encoding, FileDescriptor, FileSchema, PageMetadata, PrivateBuffer},
     tail_checksum,
 };
 use crate::{Error, FileVersion, Result, Schema, bytes::put_number, limits::TAIL_BYTES};
@@ -256,8 +256,8 @@ impl PlacedColumn {
     }
 }
 
-fn append(bytes: &[u8], start: usize, tail: &mut Vec<u8>) -> Place {
+fn append(bytes: &[u8], start: usize, tail: &mut Vec<u8>) -> PrivateBuffer {
     let position = (start + tail.len()) as u64;
     tail.extend(bytes);
-    Place { position, len: bytes.len() as u64, checksum: checksum(bytes) }
+    PrivateBuffer { position, len: bytes.len() as u64, checksum: checksum(bytes) }
 }

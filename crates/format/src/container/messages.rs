@@ -13,7 +13,7 @@ pub struct FileDescriptor {
     #[prost(uint64, tag = "2")]
     pub rows: u64,
     #[prost(btree_map = "string, message", tag = "1000")]
-    pub attachments: BTreeMap<String, Place>,
+    pub attachments: BTreeMap<String, PrivateBuffer>,
 }
 
 /// A descriptor without the cost of parsing its schema.
@@ -22,7 +22,7 @@ pub struct Summary {
     #[prost(uint64, tag = "2")]
     pub rows: u64,
     #[prost(btree_map = "string, message", tag = "1000")]
-    pub attachments: BTreeMap<String, Place>,
+    pub attachments: BTreeMap<String, PrivateBuffer>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -40,12 +40,12 @@ pub struct ColumnMetadata {
     #[prost(message, repeated, tag = "2")]
     pub pages: Vec<PageMetadata>,
     #[prost(message, optional, tag = "1000")]
-    pub zones: Option<Place>,
+    pub zones: Option<PrivateBuffer>,
 }
 
 /// Bytes that only Pennon looks for.
 #[derive(Clone, PartialEq, Message)]
-pub struct Place {
+pub struct PrivateBuffer {
     #[prost(uint64, tag = "1")]
     pub position: u64,
     #[prost(uint64, tag = "2")]

@@ -14,7 +14,7 @@ use prost::{Message, bytes::Bytes};
 
 use super::{
     FOOTER_LEN, MAGIC, PageBuffer, SEAL_LEN, SEAL_MAGIC,
-    messages::{ColumnMetadata, Encoding, FileDescriptor, PageMetadata, Place, Summary},
+    messages::{ColumnMetadata, Encoding, FileDescriptor, PageMetadata, PrivateBuffer, Summary},
     tail_checksum,
 };
 use crate::{
@@ -30,7 +30,7 @@ pub struct FileReader {
     tail: Tail,
     footer: Footer,
     rows: u64,
-    pub(super) attachments: BTreeMap<String, Place>,
+    pub(super) attachments: BTreeMap<String, PrivateBuffer>,
     sealed: bool,
     pub(super) columns: Vec<OnceLock<Arc<ColumnPages>>>,
     memory: AtomicUsize,
@@ -232,7 +232,7 @@ impl FileReader {
         Ok(ColumnPages { pages, zones: zones.transpose()? })
     }
 
-    fn buffer_at(&self, place: &Place) -> Result<PageBuffer> {
+    fn buffer_at(&self, place: &PrivateBuffer) -> Result<PageBuffer> {
         let sums = Some([u64::MAX, place.checksum.into()]);
         PageBuffer::new(place.position, place.len, sums, self.tail.size())
     }

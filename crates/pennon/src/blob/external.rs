@@ -11,9 +11,12 @@ use super::{
     BlobFile,
     fetch::{Extent, TRUSTED_SIZE},
     file::Whereabouts,
-    permit::{Permit, real_place},
 };
-use crate::{Error, Result, read::SharedFile};
+use crate::{
+    Error, Result,
+    file::SharedFile,
+    snapshot::permit::{Permit, real_place},
+};
 
 #[derive(Debug)]
 pub(super) struct External {

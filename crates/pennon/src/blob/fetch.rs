@@ -7,8 +7,8 @@ use pennon_store::{Bytes, prefault, read_ranges};
 use super::checksums::{self, BLOCK};
 use crate::{
     Error, Result,
+    file::SharedFile,
     pool::{self, Pool},
-    read::SharedFile,
 };
 
 /// Longer reads are cut up, so that bytes are verified and copied while they are in cache.
@@ -37,19 +37,18 @@ pub(super) struct Guard {
     pub position: u64,
 }
 
-/// A range of a file.
-type Place<'a> = (&'a SharedFile, Range<u64>);
+type FileRange<'a> = (&'a SharedFile, Range<u64>);
 
 /// A part of a request, and what must be read to serve it.
 struct Piece<'a> {
     position: u64,
     into: &'a mut [MaybeUninit<u8>],
     /// The whole blocks around the bytes.
-    blocks: Place<'a>,
-    sums: Option<Place<'a>>,
+    blocks: FileRange<'a>,
+    sums: Option<FileRange<'a>>,
 }
 
-fn order((file, range): &Place) -> (*const SharedFile, u64) {
+fn order((file, range): &FileRange) -> (*const SharedFile, u64) {
     (*file, range.start)
 }
 
@@ -75,12 +74,12 @@ impl<'a> Piece<'a> {
             .then_some(sums.end)
     }
 
-    fn to_read(&self) -> Place<'a> {
+    fn to_read(&self) -> FileRange<'a> {
         (self.blocks.0, self.blocks.1.start..self.sums_follow().unwrap_or(self.blocks.1.end))
     }
 
     /// Verifies and copies the bytes from `read`, which begins at `start`.
-    fn fill(&mut self, start: u64, read: &[u8], apart: &[(Place, Bytes)]) -> Result<()> {
+    fn fill(&mut self, start: u64, read: &[u8], apart: &[(FileRange, Bytes)]) -> Result<()> {
         let part =
             |range: &Range<u64>| (range.start - start) as usize..(range.end - start) as usize;
         if let Some(place @ (_, range)) = &self.sums {
@@ -127,8 +126,11 @@ pub(super) fn fetch<'a>(
 }
 
 /// Joins neighbours among sorted `places`, and counts how many each result stands for.
-fn join<'a>(places: impl Iterator<Item = Place<'a>>, alone: u64) -> Vec<(Place<'a>, usize)> {
-    let mut joined: Vec<(Place, usize)> = Vec::new();
+fn join<'a>(
+    places: impl Iterator<Item = FileRange<'a>>,
+    alone: u64,
+) -> Vec<(FileRange<'a>, usize)> {
+    let mut joined: Vec<(FileRange, usize)> = Vec::new();
     for (file, range) in places {
         match joined.last_mut() {
             Some(((last_file, last), count))
@@ -164,8 +166,8 @@ fn read_round(mut pieces: &mut [Piece]) -> Result<()> {
 
 /// The bytes of each place. Requests to an object store go out together. A disk is read as the
 /// results are taken, so that few files are open at once.
-fn read_all<'a>(places: &'a [&Place]) -> Result<impl Iterator<Item = Result<Bytes>> + 'a> {
-    let (remote, local): (Vec<&Place>, Vec<&Place>) =
+fn read_all<'a>(places: &'a [&FileRange]) -> Result<impl Iterator<Item = Result<Bytes>> + 'a> {
+    let (remote, local): (Vec<&FileRange>, Vec<&FileRange>) =
         places.iter().partition(|(file, _)| file.is_remote());
     let files = remote.iter().map(|(file, _)| file.get()).collect::<Result<Vec<_>>>()?;
     let ranges = files.iter().zip(&remote).map(|(file, (_, range))| (&**file, range.clone()));

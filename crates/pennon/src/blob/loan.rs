@@ -24,60 +24,65 @@ use super::{
     BlobFile,
     descriptor::{Descriptor, Kind},
 };
-use crate::{Dataset, Error, Result, pool::lock};
+use crate::{
+    Error, Result,
+    pool::lock,
+    snapshot::{Snapshot, Version},
+};
 
 pub(super) const SCHEME: &str = "pennon-loan:";
 
-static LOANS: PerProcess<Mutex<HashMap<Uuid, Weak<Loan>>>> = PerProcess::new();
+static LOANS: PerProcess<Mutex<HashMap<Uuid, Lender>>> = PerProcess::new();
 
-pub(super) struct Loan {
-    token: Uuid,
-    goods: Goods,
-}
-
-enum Goods {
-    Table(Dataset),
-    Items(Mutex<Vec<Option<Lent>>>),
+#[derive(Clone)]
+enum Lender {
+    Table(Weak<Version>),
+    Items(Weak<Loan>),
 }
 
 /// One blob of a loan.
 pub(super) enum Lent {
-    InTable { dataset: Box<Dataset>, token: Uuid, fragment: u32, field: i32, blob: Descriptor },
+    InTable { snapshot: Snapshot, token: Uuid, fragment: u32, field: i32, blob: Descriptor },
     File(BlobFile),
     Stream(Box<dyn io::Read + Send>),
 }
 
-impl Loan {
-    fn new(goods: Goods) -> Arc<Self> {
-        Arc::new(Self { token: Uuid::new_v4(), goods })
+/// The loan of a version's blobs, which lasts as long as that is open.
+pub(super) struct TableLoan(Uuid);
+
+impl TableLoan {
+    pub fn of(snapshot: &Snapshot) -> Self {
+        let (token, mut loans) = (snapshot.secret(), lock(LOANS.get()));
+        if loans.insert(token, Lender::Table(snapshot.downgrade())).is_none() {
+            loans
+                .retain(|_, lender| !matches!(lender, Lender::Table(it) if it.strong_count() == 0));
+        }
+        Self(token)
     }
 
-    fn register(self: &Arc<Self>) -> Arc<Self> {
-        lock(LOANS.get()).insert(self.token, Arc::downgrade(self));
-        self.clone()
-    }
-
-    /// The loan of a dataset's blobs, which lasts as long as the dataset.
-    pub fn of_table(dataset: &Dataset) -> Arc<Self> {
-        let detached = || dataset.with_access(dataset.blobs.inherit());
-        // Registered every time, since a forked process starts with an empty registry.
-        dataset.blobs.loan.get_or_init(|| Self::new(Goods::Table(detached()))).register()
-    }
-
-    pub fn of_items() -> Arc<Self> {
-        Self::new(Goods::Items(Mutex::default())).register()
-    }
-
-    pub fn uri_in_table(&self, fragment: u32, field: i32, blob: &Descriptor) -> String {
+    pub fn uri(&self, fragment: u32, field: i32, blob: &Descriptor) -> String {
         let Descriptor { kind, position, size, id, uri } = blob;
-        let (token, kind) = (self.token.simple(), *kind as u8);
+        let (token, kind) = (self.0.simple(), *kind as u8);
         format!("{SCHEME}{token}/{fragment}/{field}/{kind}/{position}/{size}/{id}/{uri}")
+    }
+}
+
+/// A loan of files and streams.
+pub(super) struct Loan {
+    token: Uuid,
+    items: Mutex<Vec<Option<Lent>>>,
+}
+
+impl Loan {
+    pub fn of_items() -> Arc<Self> {
+        let loan = Arc::new(Self { token: Uuid::new_v4(), items: Mutex::default() });
+        lock(LOANS.get()).insert(loan.token, Lender::Items(Arc::downgrade(&loan)));
+        loan
     }
 
     /// Adds a file or a stream, and returns its URI.
     pub fn add(&self, item: Lent) -> String {
-        let Goods::Items(items) = &self.goods else { unreachable!("a table lends only its own") };
-        let mut items = lock(items);
+        let mut items = lock(&self.items);
         items.push(Some(item));
         format!("{SCHEME}{}/{}", self.token.simple(), items.len() - 1)
     }
@@ -86,10 +91,10 @@ impl Loan {
     pub fn claim(name: &str) -> Result<Lent> {
         let mut parts = name.splitn(8, '/');
         let token = next(&mut parts)?;
-        let loan = lock(LOANS.get()).get(&token).and_then(Weak::upgrade);
-        match &loan.ok_or_else(lapsed)?.goods {
-            Goods::Table(dataset) => Ok(Lent::InTable {
-                dataset: Box::new(dataset.clone()),
+        let lender = lock(LOANS.get()).get(&token).cloned();
+        match lender.ok_or_else(lapsed)? {
+            Lender::Table(version) => Ok(Lent::InTable {
+                snapshot: Snapshot::upgrade(&version).ok_or_else(lapsed)?,
                 token,
                 fragment: next(&mut parts)?,
                 field: next(&mut parts)?,
@@ -101,8 +106,9 @@ impl Loan {
                     uri: next(&mut parts)?,
                 },
             }),
-            Goods::Items(items) => {
-                match lock(items).get_mut(next::<usize>(&mut parts)?).ok_or_else(lapsed)? {
+            Lender::Items(loan) => {
+                let loan = loan.upgrade().ok_or_else(lapsed)?;
+                match lock(&loan.items).get_mut(next::<usize>(&mut parts)?).ok_or_else(lapsed)? {
                     Some(Lent::File(file)) => Ok(Lent::File(file.clone())),
                     stream => stream
                         .take()

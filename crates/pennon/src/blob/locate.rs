@@ -14,13 +14,15 @@ use super::{
     sidecar,
 };
 use crate::{
-    Dataset, Error, Result,
+    Error, Result,
+    file::SharedFile,
     manifest::{DataFile, Fragment},
-    read::SharedFile,
+    read,
+    snapshot::Snapshot,
 };
 
 /// A data file that holds blobs.
-struct Home {
+struct BlobDataFile {
     store: Store,
     path: String,
     file: Arc<SharedFile>,
@@ -30,9 +32,9 @@ struct Home {
 
 /// Finds blobs, and gives those in the same file one handle.
 pub(super) struct Locator {
-    dataset: Dataset,
+    snapshot: Snapshot,
     /// By fragment and field.
-    homes: HashMap<(u32, i32), Arc<Home>>,
+    data_files: HashMap<(u32, i32), Arc<BlobDataFile>>,
     /// By location.
     files: HashMap<String, Arc<SharedFile>>,
 }
@@ -43,12 +45,12 @@ fn range_of(descriptor: &Descriptor) -> Result<Range<u64>> {
 }
 
 impl Locator {
-    pub fn new(dataset: &Dataset) -> Self {
-        Self { dataset: dataset.clone(), homes: HashMap::new(), files: HashMap::new() }
+    pub fn new(snapshot: &Snapshot) -> Self {
+        Self { snapshot: snapshot.clone(), data_files: HashMap::new(), files: HashMap::new() }
     }
 
-    pub fn dataset(&self) -> &Dataset {
-        &self.dataset
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
     }
 
     /// The blob that `field` has in a row of `fragment`.
@@ -75,7 +77,7 @@ impl Locator {
 
     /// An empty blob, whose file is never read.
     pub fn empty(&self) -> BlobFile {
-        let file = SharedFile::new(self.dataset.root.store.clone(), String::new(), Some(0));
+        let file = SharedFile::new(self.snapshot.root.store.clone(), String::new(), Some(0));
         BlobFile::new(Whereabouts::Stored(Extent { file: file.into(), bytes: 0..0, guard: None }))
     }
 
@@ -96,12 +98,12 @@ impl Locator {
         }
         match blob.kind {
             Kind::ManagedInBase => self.base(blob.id),
-            _ => Ok(self.dataset.root.store.clone()),
+            _ => Ok(self.snapshot.root.store.clone()),
         }
     }
 
     fn base(&self, id: u32) -> Result<Store> {
-        Ok(self.dataset.root.base(&self.dataset.manifest, id)?.0)
+        Ok(self.snapshot.root.base(&self.snapshot.manifest, id)?.0)
     }
 
     pub fn external(&self, blob: &Descriptor) -> Result<BlobFile> {
@@ -111,41 +113,41 @@ impl Locator {
         };
         let range = (blob.size > 0).then(|| range_of(blob)).transpose()?;
         Ok(External::file(
-            &self.dataset.root.store,
+            &self.snapshot.root.store,
             uri,
             range,
-            Some(self.dataset.blobs.permit.clone()),
+            Some(self.snapshot.permit.clone()),
         ))
     }
 
     fn inline(&mut self, fragment: u32, field: i32, blob: &Descriptor) -> Result<Extent> {
-        let home = self.home(fragment, field)?;
+        let holder = self.holder(fragment, field)?;
         let (file, bytes) =
-            (home.file.clone(), if blob.size == 0 { 0..0 } else { range_of(blob)? });
+            (holder.file.clone(), if blob.size == 0 { 0..0 } else { range_of(blob)? });
         let guard = Guard { region: bytes.clone(), file: file.clone(), position: bytes.end };
-        Ok(Extent { file, bytes, guard: home.directory.is_some().then_some(guard) })
+        Ok(Extent { file, bytes, guard: holder.directory.is_some().then_some(guard) })
     }
 
     fn in_sidecar(&mut self, fragment: u32, field: i32, blob: &Descriptor) -> Result<Extent> {
-        let home = self.home(fragment, field)?;
+        let holder = self.holder(fragment, field)?;
         let bytes = if blob.kind == Kind::Dedicated {
             0..range_of(blob).map(|_| blob.size)?
         } else {
             range_of(blob)?
         };
-        let entry = home.directory.as_ref().map(|directory| find_entry(directory, blob.id));
-        let entry = entry.transpose().map_err(|error| error.within(home.file.location()))?;
-        let path = sidecar::path(&home.path, blob.id);
+        let entry = holder.directory.as_ref().map(|directory| find_entry(directory, blob.id));
+        let entry = entry.transpose().map_err(|error| error.within(holder.file.location()))?;
+        let path = sidecar::path(&holder.path, blob.id);
         if entry.is_none() {
-            self.check_link(&home.store, &path)?;
+            self.check_link(&holder.store, &path)?;
         }
-        let file = self.open(&home.store, &path, entry.map(|entry| entry.size));
+        let file = self.open(&holder.store, &path, entry.map(|entry| entry.size));
         if entry.is_some_and(|entry| bytes.end > entry.size) {
             return Err(Error::corrupt("a blob lies beyond its end").within(file.location()));
         }
         let guard = entry.map(|entry| Guard {
             region: 0..entry.size,
-            file: home.file.clone(),
+            file: holder.file.clone(),
             position: entry.sums_position,
         });
         Ok(Extent { file, bytes, guard })
@@ -161,7 +163,7 @@ impl Locator {
         {
             return Ok(());
         }
-        let place = self.dataset.blobs.permit.place(&self.dataset.root.store, &location, &None);
+        let place = self.snapshot.permit.place(&self.snapshot.root.store, &location, &None);
         place.map(drop).map_err(|error| error.within(format_args!("the link {location}")))
     }
 
@@ -173,7 +175,7 @@ impl Locator {
     }
 
     pub fn data_file(&self, fragment: u32, field: i32) -> Result<(&Fragment, &DataFile)> {
-        let file = self.dataset.manifest.fragment(fragment.into()).and_then(|fragment| {
+        let file = self.snapshot.manifest.fragment(fragment.into()).and_then(|fragment| {
             Some((fragment, fragment.files.iter().find(|file| file.fields.contains(&field))?))
         });
         file.ok_or_else(|| {
@@ -181,20 +183,20 @@ impl Locator {
         })
     }
 
-    fn home(&mut self, fragment: u32, field: i32) -> Result<Arc<Home>> {
-        if let Some(home) = self.homes.get(&(fragment, field)) {
-            return Ok(home.clone());
+    fn holder(&mut self, fragment: u32, field: i32) -> Result<Arc<BlobDataFile>> {
+        if let Some(holder) = self.data_files.get(&(fragment, field)) {
+            return Ok(holder.clone());
         }
-        let (dataset, named) = (&self.dataset, self.data_file(fragment, field)?);
-        let (store, path) = dataset.root.data_file(&dataset.manifest, named.1)?;
-        let opened = dataset.open_files(&[named])?.remove(0);
+        let (snapshot, named) = (&self.snapshot, self.data_file(fragment, field)?);
+        let (store, path) = snapshot.root.data_file(&snapshot.manifest, named.1)?;
+        let opened = read::open_files(snapshot, &[named])?.remove(0);
         let source = opened.source()?;
         let directory = opened.reader.attachment(&source, DIRECTORY);
         let directory =
             directory.map_err(|error| Error::from(error).within(opened.file.location()))?;
         let file = self.open(&store, &path, Some(opened.file.get()?.size()));
-        let home = Arc::new(Home { store, path, file, directory });
-        self.homes.insert((fragment, field), home.clone());
-        Ok(home)
+        let holder = Arc::new(BlobDataFile { store, path, file, directory });
+        self.data_files.insert((fragment, field), holder.clone());
+        Ok(holder)
     }
 }

@@ -13,7 +13,6 @@ mod identity;
 mod loan;
 mod locate;
 mod nested;
-mod permit;
 mod scan;
 mod sidecar;
 mod sizes;
@@ -23,28 +22,16 @@ mod values;
 mod write;
 
 pub use file::BlobFile;
-pub(crate) use permit::Access;
+pub(crate) use identity::{blob_identities, identified_blobs};
 pub(crate) use scan::Conversion;
 pub(crate) use sidecar::folder_of;
+pub(crate) use sizes::{change_scope, with_true_sizes};
 pub use take::RowBlobs;
+pub(crate) use take::{has_blob_lists, read_blobs, take_blobs, take_row_blobs};
 pub(crate) use upkeep::{managed_files, stored_bytes, verify};
 pub(crate) use values::as_values;
 pub use values::{BlobBuilder, blob_field, is_blob_field};
 pub(crate) use write::{BlobSettings, BlobWriter};
-
-/// What a read returns for a blob column.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum BlobHandling {
-    /// Where each blob is, and its size. No blob bytes are read.
-    #[default]
-    Descriptors,
-    /// The bytes, as large binary.
-    Bytes,
-    /// Small values that make any write in this process copy the blobs, a piece at a time. They
-    /// are valid for as long as the dataset that was read is open.
-    References,
-}
 
 /// What a write does with a blob given as a URI.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

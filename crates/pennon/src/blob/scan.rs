@@ -5,20 +5,22 @@ use std::{collections::HashMap, sync::Arc};
 use arrow_array::{Array, ArrayRef, LargeBinaryArray, RecordBatch, cast::AsArray};
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, Field as ArrowField, FieldRef, Schema, SchemaRef};
-use pennon_expr::{ColumnPath, Expr, Scope};
+use pennon_expr::{BoundExpr, ColumnPath, Scope, SqlOrExpr};
 use pennon_format::{Field, schema::EXTENSION_NAME};
 
 use super::{
-    BlobBuilder, BlobFile, BlobHandling,
+    BlobBuilder, BlobFile,
     descriptor::{Descriptor, Kind},
-    loan::Loan,
+    loan::TableLoan,
     locate::Locator,
     nested::{Owners, replace_blobs, visit_blobs},
     values::value_field,
 };
 use crate::{
-    Dataset, Projection, ROW_ADDRESS, Result, address,
-    read::{Selection, assemble, with_views},
+    Result,
+    read::{self, BlobHandling, Projection, Selection, assemble, with_views},
+    rows::{ROW_ADDRESS, address},
+    snapshot::Snapshot,
 };
 
 /// How to get a projection's batches from those of `descriptors`.
@@ -27,7 +29,7 @@ pub(crate) struct Conversion {
     /// The same columns with descriptors, and with the rows' addresses.
     pub descriptors: Projection,
     pub schema: SchemaRef,
-    dataset: Dataset,
+    snapshot: Snapshot,
     handling: BlobHandling,
     /// For each column of the result, its field if that has blobs.
     fields: Vec<Option<Field>>,
@@ -35,10 +37,10 @@ pub(crate) struct Conversion {
 
 impl Conversion {
     /// `None` if the descriptors are what `projection` asks for.
-    pub(crate) fn new(dataset: &Dataset, projection: &Projection) -> Result<Option<Self>> {
+    pub(crate) fn new(snapshot: &Snapshot, projection: &Projection) -> Result<Option<Self>> {
         let handling = projection.blobs;
         if handling == BlobHandling::Descriptors
-            || !dataset.manifest.schema.walk().any(Field::is_blob)
+            || !snapshot.manifest.schema.walk().any(Field::is_blob)
         {
             return Ok(None);
         }
@@ -47,20 +49,23 @@ impl Conversion {
             output_schema: None,
             ..projection.clone()
         };
-        let natural = dataset.scan().project(plain.clone()).schema()?;
+        let natural = read::outputs(snapshot, &plain)?.schema.clone();
         let expressions = match &projection.selection {
-            Selection::Expressions(named) => named.iter().map(|(n, sql)| (&**n, &**sql)).collect(),
+            Selection::Expressions(named) => {
+                named.iter().map(|(name, expr)| (&**name, expr)).collect()
+            }
             _ => HashMap::new(),
         };
-        let (names, scope) = (natural.fields().iter().map(|field| field.name()), dataset.scope()?);
-        let fields = names.map(|name| source_of(dataset, &scope, &expressions, name));
+        let (names, scope) =
+            (natural.fields().iter().map(|field| field.name()), read::scope(snapshot)?);
+        let fields = names.map(|name| source_of(snapshot, &scope, &expressions, name));
         let fields = fields.collect::<Result<Vec<_>>>()?;
         if fields.iter().all(Option::is_none) {
             return Ok(None);
         }
-        let (descriptors, dataset) = (plain.with_row_address(), dataset.clone());
+        let (descriptors, snapshot) = (plain.with_row_address(), snapshot.clone());
         let mut conversion =
-            Self { descriptors, schema: natural.clone(), dataset, handling, fields };
+            Self { descriptors, schema: natural.clone(), snapshot, handling, fields };
         let empty = RecordBatch::new_empty(natural.clone());
         let (mut columns, _) = conversion.columns(&empty, &[], &mut conversion.finder())?;
         if let Some(requested) = &projection.output_schema {
@@ -72,7 +77,7 @@ impl Conversion {
     }
 
     fn finder(&self) -> Finder {
-        Finder { locator: Locator::new(&self.dataset), externals: HashMap::new() }
+        Finder { locator: Locator::new(&self.snapshot), externals: HashMap::new() }
     }
 
     /// The result for a whole batch of `descriptors`.
@@ -183,13 +188,12 @@ impl Conversion {
         all: Vec<Option<(u64, Descriptor)>>,
         blobs: &ArrayRef,
     ) -> ArrayRef {
-        let (loan, mut values) = (Loan::of_table(&self.dataset), BlobBuilder::default());
+        let (loan, mut values) = (TableLoan::of(&self.snapshot), BlobBuilder::default());
         for (slot, blob) in all.into_iter().enumerate() {
             match blob {
-                Some((address, blob)) => values.push_uri(
-                    &loan.uri_in_table(address::fragment(address), field.id, &blob),
-                    None,
-                ),
+                Some((address, blob)) => {
+                    values.push_uri(&loan.uri(address::fragment(address), field.id, &blob), None)
+                }
                 None if blobs.is_null(slot) => values.push_null(),
                 None => values.push_bytes(b""),
             }
@@ -254,9 +258,9 @@ fn bytes_field(field: &Field) -> Result<ArrowField> {
 
 /// The field that the output column `name` is, if it has blobs.
 fn source_of(
-    dataset: &Dataset,
+    snapshot: &Snapshot,
     scope: &Scope,
-    expressions: &HashMap<&str, &str>,
+    expressions: &HashMap<&str, &SqlOrExpr>,
     name: &str,
 ) -> Result<Option<Field>> {
     let path = match expressions.get(name) {
@@ -265,10 +269,10 @@ fn source_of(
                 "an expression cannot be named _rowaddr when blobs are read",
             ));
         }
-        Some(sql) => Expr::parse(sql, scope)?.as_column().cloned(),
+        Some(&expr) => BoundExpr::value(expr.clone(), scope)?.as_column().cloned(),
         None => Some(ColumnPath::find(name, scope)?.0),
     };
-    let found = path.and_then(|path| dataset.field_at(scope, &path));
+    let found = path.and_then(|path| read::field_at(snapshot, scope, &path));
     Ok(found
         .filter(|(field, is_whole)| *is_whole && field.has_blobs())
         .map(|found| found.0.clone()))

@@ -11,31 +11,29 @@ use super::{
     descriptor::{Descriptor, Kind},
     locate::Locator,
 };
-use crate::{Dataset, Result};
+use crate::{Result, read, snapshot::Snapshot};
 
-impl Dataset {
-    /// The [`scope`](Self::scope) of the conditions and new values of a change.
-    pub(crate) fn change_scope(&self) -> Result<Scope> {
-        Ok(self.with_true_sizes(self.scope()?))
-    }
-
-    /// `scope`, in which this table's blobs have their true sizes.
-    pub(crate) fn with_true_sizes(&self, scope: Scope) -> Scope {
-        let dataset = self.clone();
-        scope.with_blob_sizes(move |blobs| {
-            true_sizes(&dataset, blobs).map_err(|error| {
-                format!(
-                    "the size of a whole external file is needed, unless `kind <> 3 AND` comes \
-                     first: {error}"
-                )
-            })
-        })
-    }
+/// The scope of the conditions and new values of a change.
+pub(crate) fn change_scope(snapshot: &Snapshot) -> Result<Scope> {
+    Ok(with_true_sizes(snapshot, read::scope(snapshot)?))
 }
 
-fn true_sizes(dataset: &Dataset, blobs: &ArrayRef) -> Result<ArrayRef> {
+/// `scope`, in which this table's blobs have their true sizes.
+pub(crate) fn with_true_sizes(snapshot: &Snapshot, scope: Scope) -> Scope {
+    let snapshot = snapshot.clone();
+    scope.with_blob_sizes(move |blobs| {
+        true_sizes(&snapshot, blobs).map_err(|error| {
+            format!(
+                "the size of a whole external file is needed, unless `kind <> 3 AND` comes \
+                 first: {error}"
+            )
+        })
+    })
+}
+
+fn true_sizes(snapshot: &Snapshot, blobs: &ArrayRef) -> Result<ArrayRef> {
     let recorded = blobs.as_struct().column(2).as_primitive::<UInt64Type>();
-    let (mut sizes, locator) = (recorded.values().to_vec(), Locator::new(dataset));
+    let (mut sizes, locator) = (recorded.values().to_vec(), Locator::new(snapshot));
     let (mut slots, mut files) = (Vec::new(), Vec::new());
     for slot in (0..sizes.len()).filter(|&slot| sizes[slot] == 0) {
         if let Some(blob) = Descriptor::at(blobs, slot)?.filter(|it| it.kind == Kind::External) {

@@ -1,21 +1,27 @@
 //! What statistics, verification and cleanup need to know of blobs.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, ops::Range};
 
 use pennon_format::{Field, schema::join_path};
 
-use super::{
-    BlobFile, descriptor::Descriptor, locate::Locator, nested::visit_blobs, permit::below,
+use super::{BlobFile, descriptor::Descriptor, locate::Locator, nested::visit_blobs};
+use crate::{
+    Error, Result,
+    read::{Projection, ScanRequest, Stop},
+    rows::address,
+    snapshot::{Snapshot, permit::below},
 };
-use crate::{Dataset, Error, Projection, Result, Scan, address};
 
 /// The blob bytes that verification holds at once.
 const CHUNK: u64 = 8 << 20;
 
-/// Calls `visit` with the fragment, the field and the descriptor of each blob that `scan` reaches.
+/// Calls `visit` with the fragment, the field and the descriptor of each blob in the fragments at
+/// `positions`.
 fn for_each_blob(
+    snapshot: &Snapshot,
     columns: &[Field],
-    scan: Scan,
+    positions: Range<usize>,
+    with_deleted: bool,
     mut visit: impl FnMut(u32, i32, Descriptor) -> Result<()>,
 ) -> Result<()> {
     let fields: Vec<_> = columns.iter().filter(|field| field.has_blobs()).collect();
@@ -23,7 +29,9 @@ fn for_each_blob(
         return Ok(());
     }
     let columns = Projection::fields(fields.iter().map(|field| join_path(&[&field.name])));
-    for batch in scan.project(columns.with_row_address()).batches()? {
+    let stops: Vec<_> = positions.map(|position| Stop::whole(snapshot, position)).collect();
+    let request = ScanRequest::of(snapshot, &columns.with_row_address(), stops)?;
+    for batch in (ScanRequest { with_deleted, ..request }).start() {
         let batch = batch?;
         let addresses = address::column(&batch);
         for (field, array) in fields.iter().zip(batch.columns()) {
@@ -37,9 +45,9 @@ fn for_each_blob(
 }
 
 /// The bytes of the blobs that the table stores for `column`, those of deleted rows included.
-pub(crate) fn stored_bytes(dataset: &Dataset, column: &Field) -> Result<u64> {
-    let (scan, mut total) = (dataset.scan().with_deleted_rows(), 0u64);
-    for_each_blob(std::slice::from_ref(column), scan, |_, _, blob| {
+pub(crate) fn stored_bytes(snapshot: &Snapshot, column: &Field) -> Result<u64> {
+    let (all, mut total) = (0..snapshot.manifest.fragments.len(), 0u64);
+    for_each_blob(snapshot, std::slice::from_ref(column), all, true, |_, _, blob| {
         total = total.saturating_add(if blob.has_stored_bytes() { blob.size } else { 0 });
         Ok(())
     })?;
@@ -47,29 +55,38 @@ pub(crate) fn stored_bytes(dataset: &Dataset, column: &Field) -> Result<u64> {
 }
 
 /// The files under the table's root that the managed blobs of this version are in.
-pub(crate) fn managed_files(dataset: &Dataset) -> Result<Vec<String>> {
-    let (locator, mut paths) = (Locator::new(dataset), BTreeSet::new());
-    for_each_blob(&dataset.manifest.schema.fields, dataset.scan(), |fragment, field, blob| {
-        if blob.kind.is_managed() {
-            let store = locator.managed_store(&locator.portable(fragment, field, &blob)?)?;
-            paths.extend(
-                below(&store.locate(&blob.uri), dataset.root.store.uri()).map(String::from),
-            );
-        }
-        Ok(())
-    })?;
+pub(crate) fn managed_files(snapshot: &Snapshot) -> Result<Vec<String>> {
+    let (locator, mut paths) = (Locator::new(snapshot), BTreeSet::new());
+    let all = 0..snapshot.manifest.fragments.len();
+    for_each_blob(
+        snapshot,
+        &snapshot.manifest.schema.fields,
+        all,
+        false,
+        |fragment, field, blob| {
+            if blob.kind.is_managed() {
+                let store = locator.managed_store(&locator.portable(fragment, field, &blob)?)?;
+                paths.extend(
+                    below(&store.locate(&blob.uri), snapshot.root.store.uri()).map(String::from),
+                );
+            }
+            Ok(())
+        },
+    )?;
     Ok(paths.into_iter().collect())
 }
 
-/// Reads every blob that a fragment stores, and returns the first damage found in each file.
+/// Reads every blob of the fragment at `position`, and returns the first damage found in each file.
 /// External files are not the table's, and are left alone.
-pub(crate) fn verify(dataset: &Dataset, fragment: u32) -> Vec<Error> {
+pub(crate) fn verify(snapshot: &Snapshot, position: usize) -> Vec<Error> {
     let (mut locator, mut files) =
-        (Locator::new(dataset), Vec::<((i32, u32, String), BlobFile)>::new());
+        (Locator::new(snapshot), Vec::<((i32, u32, String), BlobFile)>::new());
     let listed = for_each_blob(
-        &dataset.manifest.schema.fields,
-        dataset.scan().fragments([fragment]),
-        |_, field, blob| {
+        snapshot,
+        &snapshot.manifest.schema.fields,
+        position..position + 1,
+        false,
+        |fragment, field, blob| {
             if blob.has_stored_bytes() {
                 let file = locator.locate(fragment, field, &blob)?;
                 files.push(((field, blob.id, blob.uri), file));
@@ -79,7 +96,7 @@ pub(crate) fn verify(dataset: &Dataset, fragment: u32) -> Vec<Error> {
     );
     files.sort_by(|(a, _), (b, _)| a.cmp(b));
     let damage = files.chunk_by(|(a, _), (b, _)| a == b).filter_map(|same| {
-        let column = dataset.manifest.schema.path_of(same[0].0.0).unwrap_or_default();
+        let column = snapshot.manifest.schema.path_of(same[0].0.0).unwrap_or_default();
         let error = read_through(same.iter().map(|(_, file)| file)).err()?;
         Some(error.within(format!("blob column {column:?}")))
     });

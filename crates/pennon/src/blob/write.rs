@@ -20,11 +20,14 @@ use super::{
     loan::Lent,
     locate::Locator,
     nested::{Owners, replace_blobs},
-    permit::{Access, Written, below},
     sidecar::{Append, Sidecar, Sidecars},
     values::{Value, Values},
 };
-use crate::{Error, ErrorKind, Result, WriteOptions, interrupt, manifest::Manifest};
+use crate::{
+    Error, ErrorKind, Result, interrupt,
+    manifest::Manifest,
+    snapshot::permit::{Permit, Written, below},
+};
 
 /// The bytes of other files and streams that are held at once. A multiple of 64.
 const CHUNK: u64 = 8 << 20;
@@ -42,12 +45,11 @@ pub(crate) struct BlobSettings {
 }
 
 impl BlobSettings {
-    pub(crate) fn new(options: &WriteOptions, table: Option<&Manifest>, access: &Access) -> Self {
+    pub(crate) fn new(table: Option<&Manifest>, permit: &Permit) -> Self {
         let bases = table.iter().flat_map(|manifest| &manifest.head.bases);
         let bases = bases.filter(|base| !base.is_table && base.id != 0);
         let bases = bases.map(|base| (base.id, base.path.clone())).collect();
-        let (external, written) = (options.external_blobs, access.permit.written.clone());
-        Self { external, pack_bytes: options.blob_pack_bytes, bases, written }
+        Self { bases, written: permit.written.clone(), ..Self::default() }
     }
 }
 
@@ -187,12 +189,12 @@ impl BlobWriter {
                 return self.refer(field, uri, range, anywhere, true);
             }
             Some(Value::Lent(Lent::File(file))) => file,
-            Some(Value::Lent(Lent::InTable { dataset, token, fragment, field: from, blob })) => {
-                let lender = self.lenders.entry(token).or_insert_with(|| Locator::new(&dataset));
+            Some(Value::Lent(Lent::InTable { snapshot, token, fragment, field: from, blob })) => {
+                let lender = self.lenders.entry(token).or_insert_with(|| Locator::new(&snapshot));
                 let apart = blob.kind.is_managed() || blob.kind == Kind::External && !ingest;
                 if apart
                     && field.is_blob_v2()
-                    && lender.dataset().root.store.uri() == self.store.uri()
+                    && lender.snapshot().root.store.uri() == self.store.uri()
                 {
                     return lender.portable(fragment, from, &blob).map(Task::Record);
                 }

@@ -5,13 +5,16 @@ use std::collections::BTreeMap;
 use arrow_array::RecordBatch;
 use pennon_format::{Schema, Sizes};
 
-use super::padding::Padding;
+use super::{file_settings, padding::Padding};
 use crate::{
-    Dataset, Error, Result,
+    Error, Result,
     error::check_count,
+    file::Uncommitted,
     manifest::{DataFile, Fragment},
     pool::{Ordered, Pool},
-    write::{DataFileWriter, Uncommitted},
+    rows::FragmentRows,
+    snapshot::Snapshot,
+    write::DataFileWriter,
 };
 
 /// How many files, and how many bytes of their rows, may be waiting to be completed and synced.
@@ -52,12 +55,12 @@ impl ColumnFiles {
     /// rows, in order.
     pub fn write(
         &mut self,
-        dataset: &Dataset,
+        snapshot: &Snapshot,
         schema: &Schema,
         fragments: &[Fragment],
         batches: impl Iterator<Item = Result<RecordBatch>>,
     ) -> Result<()> {
-        dataset.check_counted()?;
+        snapshot.check_counted()?;
         let expected: u64 = fragments.iter().map(Fragment::live_rows).sum();
         let miscounted = |how| {
             Error::invalid(format!("the new columns have {how} rows than the table's {expected}"))
@@ -66,10 +69,11 @@ impl ColumnFiles {
             batches.filter(|batch| batch.as_ref().map_or(true, |batch| batch.num_rows() > 0));
         let mut rest: Option<RecordBatch> = None;
         for fragment in fragments.iter().filter(|fragment| fragment.live_rows() > 0) {
-            let deleted = dataset.root.deletions(&dataset.manifest, fragment)?;
-            let settings = dataset.file_settings()?;
+            let deleted =
+                FragmentRows::of_bitmap(&snapshot.root.deletions(&snapshot.manifest, fragment)?)?;
+            let settings = file_settings(snapshot)?;
             let mut padding = Padding::new(schema, settings.version, &deleted);
-            let mut writer = DataFileWriter::new(&dataset.root.store, schema, settings)?;
+            let mut writer = DataFileWriter::new(&snapshot.root.store, schema, settings)?;
             let (id, mut left, mut bytes) = (fragment.id, fragment.live_rows() as usize, 0);
             while left > 0 {
                 let batch = rest

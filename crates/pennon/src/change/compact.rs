@@ -2,12 +2,15 @@
 
 use std::{collections::HashSet, str::FromStr};
 
-use super::rewritable;
+use super::{file_settings, rewritable};
 use crate::{
-    Dataset, Error, Result,
-    commit::{Operation, RewriteGroup},
+    Error, Result,
+    commit::{Pending, Rewrite, RewriteGroup},
+    file::Uncommitted,
     manifest::Fragment,
-    write::{FileSettings, FragmentWriter, Uncommitted},
+    query::Scan,
+    snapshot::Snapshot,
+    write::{FileSettings, FragmentWriter},
 };
 
 /// How to compact. What is `None` comes from the table's `lance.compaction.*` setting of the
@@ -26,68 +29,55 @@ pub struct CompactOptions {
     pub excluded_fragment_ids: Vec<u32>,
 }
 
-/// The version that a compaction made, or the same one if there was nothing to do.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct Compacted {
-    pub dataset: Dataset,
-    pub fragments_removed: u64,
-    pub fragments_added: u64,
-    /// Data files and deletion files that the new version does without.
-    pub files_removed: u64,
-    pub files_added: u64,
+/// What a compaction takes out of a table, and puts in.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Turnover {
+    pub fragments: (u64, u64),
+    pub files: (u64, u64),
 }
 
-impl Dataset {
-    /// Rewrites the fragments that are small, or that carry deleted rows or dropped columns.
-    ///
-    /// Rows keep their order, unless an index covers a later fragment that is not rewritten: then
-    /// the rewritten rows move to the end. Indices do not cover rewritten rows.
-    pub fn compact_files(&self, options: &CompactOptions) -> Result<Compacted> {
-        self.manifest.check_writable()?;
-        let planner = Planner::new(self, options)?;
-        let runs = planner.runs();
-        if !runs.is_empty() {
-            self.manifest.check_rewritable()?;
-        }
-        let (mut groups, mut written) = (Vec::new(), Uncommitted::default());
-        for run in &runs {
-            let (new, files) = self.rewrite(run, planner.settings.clone())?;
-            written.merge(files);
-            groups
-                .push(RewriteGroup { old: run.iter().map(|fragment| fragment.id).collect(), new });
-        }
-        let old = || runs.iter().copied().flatten();
-        let new = || groups.iter().flat_map(|group| &group.new);
-        let files = |fragment: &Fragment| {
-            (fragment.files.len() + fragment.deletion_file.iter().len()) as u64
-        };
-        Ok(Compacted {
-            fragments_removed: old().count() as u64,
-            fragments_added: new().count() as u64,
-            files_removed: old().map(files).sum(),
-            files_added: new().map(files).sum(),
-            dataset: if groups.is_empty() {
-                self.clone()
-            } else {
-                self.commit(Operation::Rewrite { groups }, written)?
-            },
-        })
+pub(crate) fn compact(
+    snapshot: &Snapshot,
+    options: &CompactOptions,
+) -> Result<(Pending, Turnover)> {
+    snapshot.manifest.check_writable()?;
+    let planner = Planner::new(snapshot, options)?;
+    let runs = planner.runs();
+    if !runs.is_empty() {
+        snapshot.manifest.check_rewritable()?;
     }
+    let (mut groups, mut written) = (Vec::new(), Uncommitted::default());
+    for run in &runs {
+        let (new, files) = rewrite(snapshot, run, planner.settings.clone())?;
+        written.merge(files);
+        groups.push(RewriteGroup { old: run.iter().map(|fragment| fragment.id).collect(), new });
+    }
+    let old = || runs.iter().copied().flatten();
+    let new = || groups.iter().flat_map(|group| &group.new);
+    let files =
+        |fragment: &Fragment| (fragment.files.len() + fragment.deletion_file.iter().len()) as u64;
+    let turnover = Turnover {
+        fragments: (old().count() as u64, new().count() as u64),
+        files: (old().map(files).sum(), new().map(files).sum()),
+    };
+    Ok(match groups.is_empty() {
+        true => (Pending::nothing(snapshot), turnover),
+        false => (Pending::new(snapshot, Rewrite { groups }, written), turnover),
+    })
+}
 
-    fn rewrite(
-        &self,
-        run: &[Fragment],
-        settings: FileSettings,
-    ) -> Result<(Vec<Fragment>, Uncommitted)> {
-        let schema = &self.manifest.schema;
-        let mut writer = FragmentWriter::new(&self.root.store, schema, settings)?;
-        let scan = self.scan().project(rewritable(&schema.fields));
-        for batch in scan.fragments(run.iter().map(Fragment::short_id)).batches()? {
-            writer.write(&batch?)?;
-        }
-        writer.finish()
+fn rewrite(
+    snapshot: &Snapshot,
+    run: &[Fragment],
+    settings: FileSettings,
+) -> Result<(Vec<Fragment>, Uncommitted)> {
+    let schema = &snapshot.manifest.schema;
+    let mut writer = FragmentWriter::new(&snapshot.root.store, schema, settings)?;
+    let scan = Scan::of(snapshot).project(rewritable(&schema.fields));
+    for batch in scan.fragments(run.iter().map(Fragment::short_id)).batches()? {
+        writer.write(&batch?)?;
     }
+    writer.finish()
 }
 
 struct Planner<'a> {
@@ -100,14 +90,14 @@ struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    fn new(dataset: &'a Dataset, options: &CompactOptions) -> Result<Self> {
+    fn new(snapshot: &'a Snapshot, options: &CompactOptions) -> Result<Self> {
         fn chosen<T: FromStr>(
             given: Option<T>,
-            dataset: &Dataset,
+            snapshot: &Snapshot,
             name: &str,
         ) -> Result<Option<T>> {
             let key = format!("lance.compaction.{name}");
-            let Some(text) = dataset.manifest.head.config.get(&key).filter(|_| given.is_none())
+            let Some(text) = snapshot.manifest.head.config.get(&key).filter(|_| given.is_none())
             else {
                 return Ok(given);
             };
@@ -115,15 +105,15 @@ impl<'a> Planner<'a> {
                 |_| Error::invalid(format!("the table's setting {key} cannot be {text:?}"));
             text.to_lowercase().parse().map(Some).map_err(invalid)
         }
-        let mut settings = dataset.file_settings()?;
-        let rows = chosen(options.target_rows_per_fragment, dataset, "target_rows_per_fragment")?;
-        let bytes = chosen(options.max_bytes_per_file, dataset, "max_bytes_per_file")?;
+        let mut settings = file_settings(snapshot)?;
+        let rows = chosen(options.target_rows_per_fragment, snapshot, "target_rows_per_fragment")?;
+        let bytes = chosen(options.max_bytes_per_file, snapshot, "max_bytes_per_file")?;
         settings.max_rows = rows.unwrap_or(settings.max_rows).min(u32::MAX.into());
         settings.max_bytes = bytes.unwrap_or(settings.max_bytes);
-        let materialize = chosen(options.materialize_deletions, dataset, "materialize_deletions")?;
+        let materialize = chosen(options.materialize_deletions, snapshot, "materialize_deletions")?;
         let threshold = chosen(
             options.materialize_deletions_threshold,
-            dataset,
+            snapshot,
             "materialize_deletions_threshold",
         )?;
         if settings.max_rows == 0 || settings.max_bytes == 0 {
@@ -134,14 +124,14 @@ impl<'a> Planner<'a> {
             return Err(Error::invalid("materialize_deletions_threshold must be a number"));
         }
         Ok(Self {
-            fragments: &dataset.manifest.fragments,
+            fragments: &snapshot.manifest.fragments,
             settings,
             threshold: if materialize == Some(false) {
                 f64::INFINITY
             } else {
                 threshold.unwrap_or(0.1).max(0.0)
             },
-            fields: dataset.manifest.schema.walk().map(|field| field.id).collect(),
+            fields: snapshot.manifest.schema.walk().map(|field| field.id).collect(),
             excluded: options.excluded_fragment_ids.iter().map(|id| u64::from(*id)).collect(),
         })
     }

@@ -6,17 +6,18 @@ use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_buffer::NullBuffer;
 use arrow_cast::display::array_value_to_string;
 use arrow_row::{RowConverter, Rows, SortField};
-use arrow_select::take::take;
-use pennon_expr::{canonical_floats, quote_name, quote_string};
+use arrow_select::{concat::concat, take::take};
+use pennon_expr::{Expr, canonical_floats, col};
 
 use super::{
     sieve::Sieve,
-    source::{Place, Source},
+    source::{Source, SourceRow},
 };
 use crate::{Error, Result, conform::shared::trimmed};
 
-/// Up to this many keys are named in a filter, so that zones without any are skipped.
-const FEW_KEYS: usize = 256;
+/// With more keys than one for this many of the table's rows, every zone is likely to have some, and
+/// sorting them for a filter would cost more than it saves.
+const ROWS_PER_KEY: u64 = 64;
 
 /// The keys of a source, as comparable bytes.
 pub(super) struct Keys<'a> {
@@ -50,7 +51,7 @@ impl<'a> Keys<'a> {
 
     /// Unless `nulls_match`, a key with a null in it is never found.
     pub fn index(&self, nulls_match: bool) -> KeyIndex<'_> {
-        let places: Vec<Place> = self.source.places().collect();
+        let places: Vec<SourceRow> = self.source.places().collect();
         let mut first = HashMap::with_capacity_and_hasher(places.len(), Default::default());
         let mut next = vec![None; places.len()];
         for (number, &(batch, row)) in places.iter().enumerate().rev() {
@@ -69,7 +70,7 @@ impl<'a> Keys<'a> {
     }
 
     /// The key of a source row, for an error.
-    pub fn describe(&self, (batch, row): Place) -> String {
+    pub fn describe(&self, (batch, row): SourceRow) -> String {
         let part = |name: &String| {
             let value = array_value_to_string(&self.source.batches[batch][name.as_str()], row);
             format!(
@@ -80,26 +81,19 @@ impl<'a> Keys<'a> {
         self.names.iter().map(part).collect::<Vec<_>>().join(", ")
     }
 
-    /// A condition that holds for every table row that can match, if one is worth having.
-    pub fn filter(&self) -> Option<String> {
+    /// A condition that holds for all of a table's `rows` that can match, if one is worth having.
+    pub fn filter(&self, rows: u64) -> Option<Expr> {
         let name = self.names[0].as_str();
-        let columns = || self.source.batches.iter().map(|batch| &batch[name]);
-        let data_type = self.source.columns.schema().field_with_name(name).ok()?.data_type();
-        let is_text =
-            matches!(data_type, arrow_schema::DataType::Utf8 | arrow_schema::DataType::LargeUtf8);
-        let rows: usize = columns().map(|column| column.len()).sum();
-        if rows > FEW_KEYS || !(is_text || data_type.is_integer()) {
-            return None;
-        }
-        let mut values = vec!["NULL".to_owned()];
-        for column in columns() {
-            for row in (0..column.len()).filter(|row| column.is_valid(*row)) {
-                let value =
-                    array_value_to_string(column, row).ok().filter(|value| value.len() < 1024)?;
-                values.push(if is_text { quote_string(&value) } else { value });
-            }
-        }
-        Some(format!("{} IN ({})", quote_name(name), values.join(",")))
+        let columns: Vec<&dyn Array> = self.source.batches.iter().map(|it| &*it[name]).collect();
+        let data_type = columns.first()?.data_type();
+        let is_plain = data_type.is_integer()
+            || data_type.is_string()
+            || data_type.is_temporal() && data_type.primitive_width() <= Some(8)
+            || data_type.is_binary();
+        let keys: usize = columns.iter().map(|column| column.len()).sum();
+        let is_worth_it = is_plain && keys as u64 <= rows / ROWS_PER_KEY;
+        // Keys of more bytes than one array holds are left to the join.
+        Some(col(name).is_in(is_worth_it.then(|| concat(&columns).ok())??))
     }
 }
 
@@ -110,7 +104,7 @@ pub(super) struct KeyIndex<'a> {
     first: HashMap<&'a [u8], usize, foldhash::fast::RandomState>,
     /// For each row, the next with its key.
     next: Vec<Option<usize>>,
-    pub places: Vec<Place>,
+    pub places: Vec<SourceRow>,
 }
 
 impl KeyIndex<'_> {
@@ -136,7 +130,7 @@ impl KeyIndex<'_> {
     }
 
     /// One of the first `rows` rows whose key another of them has too.
-    pub fn repeated(&self, rows: usize) -> Option<Place> {
+    pub fn repeated(&self, rows: usize) -> Option<SourceRow> {
         self.next.iter().flatten().find(|number| **number < rows).map(|number| self.places[*number])
     }
 }

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use pennon_format::Field;
 
 use crate::{
-    Dataset, Error, Result,
-    commit::{ConfigUpdate, MapUpdate, Operation},
-    write::Uncommitted,
+    Error, Result,
+    commit::{MapUpdate, Pending, UpdateConfig},
+    file::Uncommitted,
+    snapshot::Snapshot,
 };
 
 /// Keys to set, or with `None` to remove.
@@ -42,55 +43,39 @@ pub(super) fn change_field(
     Ok(())
 }
 
-/// In each update, `replace` removes the keys that are not given.
-impl Dataset {
-    /// The table's own metadata, which is apart from its schema's.
-    pub fn metadata(&self) -> BTreeMap<String, String> {
-        self.manifest.head.table_metadata.clone()
-    }
+/// The maps that a table has one of.
+#[derive(Clone, Copy)]
+pub(crate) enum Map {
+    Table,
+    Config,
+    Schema,
+}
 
-    /// The table's settings, such as `lance.compaction.target_rows_per_fragment`.
-    pub fn config(&self) -> BTreeMap<String, String> {
-        self.manifest.head.config.clone()
-    }
+pub(crate) fn update_map(
+    snapshot: &Snapshot,
+    map: Map,
+    changes: &MetadataChanges,
+    replace: bool,
+) -> Pending {
+    let mut update = UpdateConfig::default();
+    *match map {
+        Map::Table => &mut update.table_metadata,
+        Map::Config => &mut update.config,
+        Map::Schema => &mut update.schema_metadata,
+    } = Some(map_update(changes, replace));
+    Pending::new(snapshot, update, Uncommitted::default())
+}
 
-    pub fn update_metadata(&self, changes: &MetadataChanges, replace: bool) -> Result<Self> {
-        self.update_maps(ConfigUpdate {
-            table_metadata: Some(map_update(changes, replace)),
-            ..Default::default()
-        })
+pub(crate) fn update_fields(
+    snapshot: &Snapshot,
+    changes: &BTreeMap<String, MetadataChanges>,
+    replace: bool,
+) -> Result<Pending> {
+    let mut update = UpdateConfig::default();
+    for (path, changes) in changes {
+        let old = snapshot.manifest.schema.field_by_path(path)?;
+        change_field(&mut old.clone(), changes, replace, path)?;
+        update.field_metadata.insert(old.id, map_update(changes, replace));
     }
-
-    pub fn update_config(&self, changes: &MetadataChanges, replace: bool) -> Result<Self> {
-        self.update_maps(ConfigUpdate {
-            config: Some(map_update(changes, replace)),
-            ..Default::default()
-        })
-    }
-
-    pub fn update_schema_metadata(&self, changes: &MetadataChanges, replace: bool) -> Result<Self> {
-        self.update_maps(ConfigUpdate {
-            schema_metadata: Some(map_update(changes, replace)),
-            ..Default::default()
-        })
-    }
-
-    /// `changes` is keyed by path. Keys that say how a field is stored cannot be changed.
-    pub fn update_field_metadata(
-        &self,
-        changes: &BTreeMap<String, MetadataChanges>,
-        replace: bool,
-    ) -> Result<Self> {
-        let mut update = ConfigUpdate::default();
-        for (path, changes) in changes {
-            let old = self.manifest.schema.field_by_path(path)?;
-            change_field(&mut old.clone(), changes, replace, path)?;
-            update.field_metadata.insert(old.id, map_update(changes, replace));
-        }
-        self.update_maps(update)
-    }
-
-    fn update_maps(&self, update: ConfigUpdate) -> Result<Self> {
-        self.commit(Operation::UpdateConfig(update), Uncommitted::default())
-    }
+    Ok(Pending::new(snapshot, update, Uncommitted::default()))
 }

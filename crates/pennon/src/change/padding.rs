@@ -7,12 +7,11 @@ use arrow_array::{Array, RecordBatch, StringArray, make_array};
 use arrow_buffer::NullBuffer;
 use arrow_data::ArrayData;
 use arrow_schema::DataType;
-use pennon_format::{Field, Schema, Sizes, schema::children};
-use roaring::RoaringBitmap;
+use pennon_format::{Field, FileVersion, Schema, Sizes, schema::children};
 
 use super::source::{BATCH_BYTES, BATCH_ROWS, Uniform};
 use crate::{
-    BlobBuilder, FileVersion, Result, conform::shared::interleave, manifest::deletions::runs,
+    Result, blob::BlobBuilder, conform::shared::interleave, rows::FragmentRows,
     write::DataFileWriter,
 };
 
@@ -31,8 +30,8 @@ pub(super) struct Padding<'a> {
 }
 
 impl<'a> Padding<'a> {
-    pub fn new(schema: &'a Schema, version: FileVersion, deleted: &'a RoaringBitmap) -> Self {
-        let deleted: Box<dyn Iterator<Item = _>> = Box::new(runs(deleted));
+    pub fn new(schema: &'a Schema, version: FileVersion, deleted: &FragmentRows) -> Self {
+        let deleted: Box<dyn Iterator<Item = _>> = Box::new(deleted.runs());
         Self { schema, version, deleted: deleted.peekable(), next: 0, uniform: None }
     }
 

@@ -5,12 +5,15 @@ use std::{collections::HashSet, iter::Peekable};
 use arrow_array::{Array, RecordBatch};
 use pennon_format::{Schema, Sizes};
 
-use super::{column_files::ColumnFiles, mark, rewritable, source::BATCH_BYTES};
+use super::{column_files::ColumnFiles, rewritable, source::BATCH_BYTES};
 use crate::{
-    Dataset, Error, Result, address,
-    commit::{Offsets, Update},
+    Error, Result,
+    commit::Update,
     conform::shared::interleave,
-    write::Uncommitted,
+    file::Uncommitted,
+    query::Scan,
+    rows::{RowSetBuilder, address},
+    snapshot::Snapshot,
 };
 
 /// New values, in the types of a [`Uniform`](super::source::Uniform), for some rows. Never empty.
@@ -21,43 +24,44 @@ pub(super) struct Patch {
 
 /// Applies `patches` of the columns `schema`, which come in the order of a scan.
 pub(super) fn apply(
-    dataset: &Dataset,
+    snapshot: &Snapshot,
     schema: &Schema,
     patches: impl Iterator<Item = Result<Patch>>,
 ) -> Result<(Update, Uncommitted)> {
-    let mut pending = Pending { patches: patches.peekable(), used: 0, changed: Offsets::new() };
+    let mut unapplied =
+        Unapplied { patches: patches.peekable(), used: 0, changed: RowSetBuilder::default() };
     let mut files = ColumnFiles::default();
     let mut done = HashSet::new();
-    while let Some(address) = pending.next_address()? {
-        let fragment = dataset.manifest.fragment(address::fragment(address).into());
+    while let Some(address) = unapplied.next_address()? {
+        let fragment = snapshot.manifest.fragment(address::fragment(address).into());
         let fragment = fragment.filter(|fragment| done.insert(fragment.id));
         let fragment = fragment
             .ok_or_else(|| Error::corrupt(format!("row {address} cannot be found again")))?;
-        let scan = dataset.scan().project(rewritable(&schema.fields).with_row_address());
+        let scan = Scan::of(snapshot).project(rewritable(&schema.fields).with_row_address());
         let (mut olds, mut rest) = (scan.fragments([fragment.short_id()]).batches()?, None);
         let batches = std::iter::from_fn(|| {
             let old = rest.take().map(Ok).or_else(|| olds.next())?;
             Some(old.and_then(|old| {
-                let new = pending.apply_to(&old)?;
+                let new = unapplied.apply_to(&old)?;
                 let left = old.num_rows() - new.num_rows();
                 rest = (left > 0).then(|| old.slice(new.num_rows(), left));
                 Ok(new)
             }))
         });
-        files.write(dataset, schema, std::slice::from_ref(fragment), batches)?;
+        files.write(snapshot, schema, std::slice::from_ref(fragment), batches)?;
     }
     let (columns, written) = files.finish()?;
-    Ok((Update { columns, changed: pending.changed, ..Update::default() }, written))
+    Ok((Update { columns, changed: unapplied.changed.finish(), ..Update::default() }, written))
 }
 
-struct Pending<I: Iterator> {
+struct Unapplied<I: Iterator> {
     patches: Peekable<I>,
     /// The rows of the first patch that have been applied.
     used: usize,
-    changed: Offsets,
+    changed: RowSetBuilder,
 }
 
-impl<I: Iterator<Item = Result<Patch>>> Pending<I> {
+impl<I: Iterator<Item = Result<Patch>>> Unapplied<I> {
     fn first(&mut self) -> Result<Option<&Patch>> {
         if self
             .patches
@@ -97,7 +101,7 @@ impl<I: Iterator<Item = Result<Patch>>> Pending<I> {
             changed.push(address);
             self.used += 1;
         }
-        mark(&mut self.changed, &changed);
+        self.changed.add(&changed);
         let fields = &old.schema_ref().fields()[..old.num_columns() - 1];
         let columns = fields.iter().enumerate().map(|(index, field)| {
             let arrays: Vec<&dyn Array> =

@@ -2,7 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use crate::{At, Dataset, ErrorKind, Result, interrupt};
+use crate::{
+    ErrorKind, Result,
+    commit::{Pending, RowCounts},
+    interrupt,
+    snapshot::Snapshot,
+};
 
 /// How long to keep redoing a change that another writer's change has overtaken.
 #[derive(Debug, Clone, Copy)]
@@ -21,19 +26,20 @@ impl Default for Retries {
 }
 
 impl Retries {
-    /// Runs `attempt` on `dataset`, and after each conflict that allows it, on the latest version.
-    pub(super) fn run<T>(
+    /// Commits what `attempt` makes of `snapshot`, and after each conflict that allows it, of the
+    /// latest version.
+    pub(crate) fn commit(
         self,
-        dataset: &Dataset,
-        mut attempt: impl FnMut(&Dataset) -> Result<T>,
-    ) -> Result<T> {
+        snapshot: &Snapshot,
+        mut attempt: impl FnMut(&Snapshot) -> Result<Pending>,
+    ) -> Result<(Snapshot, RowCounts)> {
         let began = Instant::now();
-        let mut dataset = dataset.clone();
+        let mut snapshot = snapshot.clone();
         let mut done = 0;
         loop {
-            dataset.manifest.check_writable()?;
+            snapshot.manifest.check_writable()?;
             let started = Instant::now();
-            let conflict = match attempt(&dataset) {
+            let conflict = match attempt(&snapshot).and_then(Pending::commit_counted) {
                 Err(error) if error.kind() == ErrorKind::RetryableConflict => error,
                 outcome => return outcome,
             };
@@ -41,12 +47,12 @@ impl Retries {
             if done == self.count || left.is_zero() {
                 return Err(conflict.within(format_args!("gave up after {done} retries")));
             }
-            // The first conflict may only mean that the dataset was opened long ago. After that
+            // The first conflict may only mean that the table was opened long ago. After that
             // there are rivals, and each picks a turn among ever more.
             let turns = (1 << done.min(6)) - 1;
             interrupt::back_off((started.elapsed() * turns).min(left / 2))?;
             done += 1;
-            dataset = dataset.checkout(&At::Latest)?;
+            snapshot = snapshot.load(|root| root.latest())?;
         }
     }
 }

@@ -21,7 +21,7 @@ pub(super) const BATCH_BYTES: u64 = 16 << 20;
 pub(super) const BATCH_ROWS: usize = 65_536;
 
 /// A batch, and a row of it.
-pub(super) type Place = (usize, usize);
+pub(super) type SourceRow = (usize, usize);
 
 pub(super) fn read_all(data: impl RecordBatchReader) -> Result<(SchemaRef, Vec<RecordBatch>)> {
     let schema = data.schema();
@@ -101,7 +101,7 @@ impl Source {
     }
 
     /// Every row, in order.
-    pub fn places(&self) -> impl Iterator<Item = Place> {
+    pub fn places(&self) -> impl Iterator<Item = SourceRow> {
         let batches = self.batches.iter().enumerate();
         batches.flat_map(|(index, batch)| (0..batch.num_rows()).map(move |row| (index, row)))
     }
@@ -110,7 +110,7 @@ impl Source {
     pub fn runs<'a, T>(
         &'a self,
         mut items: &'a [T],
-        place: impl Fn(&T) -> Place + 'a,
+        place: impl Fn(&T) -> SourceRow + 'a,
     ) -> impl Iterator<Item = &'a [T]> {
         std::iter::from_fn(move || {
             let mut bytes = 0;
@@ -127,7 +127,7 @@ impl Source {
     pub fn gather<'a>(
         &self,
         names: impl IntoIterator<Item = &'a str>,
-        places: &[Place],
+        places: &[SourceRow],
     ) -> Result<Vec<(&'a str, ArrayRef)>> {
         // Interleaving looks at every array that it is given, so it gets only those in use.
         let mut used: Vec<usize> = places.iter().map(|(batch, _)| *batch).collect();
@@ -135,7 +135,7 @@ impl Source {
         used.dedup();
         let renumbered =
             places.iter().map(|(batch, row)| (used.partition_point(|used| used < batch), *row));
-        let places: Vec<Place> = renumbered.collect();
+        let places: Vec<SourceRow> = renumbered.collect();
         let column = |name: &'a str| {
             let missing = || Error::invalid(format!("the data has no column {name:?}"));
             let index = self.columns.position(name).ok_or_else(missing)?;

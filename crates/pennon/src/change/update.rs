@@ -1,72 +1,65 @@
-//! Setting columns to SQL expressions.
+//! Setting columns to expressions.
 
 use std::{cell::RefCell, collections::HashSet};
 
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Field};
-use pennon_expr::{ColumnPath, Expr, Scope};
+use pennon_expr::{BoundExpr, ColumnPath, Scope};
 use pennon_format::Schema;
 
 use super::{
-    Changed, Retries,
     column_files::ColumnFiles,
-    columns_where, count, mark,
+    columns_where, file_settings,
     patch::{self, Patch},
     source::Uniform,
 };
 use crate::{
-    Batches, Dataset, Error, Projection, Result, address,
-    commit::{Offsets, Operation, Update},
+    Error, Result, blob,
+    commit::{Pending, RowCounts, Update},
     conform::categories::Guard,
-    write::{FragmentWriter, Uncommitted},
+    file::Uncommitted,
+    query::{Batches, Filter, Scan},
+    read::{self, Projection},
+    rows::{RowSet, RowSetBuilder, address},
+    snapshot::Snapshot,
+    write::FragmentWriter,
 };
 
-impl Dataset {
-    /// Sets each column of `values` to its SQL expression, in the rows that pass `filter`.
-    /// Every expression sees the row as it was. If no row passes, there is no new version.
-    ///
-    /// Updated rows move to the end of the table, unless there is no filter, or the table has a
-    /// blob column that is not being set: then only the columns set are rewritten.
-    pub fn update(
-        &self,
-        values: &[(&str, &str)],
-        filter: Option<&str>,
-        retries: Retries,
-    ) -> Result<Changed> {
-        let rows = filter.map_or(Rows::All, Rows::Where);
-        retries.run(self, |dataset| Plan::new(dataset, values, &rows)?.run())
-    }
-
-    /// Like [`update`](Self::update), for the rows that have these addresses in this version. If
-    /// another writer has changed one of them since, that is a conflict.
-    pub fn update_rows(&self, values: &[(&str, &str)], addresses: &[u64]) -> Result<Changed> {
-        self.manifest.check_writable()?;
-        Plan::new(self, values, &Rows::These(self.live_among(addresses)?))?.run()
-    }
-}
-
-enum Rows<'a> {
+/// The rows to update.
+pub(crate) enum Target {
     All,
-    Where(&'a str),
-    These(Offsets),
+    Where(Filter),
+    Among(RowSet),
 }
 
-struct Plan<'a> {
-    dataset: &'a Dataset,
-    rows: &'a Rows<'a>,
-    values: Vec<(String, Expr)>,
+pub(crate) fn update(
+    snapshot: &Snapshot,
+    values: &[(&str, &str)],
+    rows: &Target,
+) -> Result<Pending> {
+    snapshot.manifest.check_writable()?;
+    Assignments::new(snapshot, values, rows)?.run()
+}
+
+struct Assignments<'a> {
+    snapshot: &'a Snapshot,
+    rows: &'a Target,
+    values: Vec<(String, BoundExpr)>,
     set: Schema,
     kept: Schema,
     guard: RefCell<Guard>,
 }
 
-impl<'a> Plan<'a> {
-    fn new(dataset: &'a Dataset, assignments: &[(&str, &str)], rows: &'a Rows) -> Result<Self> {
+impl<'a> Assignments<'a> {
+    fn new(snapshot: &'a Snapshot, assignments: &[(&str, &str)], rows: &'a Target) -> Result<Self> {
         if assignments.is_empty() {
             return Err(Error::invalid("an update needs at least one column to set"));
         }
-        let (schema, declared, readable) =
-            (&dataset.manifest.schema, Scope::new(dataset.schema()), dataset.change_scope()?);
+        let (schema, declared, readable) = (
+            &snapshot.manifest.schema,
+            Scope::new(snapshot.schema.clone()),
+            blob::change_scope(snapshot)?,
+        );
         let (mut values, mut names) = (Vec::new(), HashSet::new());
         for (name, sql) in assignments {
             let (path, field) = ColumnPath::find(name, &declared)?;
@@ -77,10 +70,10 @@ impl<'a> Plan<'a> {
             } else if !names.insert(field.name().clone()) {
                 return Err(Error::invalid(format!("column {name:?} is set twice")));
             }
-            let is_blob =
-                dataset.field_at(&readable, &path).is_some_and(|(field, _)| field.is_blob());
+            let is_blob = read::field_at(snapshot, &readable, &path)
+                .is_some_and(|(field, _)| field.is_blob());
             let target = if is_blob { &DataType::LargeBinary } else { field.data_type() };
-            let value = Expr::assignment(sql, &readable, target);
+            let value = BoundExpr::assignment(*sql, &readable, target);
             values.push((
                 field.name().clone(),
                 value.map_err(|e| Error::from(e).within(format_args!("column {name:?}")))?,
@@ -89,25 +82,25 @@ impl<'a> Plan<'a> {
         let is_set = |field: &pennon_format::Field| names.contains(&field.name);
         let (set, kept) =
             (columns_where(schema, is_set), columns_where(schema, |field| !is_set(field)));
-        Ok(Self { dataset, rows, values, guard: Guard::new(&set)?.into(), set, kept })
+        Ok(Self { snapshot, rows, values, guard: Guard::new(&set)?.into(), set, kept })
     }
 
-    fn run(&self) -> Result<Changed> {
-        let Self { dataset, rows, .. } = *self;
+    fn run(&self) -> Result<Pending> {
+        let Self { snapshot, rows, .. } = *self;
         let (update, written) = match rows {
-            Rows::All => self.replace_columns()?,
+            Target::All => self.replace_columns()?,
             _ if self.kept.fields.iter().any(|field| field.has_blobs()) => self.patch_rows()?,
             _ => self.move_rows()?,
         };
         let updated = match rows {
-            Rows::All => dataset.manifest.live_rows(),
-            _ => count(&update.deleted) + count(&update.changed),
+            Target::All => snapshot.manifest.live_rows(),
+            _ => update.deleted.len() + update.changed.len(),
         };
-        let dataset = match updated {
-            0 => dataset.clone(),
-            _ => dataset.commit(Operation::Update(update), written)?,
+        let pending = match updated {
+            0 => Pending::nothing(snapshot),
+            _ => Pending::new(snapshot, update, written),
         };
-        Ok(Changed { dataset, inserted: 0, updated, deleted: 0 })
+        Ok(pending.counting(RowCounts { updated, ..RowCounts::default() }))
     }
 
     /// The rows to update: their addresses, what the expressions read, and the columns `also`.
@@ -118,11 +111,11 @@ impl<'a> Plan<'a> {
             inputs.chain(also.iter().map(|field| field.name.as_str())).collect();
         names.sort_unstable();
         names.dedup();
-        let scan = self.dataset.scan().project(Projection::columns(names).with_row_address());
+        let scan = Scan::of(self.snapshot).project(Projection::columns(names).with_row_address());
         match self.rows {
-            Rows::All => scan.batches(),
-            Rows::Where(filter) => scan.filter(*filter).true_blob_sizes().batches(),
-            Rows::These(rows) => scan.only(rows.clone()).batches(),
+            Target::All => scan.batches(),
+            Target::Where(filter) => scan.filter(filter.clone()).true_blob_sizes().batches(),
+            Target::Among(rows) => scan.within(rows).batches(),
         }
     }
 
@@ -145,7 +138,7 @@ impl<'a> Plan<'a> {
     fn replace_columns(&self) -> Result<(Update, Uncommitted)> {
         let batches = self.scan(&[])?.map(|rows| self.evaluate(&rows?, &[]));
         let mut files = ColumnFiles::default();
-        files.write(self.dataset, &self.set, &self.dataset.manifest.fragments, batches)?;
+        files.write(self.snapshot, &self.set, &self.snapshot.manifest.fragments, batches)?;
         let (columns, written) = files.finish()?;
         Ok((Update { columns, ..Update::default() }, written))
     }
@@ -166,23 +159,27 @@ impl<'a> Plan<'a> {
                 values: uniform.convert(&self.evaluate(&rows, &[])?)?,
             })
         });
-        patch::apply(self.dataset, &self.set, patches)
+        patch::apply(self.snapshot, &self.set, patches)
     }
 
     fn move_rows(&self) -> Result<(Update, Uncommitted)> {
-        let Dataset { root, manifest, .. } = self.dataset;
+        let (root, manifest) = (&self.snapshot.root, &self.snapshot.manifest);
         let mut writer =
-            FragmentWriter::new(&root.store, &manifest.schema, self.dataset.file_settings()?)?;
-        let mut update = Update::default();
+            FragmentWriter::new(&root.store, &manifest.schema, file_settings(self.snapshot)?)?;
+        let (mut moved, mut origins) = (RowSetBuilder::default(), Vec::new());
         for rows in self.scan(&self.kept.fields)? {
             let rows = rows?;
             writer.write(&self.evaluate(&rows, &self.kept.fields)?)?;
-            mark(&mut update.deleted, address::column(&rows));
+            moved.add(address::column(&rows));
             if manifest.has_stable_row_ids() {
-                update.origins.extend(address::column(&rows));
+                origins.extend(address::column(&rows));
             }
         }
         let (new_fragments, written) = writer.finish()?;
-        Ok((Update { new_fragments, moved: count(&update.deleted), ..update }, written))
+        let deleted = moved.finish();
+        Ok((
+            Update { new_fragments, moved: deleted.len(), deleted, origins, ..Update::default() },
+            written,
+        ))
     }
 }

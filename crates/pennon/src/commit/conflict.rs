@@ -6,45 +6,55 @@
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
+use std::fmt::Display;
 
-use pennon_format::{Field, Schema};
+use pennon_format::Field;
 
-use super::{ConfigUpdate, Kind, Operation, Record, Update};
-use crate::manifest::{DataFile, Fragment, Manifest, ManifestFile, Naming, Root};
+use super::record::{OperationKind, Record};
+use crate::manifest::{DataFile, Manifest, ManifestFile, Naming, Root};
 use crate::{Error, ErrorKind, Result};
 
-/// The newest version known, which `operation` has been found fit to follow.
-pub(super) struct Tip<'a> {
-    root: &'a Root,
-    operation: &'a Operation,
+/// When and how an operation looks for what other writers have done.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum CatchUp {
+    /// Before it is applied, which is dear to do on a version that turns out to be old.
+    First,
+    /// Only once it is ready to be published.
+    AfterLosing,
+    /// Any other commit since its base is a conflict.
+    Never,
+    /// As `First`, but stepping over damaged manifests; and this version must outlast the commit.
+    Restoring(u64),
+}
+
+/// The newest version known, and what came between that and the base of a change.
+pub(crate) struct Tip<'a> {
+    pub root: &'a Root,
+    catch_up: CatchUp,
     pub base: &'a Manifest,
     pub newest: Cow<'a, Manifest>,
     /// Above that of `newest` only when a restore steps over damaged manifests.
     pub version: u64,
     /// The kinds of change made since `base`.
-    since: Vec<Kind>,
+    since: Vec<OperationKind>,
     /// Whether some of those changes left no record, and may have been of any kind.
-    unrecorded: bool,
+    pub unrecorded: bool,
     same_table: bool,
 }
 
-/// Why a change must be worked out again, if it must.
-type Verdict = std::result::Result<(), String>;
-
 impl<'a> Tip<'a> {
-    pub(super) fn new(root: &'a Root, base: &'a Manifest, operation: &'a Operation) -> Self {
+    pub(super) fn new(root: &'a Root, base: &'a Manifest, catch_up: CatchUp) -> Self {
         let (newest, version, since) = (Cow::Borrowed(base), base.version, Vec::new());
-        Self { root, operation, base, newest, version, since, unrecorded: false, same_table: false }
+        Self { root, catch_up, base, newest, version, since, unrecorded: false, same_table: false }
     }
 
-    /// Moves to the table's newest version, and says whether that is another.
-    pub(super) fn advance(&mut self) -> Result<bool> {
+    /// Moves to the table's newest version, which must pass `check`, and says whether that is another.
+    pub(super) fn advance(&mut self, check: impl FnOnce(&Self) -> Result<()>) -> Result<bool> {
         let mut missed = None;
         loop {
             // Version 0 stands for no table.
             let (latest, naming) = self.root.latest_version()?.unwrap_or_default();
-            let exclusive = matches!(self.operation, Operation::Overwrite(all) if all.exclusive);
-            if exclusive && latest != self.version {
+            if self.catch_up == CatchUp::Never && latest != self.version {
                 return Err(self.redo("another writer committed"));
             }
             if self.version == 0 && latest > 0 {
@@ -58,7 +68,7 @@ impl<'a> Tip<'a> {
                 return Ok(false);
             }
             if self.read_up_to(latest, naming)? {
-                self.check()?;
+                check(self)?;
                 return Ok(true);
             }
             if missed.replace(latest) == Some(latest) {
@@ -86,7 +96,7 @@ impl<'a> Tip<'a> {
         let wanted = |(version, _): &(u64, Naming)| (self.version + 1..=latest).contains(version);
         let versions: Vec<_> = versions.into_iter().filter(wanted).collect();
         self.unrecorded |= (versions.len() as u64) < latest - self.version;
-        if matches!(self.operation, Operation::Restore { .. }) {
+        if matches!(self.catch_up, CatchUp::Restoring(_)) {
             return self.read_newest_intact(&versions);
         }
         let mut last: Option<(u64, ManifestFile)> = None;
@@ -118,16 +128,16 @@ impl<'a> Tip<'a> {
         Ok(!versions.is_empty())
     }
 
-    fn fatal(&self, reason: &str) -> Error {
+    pub(super) fn fatal(&self, reason: impl Display) -> Error {
         Error::conflict(self.describe(reason))
     }
 
     /// The error for a change that has to be worked out again from the newest version.
-    pub(super) fn redo(&self, reason: &str) -> Error {
+    pub(super) fn redo(&self, reason: impl Display) -> Error {
         Error::new(ErrorKind::RetryableConflict, self.describe(reason))
     }
 
-    fn describe(&self, reason: &str) -> String {
+    fn describe(&self, reason: impl Display) -> String {
         format!(
             "commit conflict: after version {} of {} was read, {reason}. Nothing was committed; \
              open the latest version and try again",
@@ -136,133 +146,67 @@ impl<'a> Tip<'a> {
         )
     }
 
-    fn saw(&self, kind: Kind) -> bool {
+    pub(super) fn saw(&self, kind: OperationKind) -> bool {
         self.since.contains(&kind)
     }
 
-    fn check(&self) -> Result<()> {
-        match self.operation {
-            Operation::Restore { .. } => return Ok(()),
-            _ if self.saw(Kind::Unknown) => {
-                return Err(self.redo("another writer made a change of an unknown kind"));
-            }
-            Operation::Overwrite(_) if self.saw(Kind::Overwrite) => {
-                return Err(self.redo("another writer overwrote the table"));
-            }
-            Operation::Overwrite(_) => return Ok(()),
-            Operation::UpdateConfig(update) => {
-                return self.check_maps(update).map_err(|reason| self.fatal(&reason));
-            }
-            _ if self.saw(Kind::Overwrite) => return Err(self.fatal("the table was overwritten")),
-            _ if self.saw(Kind::Restore) => return Err(self.fatal("an old version was restored")),
-            Operation::Merge { .. } if self.saw(Kind::Project) => {
-                return Err(self.fatal("another writer dropped or altered columns"));
-            }
-            _ => {}
-        }
-        self.check_contents().map_err(|reason| self.redo(&reason))
-    }
-
-    /// Whether rows that both sides deleted overlap is found as deletion files are merged.
-    fn check_contents(&self) -> Verdict {
-        match self.operation {
-            Operation::Append { .. } => self.old_rows_fit(),
-            Operation::Delete { rows, .. } => self.same_files(rows.keys()),
-            Operation::Update(update) => self.check_update(update),
-            Operation::Merge { .. } => self.same_schema().and_then(|()| self.no_new_values()),
-            Operation::Project { preserves_nullability: true, .. } => self.same_schema(),
-            Operation::Project { .. } => self.same_schema().and_then(|()| self.no_new_values()),
-            Operation::Rewrite { groups } => {
-                let old = || groups.iter().flat_map(|group| &group.old);
-                self.old_rows_fit()?;
-                self.same_files(old())?;
-                let deleted = |of: &Manifest, id| of.fragment(id).map(Fragment::deleted_rows);
-                match old().find(|&&id| deleted(self.base, id) != deleted(&self.newest, id)) {
-                    Some(id) => Err(format!("another writer deleted rows of fragment {id}")),
-                    None => Ok(()),
-                }
-            }
-            Operation::CreateIndex { index } => {
-                let named = |of: &Manifest| -> Vec<_> {
-                    let segments = of.indices.iter().filter(|other| other.name == index.name);
-                    segments.map(|other| other.id.clone()).collect()
-                };
-                if named(self.base) != named(&self.newest) {
-                    return Err(format!("another writer changed the index {:?}", index.name));
-                }
-                self.same_fields(&index.fields)
-            }
-            _ => Ok(()),
+    pub(super) fn all_known(&self) -> Result<()> {
+        match self.saw(OperationKind::Unknown) {
+            true => Err(self.redo("another writer made a change of an unknown kind")),
+            false => Ok(()),
         }
     }
 
-    fn check_update(&self, update: &Update) -> Verdict {
-        self.old_rows_fit()?;
-        self.same_files(update.deleted.keys().chain(update.columns.keys()))?;
-        update.columns.values().try_for_each(|file| self.same_fields(&file.fields))?;
-        // An append reads nothing, so it is as if it came later, unless keys must be unique.
-        let unique = self.newest.schema.walk().any(|field| field.primary_key.is_some());
-        let rival = self.unrecorded || self.saw(Kind::Update) || (unique && self.saw(Kind::Append));
-        if rival && !update.key_fields.is_empty() {
-            let keys_in = |fragment: &Fragment| {
-                let holds =
-                    |file: &&DataFile| update.key_fields.iter().any(|id| file.fields.contains(id));
-                fragment
-                    .files
-                    .iter()
-                    .filter(holds)
-                    .map(|file| file.path.clone())
-                    .collect::<Vec<_>>()
-            };
-            let known = |new: &Fragment| {
-                self.base.fragment(new.id).is_some_and(|old| keys_in(old) == keys_in(new))
-            };
-            if !self.newest.fragments.iter().all(known) {
-                return Err("another writer added rows, which may have the same keys".into());
-            }
+    /// Fails if the table's rows were replaced, or may have been.
+    pub(super) fn not_replaced(&self) -> Result<()> {
+        self.all_known()?;
+        if self.saw(OperationKind::Overwrite) {
+            return Err(self.fatal("the table was overwritten"));
+        } else if self.saw(OperationKind::Restore) {
+            return Err(self.fatal("an old version was restored"));
         }
         Ok(())
     }
 
-    fn same_files<'i>(&self, mut ids: impl Iterator<Item = &'i u64>) -> Verdict {
-        match ids.find(|&&id| !has_same_files(self.base, &self.newest, id)) {
-            Some(id) => Err(format!("another writer rewrote or removed fragment {id}")),
+    pub(super) fn same_files(&self, ids: impl IntoIterator<Item = u64>) -> Result<()> {
+        match ids.into_iter().find(|&id| !has_same_files(self.base, &self.newest, id)) {
+            Some(id) => Err(self.redo(format!("another writer rewrote or removed fragment {id}"))),
             None => Ok(()),
         }
     }
 
-    fn no_new_values(&self) -> Verdict {
+    pub(super) fn no_new_values(&self) -> Result<()> {
         if self.newest.fragments.iter().all(|new| has_same_files(self.base, &self.newest, new.id)) {
             return Ok(());
         }
-        Err("another writer added or changed rows".into())
+        Err(self.redo("another writer added or changed rows"))
     }
 
-    fn same_schema(&self) -> Verdict {
+    pub(super) fn same_schema(&self) -> Result<()> {
         if self.base.schema != self.newest.schema {
-            return Err("another writer changed the schema".into());
+            return Err(self.redo("another writer changed the schema"));
         }
         Ok(())
     }
 
     /// A column that is dropped can leave its id to one that is added.
     fn ids_may_be_reused(&self) -> bool {
-        self.unrecorded || (self.saw(Kind::Project) && self.saw(Kind::Merge))
+        self.unrecorded || (self.saw(OperationKind::Project) && self.saw(OperationKind::Merge))
     }
 
-    fn same_fields(&self, ids: &[i32]) -> Verdict {
+    pub(super) fn same_fields(&self, ids: &[i32]) -> Result<()> {
         if self.ids_may_be_reused() {
             return self.same_schema();
         }
         let kept: HashSet<i32> = self.newest.schema.walk().map(|field| field.id).collect();
         match ids.iter().find(|id| !kept.contains(id)) {
-            Some(_) => Err("another writer dropped a column that this change needs".into()),
+            Some(_) => Err(self.redo("another writer dropped a column that this change needs")),
             None => Ok(()),
         }
     }
 
     /// Whether rows written under the old schema are valid, and mean the same, under the new.
-    fn old_rows_fit(&self) -> Verdict {
+    pub(super) fn old_rows_fit(&self) -> Result<()> {
         let (old, new) = (&self.base.schema, &self.newest.schema);
         if old == new {
             return Ok(());
@@ -282,32 +226,11 @@ impl<'a> Tip<'a> {
         let below_known = new.walk().filter(|field| known.contains_key(&field.id));
         let mut visible = new.fields.iter().chain(below_known.flat_map(|field| &field.children));
         match visible.find(|field| !check(field)) {
-            Some(field) => Err(format!("another writer added or altered column {:?}", field.name)),
+            Some(field) => {
+                Err(self.redo(format!("another writer added or altered column {:?}", field.name)))
+            }
             None => Ok(()),
         }
-    }
-
-    fn check_maps(&self, update: &ConfigUpdate) -> Verdict {
-        let (old, new) = (self.base, &*self.newest);
-        let field =
-            |of: &Schema, id| of.field_by_id(id).map(|f| (f.name.clone(), f.metadata.clone()));
-        let met = [
-            update.config.as_ref().map(|to| to.meets(&old.head.config, &new.head.config)),
-            (update.table_metadata.as_ref())
-                .map(|to| to.meets(&old.head.table_metadata, &new.head.table_metadata)),
-            (update.schema_metadata.as_ref())
-                .map(|to| to.meets(&old.schema.metadata, &new.schema.metadata)),
-            Some(
-                update
-                    .field_metadata
-                    .keys()
-                    .any(|&id| field(&old.schema, id) != field(&new.schema, id)),
-            ),
-        ];
-        if met.contains(&Some(true)) {
-            return Err("another writer changed the same metadata".into());
-        }
-        Ok(())
     }
 }
 

@@ -8,31 +8,11 @@ use std::collections::{BTreeMap, HashSet};
 use pennon_format::Schema;
 use roaring::RoaringBitmap;
 
-use super::apply::Draft;
-use super::conflict::has_same_files;
-use super::transaction::{Change, CreateIndex};
-use crate::manifest::{DataFile, Fragment, Index, Manifest};
-use crate::{Error, Result};
-
-/// Entries that are not indices, but state with rules of its own.
-const SYSTEM: [(&str, &str); 2] = [
-    ("__lance_frag_reuse", "a compaction whose index remapping was deferred"),
-    ("__lance_mem_wal", "a write-ahead log"),
-];
-
-impl Manifest {
-    /// Refuses a table whose fragments cannot be compacted, nor its indexed columns rewritten,
-    /// without making its indices wrong. Call it before writing files.
-    pub(crate) fn check_rewritable(&self) -> Result<()> {
-        match SYSTEM.iter().find(|(name, _)| self.indices.iter().any(|index| index.name == *name)) {
-            Some((name, what)) => Err(Error::unsupported(format!(
-                "the table has {what} ({name}), which Pennon cannot keep correct through this \
-                 change; make it with pylance"
-            ))),
-            None => Ok(()),
-        }
-    }
-}
+use super::draft::Draft;
+use crate::{
+    Error, Result,
+    manifest::{DataFile, Fragment, Index},
+};
 
 /// The fields whose values an index depends on: its own, those within, and those around.
 fn dependencies(index: &Index, schema: &Schema) -> HashSet<i32> {
@@ -89,16 +69,5 @@ impl Draft<'_> {
             }
         }
         Ok(false)
-    }
-
-    pub(super) fn create_index(&mut self, index: &Index) -> Result<Change> {
-        let mut index = index.clone();
-        if let Some(covered) = index.coverage()? {
-            let unchanged = |id: &u32| has_same_files(self.tip.base, &self.next, (*id).into());
-            index.set_coverage(&covered.iter().filter(unchanged).collect());
-        }
-        let removed = self.next.indices.extract_if(.., |other| other.name == index.name).collect();
-        self.next.indices.push(index.clone());
-        Ok(Change::CreateIndex(CreateIndex { new: vec![index], removed }))
     }
 }

@@ -7,7 +7,8 @@ use prost::bytes::Bytes;
 use roaring::RoaringBitmap;
 
 use crate::manifest::{Fragment, Manifest, RowIds, RowVersions};
-use crate::{Error, Result, address};
+use crate::rows::{FragmentRows, address};
+use crate::{Error, Result};
 
 /// The three sequences of one fragment.
 #[derive(Default)]
@@ -91,7 +92,8 @@ pub(super) fn carry(
     let (mut targets, mut lineage) = (new.iter_mut().peekable(), Lineage::default());
     for (fragment, deleted) in old.iter().zip(deleted) {
         let source = Lineage::of(manifest, fragment)?;
-        for offset in fragment.offsets().filter(|&row| !deleted.contains(row)) {
+        let all = FragmentRows::range(0..fragment.physical_rows);
+        for offset in (&all - &FragmentRows::of_bitmap(deleted)?).iter() {
             lineage.push_moved(&source, offset, None);
             if let Some(full) = targets.next_if(|to| to.physical_rows == lineage.ids.len()) {
                 std::mem::take(&mut lineage).store(full);
@@ -105,7 +107,7 @@ pub(super) fn carry(
 pub(super) fn touched(
     next: &Manifest,
     fragment: &Fragment,
-    rows: Option<&RoaringBitmap>,
+    rows: Option<&FragmentRows>,
 ) -> Result<Option<Bytes>> {
     if !next.has_stable_row_ids() {
         return Ok(fragment.updated_versions.clone());
@@ -114,8 +116,12 @@ pub(super) fn touched(
         return Ok(Some(RowVersions::all(next.version, fragment.physical_rows).encode()));
     };
     let (before, mut after) = (next.updated_versions(fragment)?, RowVersions::default());
-    for offset in fragment.offsets() {
-        after.push(if rows.contains(offset) { next.version } else { before.get(offset) }, 1);
+    let mut rows = rows.iter().peekable();
+    for offset in FragmentRows::range(0..fragment.physical_rows).iter() {
+        after.push(
+            if rows.next_if_eq(&offset).is_some() { next.version } else { before.get(offset) },
+            1,
+        );
     }
     Ok(Some(after.encode()))
 }

@@ -4,23 +4,29 @@
 //! on the newest one, makes every file it names durable, and publishes it if its name is still
 //! free. The loser of a race goes round again.
 
-mod apply;
+#![deny(clippy::wildcard_enum_match_arm)]
+
 mod conflict;
+mod draft;
 mod indices;
 mod lineage;
-mod operation;
-mod rewrite;
+mod operations;
+mod pending;
+mod record;
 mod staging;
-mod transaction;
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use pennon_store::ErrorKind as StoreError;
 
-use conflict::Tip;
-pub(crate) use operation::*;
+use conflict::{CatchUp, Tip};
+use draft::Draft;
+pub(crate) use operations::*;
+pub(crate) use pending::{Pending, RowCounts};
+pub use record::OperationKind;
+pub(crate) use record::Record;
 use staging::Staging;
-pub(crate) use transaction::{Kind, Record};
 
 use crate::manifest::{DATA, Manifest, Root, VERSIONS};
 use crate::{Error, ErrorKind, Result, interrupt};
@@ -32,27 +38,32 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 ///
 /// After an error of kind `Unconfirmed` the new version may exist, so its files must be left
 /// alone. After any other it does not.
-pub(crate) fn commit(
-    root: &Root,
-    base: Option<&Manifest>,
-    operation: Operation,
-) -> Result<Manifest> {
+fn commit(root: &Root, base: Option<&Manifest>, operation: &dyn Operation) -> Result<Manifest> {
     let nothing = Manifest::default();
     let base = base.unwrap_or(&nothing);
-    if operation.new_files().next().is_some() {
+    let (new_files, mut names) = (operation.new_files(), HashSet::new());
+    if let Some(file) = new_files.iter().find(|file| !names.insert(&file.path)) {
+        return Err(draft::repeated(file));
+    } else if !new_files.is_empty() {
         root.store.sync_dir(DATA)?;
     }
-    let mut tip = Tip::new(root, base, &operation);
+    let mut tip = Tip::new(root, base, operation.catch_up());
     let mut staging = Staging::new(root, base.version);
-    if !matches!(operation, Operation::Append { .. } | Operation::Overwrite(_)) {
-        tip.advance()?; // The others are dear to build on a version that turns out to be old.
+    match operation.catch_up() {
+        CatchUp::First | CatchUp::Restoring(_) => _ = advance(&mut tip, operation)?,
+        CatchUp::AfterLosing | CatchUp::Never => {}
     }
     until_won(root.store.uri(), |paused| {
         if paused {
-            tip.advance()?;
+            advance(&mut tip, operation)?;
         }
-        try_once(root, &mut tip, &operation, &mut staging)
+        try_once(root, &mut tip, operation, &mut staging)
     })
+}
+
+/// Moves to the newest version if `operation` can follow it, and says whether that is another.
+fn advance(tip: &mut Tip, operation: &dyn Operation) -> Result<bool> {
+    tip.advance(|tip| operation.check(tip))
 }
 
 /// Repeats `attempt` while it loses the race, and tells it whether there was a pause before it.
@@ -75,12 +86,18 @@ fn until_won<T>(uri: &str, mut attempt: impl FnMut(bool) -> Result<Option<T>>) -
 fn try_once(
     root: &Root,
     tip: &mut Tip,
-    operation: &Operation,
+    operation: &dyn Operation,
     staging: &mut Staging,
 ) -> Result<Option<Manifest>> {
-    let (mut next, change) = match apply::apply(root, tip, operation, staging) {
+    let applied = Draft::new(tip, staging).and_then(|mut draft| {
+        let change = operation.apply(&mut draft)?;
+        Ok((draft.finish(operation.rows_after(tip.newest.live_rows()))?, change))
+    });
+    let (mut next, change) = match applied {
         // A cleanup has taken a file of a version that is no longer the newest.
-        Err(error) if error.kind() == ErrorKind::NotFound && tip.advance()? => return Ok(None),
+        Err(error) if error.kind() == ErrorKind::NotFound && advance(tip, operation)? => {
+            return Ok(None);
+        }
         applied => applied?,
     };
     // The record also tells cleanup to leave later versions alone. Only with it in place does
@@ -88,11 +105,11 @@ fn try_once(
     let (name, record) = staging.record(change)?;
     next.head.transaction_file = name;
     next.encode(&record)?;
-    if tip.advance()? {
+    if advance(tip, operation)? {
         return Ok(None);
     }
-    if let Operation::Restore { version } = operation {
-        root.load(*version)?; // Still there, so cleanup will see the record and spare its files.
+    if let CatchUp::Restoring(version) = operation.catch_up() {
+        root.load(version)?; // Still there, so cleanup will see the record and spare its files.
     }
     interrupt::check_now()?;
     let published = publish(root, &next);
@@ -100,7 +117,7 @@ fn try_once(
         staging.keep();
     }
     if !published? {
-        tip.advance()?;
+        advance(tip, operation)?;
         return Ok(None);
     }
     root.store.sync_dir(VERSIONS).map_err(|error| unconfirmed(root, &next, error))?;
@@ -148,7 +165,7 @@ mod tests {
     use arrow_array::{ArrayRef, Int64Array, RecordBatch, RecordBatchIterator};
 
     use super::*;
-    use crate::{Dataset, WriteMode, manifest::Fragment};
+    use crate::{Dataset, RowSet, WriteMode, manifest::Fragment};
 
     #[test]
     fn an_update_that_would_lose_rows_or_bring_some_back_is_not_committed() {
@@ -158,11 +175,11 @@ mod tests {
         let (store, options) = (pennon_store::FaultyStore::new(), WriteMode::Create.into());
         let table = Dataset::write(store.uri(), rows(), &options).unwrap();
         let table = table.delete("id = 0", Default::default()).unwrap().dataset;
-        let update = |deleted: std::ops::Range<u32>, moved: u64| {
+        let update = |deleted: std::ops::Range<u64>, moved: u64| {
             let new_fragments = vec![Fragment::new(Vec::new(), 5)];
-            let deleted = [(0, deleted.collect())].into();
+            let deleted = RowSet::of_fragment(0, deleted);
             let update = Update { deleted, new_fragments, moved, ..Default::default() };
-            commit(&table.root, Some(&table.manifest), Operation::Update(update))
+            commit(&table.snapshot.root, Some(&table.snapshot.manifest), &update)
         };
         for (deleted, moved) in [(1..7, 6), (1..5, 4), (0..5, 5)] {
             assert!(update(deleted, moved).is_err(), "{moved}");

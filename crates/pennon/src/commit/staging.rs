@@ -5,16 +5,17 @@
 
 use std::collections::HashMap;
 
+use pennon_store::Store;
 use prost::Message;
 use roaring::RoaringBitmap;
 
-use super::transaction::{Change, Transaction};
+use super::record::{Change, Transaction};
 use crate::Result;
 use crate::manifest::{DELETIONS, DeletionFile, Root, TRANSACTIONS, deletions};
 use crate::pool::Pool;
 
-pub(super) struct Staging<'a> {
-    root: &'a Root,
+pub(crate) struct Staging {
+    store: Store,
     read_version: u64,
     uuid: String,
     /// By fragment id, the last deletion file written and its rows.
@@ -24,11 +25,11 @@ pub(super) struct Staging<'a> {
     named: Vec<String>,
 }
 
-impl<'a> Staging<'a> {
-    pub(super) fn new(root: &'a Root, read_version: u64) -> Self {
+impl Staging {
+    pub(super) fn new(root: &Root, read_version: u64) -> Self {
         let uuid = uuid::Uuid::new_v4().to_string();
         let (deletions, written, named) = Default::default();
-        Self { root, read_version, uuid, deletions, written, named }
+        Self { store: root.store.clone(), read_version, uuid, deletions, written, named }
     }
 
     /// Makes a durable deletion file of each fragment's rows. Call it once in an attempt.
@@ -49,7 +50,7 @@ impl<'a> Staging<'a> {
         }
         self.named = files.iter().map(|(&id, file)| path(id, file)).collect();
         if !missing.is_empty() {
-            let store = &self.root.store;
+            let store = &self.store;
             Pool::Waiting.map(missing, |(path, bytes)| Ok(store.put(&path, &bytes)?))?;
             store.sync_dir(DELETIONS)?;
         }
@@ -66,7 +67,7 @@ impl<'a> Staging<'a> {
         if !self.written.contains(&path) {
             self.written.push(path.clone());
         }
-        self.root.store.put_unsynced(&path, &bytes)?;
+        self.store.put_unsynced(&path, &bytes)?;
         self.named.push(path);
         Ok((name, bytes))
     }
@@ -78,10 +79,10 @@ impl<'a> Staging<'a> {
     }
 }
 
-impl Drop for Staging<'_> {
+impl Drop for Staging {
     fn drop(&mut self) {
         if !self.written.is_empty() {
-            _ = self.root.store.delete_many(&self.written); // Cleanup takes what is left.
+            _ = self.store.delete_many(&self.written); // Cleanup takes what is left.
         }
     }
 }

@@ -7,10 +7,18 @@
 use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, SystemTime};
 
-use super::garbage::{self, Sort, Uses};
-use crate::commit::Record;
-use crate::manifest::{Manifest, Naming, Root, TRANSACTIONS, VERSIONS};
-use crate::{Dataset, Error, ErrorKind, Result, Tag, interrupt};
+use super::{
+    Tag,
+    garbage::{self, Sort, Uses},
+    refs,
+};
+use crate::{
+    Error, ErrorKind, Result,
+    commit::Record,
+    interrupt,
+    manifest::{Manifest, Naming, Root, TRANSACTIONS, VERSIONS},
+    snapshot::Snapshot,
+};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// How long a commit may take, from its announcement to its manifest.
@@ -69,7 +77,7 @@ struct Seen {
 }
 
 struct Cleanup<'a> {
-    dataset: &'a Dataset,
+    snapshot: &'a Snapshot,
     root: &'a Root,
     options: &'a CleanupOptions,
     seen: Vec<Seen>,
@@ -79,20 +87,15 @@ struct Cleanup<'a> {
     newest_kept: u64,
 }
 
-impl Dataset {
-    /// Removes old versions, and the files that no remaining version needs. It never touches a
-    /// file outside the table's folder, or one that Lance would not have named so.
-    pub fn cleanup(&self, options: &CleanupOptions) -> Result<Cleaned> {
-        if options.retain_versions == Some(0) {
-            return Err(Error::invalid("retain_versions must be at least 1"));
-        }
-        if let Some(branch) = &self.manifest.head.branch {
-            return Err(Error::unsupported(format!("cannot clean up the branch {branch:?}")));
-        }
-        let (seen, committed, kept, newest_kept) = Default::default();
-        Cleanup { dataset: self, root: &self.root, options, seen, committed, kept, newest_kept }
-            .run()
+pub(crate) fn cleanup(snapshot: &Snapshot, options: &CleanupOptions) -> Result<Cleaned> {
+    if options.retain_versions == Some(0) {
+        return Err(Error::invalid("retain_versions must be at least 1"));
     }
+    if let Some(branch) = &snapshot.manifest.head.branch {
+        return Err(Error::unsupported(format!("cannot clean up the branch {branch:?}")));
+    }
+    let (seen, committed, kept, newest_kept) = Default::default();
+    Cleanup { snapshot, root: &snapshot.root, options, seen, committed, kept, newest_kept }.run()
 }
 
 fn ago(age: Duration) -> SystemTime {
@@ -111,7 +114,7 @@ impl Cleanup<'_> {
         if !self.options.dry_run && !gone.is_empty() {
             interrupt::check_now()?;
             if !self.tags_on(&expired)?.is_empty() {
-                return self.dataset.cleanup(self.options); // Reading the versions took a while.
+                return cleanup(self.snapshot, self.options); // Reading the versions took a while.
             }
             self.root.remove_versions(gone.iter().map(|seen| seen.naming.path(seen.version)))?;
         }
@@ -159,7 +162,7 @@ impl Cleanup<'_> {
     }
 
     fn tags_on(&self, versions: &BTreeSet<u64>) -> Result<Vec<Tag>> {
-        let mut tags = self.dataset.tags()?;
+        let mut tags = refs::all_tags(self.root)?;
         tags.retain(|tag| tag.branch.is_none() && versions.contains(&tag.version));
         Ok(tags)
     }
@@ -183,7 +186,8 @@ impl Cleanup<'_> {
                  turn off the error for tagged versions to keep those and remove the others"
             )));
         }
-        let branches = self.root.branches()?.into_iter().filter(|it| it.parent_branch.is_none());
+        let branches =
+            refs::branches(self.root)?.into_iter().filter(|it| it.parent_branch.is_none());
         for needed in tags.iter().map(|tag| tag.version).chain(branches.map(|it| it.parent_version))
         {
             expired.remove(&needed);
@@ -201,7 +205,7 @@ impl Cleanup<'_> {
         for (version, manifest) in root.manifests(&versions) {
             match (manifest, expired.contains(&version)) {
                 (Ok(manifest), false) => self.keep(manifest)?,
-                (Ok(manifest), true) => match removed.add_own(self.dataset, manifest) {
+                (Ok(manifest), true) => match removed.add_own(self.snapshot, manifest) {
                     Err(error) if !error.is_damage() => return Err(error),
                     _ => {}
                 },
@@ -215,7 +219,7 @@ impl Cleanup<'_> {
     fn keep(&mut self, manifest: Manifest) -> Result<()> {
         manifest.check_writable()?; // An unknown feature may refer to files in unknown ways.
         self.newest_kept = manifest.version;
-        self.kept.add_own(self.dataset, manifest)
+        self.kept.add_own(self.snapshot, manifest)
     }
 
     fn keep_branches(&mut self) -> Result<()> {

@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use pennon_store::Entry;
 
 use crate::manifest::{DATA, DELETIONS, INDICES, Manifest, Root, TRANSACTIONS, VERSIONS};
-use crate::{Dataset, Result, blob};
+use crate::{Result, blob, snapshot::Snapshot};
 
 const MANAGED_BLOBS: &str = "_blobs";
 
@@ -34,11 +34,11 @@ pub(super) struct Uses {
 }
 
 impl Uses {
-    /// Adds what a version of the table of `dataset` refers to.
-    pub(super) fn add_own(&mut self, dataset: &Dataset, manifest: Manifest) -> Result<()> {
+    /// Adds what a version of the table of `snapshot` refers to.
+    pub(super) fn add_own(&mut self, snapshot: &Snapshot, manifest: Manifest) -> Result<()> {
         self.add(&manifest)?;
         if manifest.has_managed_blobs() {
-            self.paths.extend(blob::managed_files(&dataset.at(manifest)?)?);
+            self.paths.extend(blob::managed_files(&snapshot.table().afresh().at(manifest)?)?);
         }
         Ok(())
     }

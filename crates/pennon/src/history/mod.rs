@@ -2,7 +2,7 @@
 
 mod cleanup;
 mod garbage;
-mod refs;
+pub(crate) mod refs;
 mod succession;
 mod verify;
 
@@ -10,14 +10,32 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, SubsecRound, Utc};
 
+pub(crate) use cleanup::cleanup;
 pub use cleanup::{Cleaned, CleanupOptions};
 pub use refs::Tag;
-pub use verify::{Damage, Verification, verify};
+pub use verify::{Damage, Verification};
+pub(crate) use verify::{validate, verify};
 
-use crate::commit::{Operation, Record};
-use crate::manifest::{Fragment, Manifest, Root};
-use crate::write::Uncommitted;
-use crate::{Dataset, Error, Result, interrupt};
+use crate::{
+    Error, Result,
+    commit::{Pending, Record, Restore},
+    file::Uncommitted,
+    interrupt,
+    manifest::{Fragment, Manifest, Root},
+    snapshot::Snapshot,
+};
+
+/// Which version of a table to open.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum At {
+    #[default]
+    Latest,
+    Version(u64),
+    Tag(String),
+    /// The newest version committed at or before this time.
+    Time(DateTime<Utc>),
+}
 
 /// What is known of a version without reading its rows.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -34,34 +52,23 @@ pub struct VersionInfo {
     pub metadata: BTreeMap<String, String>,
 }
 
-impl Dataset {
-    /// The number of the newest version in storage now.
-    pub fn latest_version(&self) -> Result<u64> {
-        Ok(self.root.latest_version()?.ok_or_else(|| self.root.no_table())?.0)
+pub(crate) fn load(root: &Root, at: &At) -> Result<Manifest> {
+    match at {
+        At::Latest => root.latest(),
+        At::Version(version) => root.load(*version),
+        At::Tag(name) => root.load(refs::version_of_tag(root, name)?),
+        At::Time(time) => root.load(version_at(root, *time)?),
     }
+}
 
-    /// The numbers of all the table's versions, oldest first. It reads no manifest.
-    pub fn version_numbers(&self) -> Result<Vec<u64>> {
-        Ok(self.root.list_versions()?.into_iter().map(|(version, _)| version).collect())
-    }
+pub(crate) fn describe_versions(snapshot: &Snapshot, numbers: &[u64]) -> Result<Vec<VersionInfo>> {
+    let root = &snapshot.root;
+    let wanted: Vec<_> = numbers.iter().map(|&n| (n, snapshot.manifest.file.naming)).collect();
+    root.manifests(&wanted).map(|(_, manifest)| describe(root, &manifest?)).collect()
+}
 
-    /// All the table's versions, oldest first.
-    pub fn versions(&self) -> Result<Vec<VersionInfo>> {
-        self.describe_versions(&self.version_numbers()?)
-    }
-
-    /// Those of the versions `numbers` that exist, in the order given.
-    pub fn describe_versions(&self, numbers: &[u64]) -> Result<Vec<VersionInfo>> {
-        let root = &self.root;
-        let wanted: Vec<_> = numbers.iter().map(|&n| (n, self.manifest.file.naming)).collect();
-        root.manifests(&wanted).map(|(_, manifest)| describe(root, &manifest?)).collect()
-    }
-
-    /// Makes the contents of this version the latest, as a new version. It works even if the
-    /// versions since are damaged.
-    pub fn restore(&self) -> Result<Self> {
-        self.commit(Operation::Restore { version: self.version() }, Uncommitted::default())
-    }
+pub(crate) fn restore(snapshot: &Snapshot) -> Pending {
+    Pending::new(snapshot, Restore { version: snapshot.manifest.version }, Uncommitted::default())
 }
 
 fn describe(root: &Root, manifest: &Manifest) -> Result<VersionInfo> {
@@ -88,23 +95,19 @@ fn describe(root: &Root, manifest: &Manifest) -> Result<VersionInfo> {
     })
 }
 
-impl Root {
-    /// The newest version committed at or before `time`, to the microsecond. Writers' clocks may
-    /// disagree, so it looks at each version in turn, rather than halving.
-    pub(crate) fn version_at(&self, time: DateTime<Utc>) -> Result<u64> {
-        let mut versions = self.list_versions()?;
-        versions.reverse();
-        let mut earliest = None;
-        for (version, file) in self.manifest_files(&versions) {
-            interrupt::check()?;
-            earliest = file?.map(|file| self.time_of(version, &file)).transpose()?.or(earliest);
-            if earliest.is_some_and(|committed| committed.trunc_subsecs(6) <= time) {
-                return Ok(version);
-            }
+/// The newest version committed at or before `time`, to the microsecond. Writers' clocks may
+/// disagree, so it looks at each version in turn, rather than halving.
+fn version_at(root: &Root, time: DateTime<Utc>) -> Result<u64> {
+    let mut versions = root.list_versions()?;
+    versions.reverse();
+    let mut earliest = None;
+    for (version, file) in root.manifest_files(&versions) {
+        interrupt::check()?;
+        earliest = file?.map(|file| root.time_of(version, &file)).transpose()?.or(earliest);
+        if earliest.is_some_and(|committed| committed.trunc_subsecs(6) <= time) {
+            return Ok(version);
         }
-        let (earliest, uri) = (earliest.ok_or_else(|| self.no_table())?, self.store.uri());
-        Err(Error::not_found(format!(
-            "{time} is earlier than the first version of {uri}, {earliest}"
-        )))
     }
+    let (earliest, uri) = (earliest.ok_or_else(|| root.no_table())?, root.store.uri());
+    Err(Error::not_found(format!("{time} is earlier than the first version of {uri}, {earliest}")))
 }

@@ -8,22 +8,27 @@ use pennon_format::schema::join_path;
 use pennon_format::{Field, FileReader};
 use pennon_store::Store;
 
-use super::succession;
-use crate::commit::{Kind, Record};
-use crate::dataset::root_of;
-use crate::error::check_count;
-use crate::manifest::{Fragment, Index, Manifest, Root};
-use crate::read::{FileSource, check_rows, zone_map};
-use crate::{Batches, Dataset, Error, ErrorKind, OpenOptions, Projection, Result, blob};
+use super::{refs, succession};
+use crate::{
+    Error, ErrorKind, Result, blob,
+    commit::{OperationKind, Record},
+    error::check_count,
+    file::{FileSource, check_rows},
+    index,
+    manifest::{Fragment, Index, Manifest, Root},
+    query::{Batches, Scan},
+    read::Projection,
+    snapshot::{Snapshot, Table},
+};
 
-/// The findings of [`verify`].
+/// The findings of [`verify`](crate::verify).
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Verification {
     /// Each fault once, however many versions it touches.
     pub damage: Vec<Damage>,
     pub latest_version: u64,
-    /// The newest version that can be read whole. [`Dataset::restore`] makes it the latest.
+    /// The newest version that can be read whole. [`restore`](crate::Dataset::restore) makes it the latest.
     pub newest_intact: Option<u64>,
 }
 
@@ -46,49 +51,51 @@ impl fmt::Display for Damage {
     }
 }
 
-/// Checks every version of a table, even one too damaged to open. Checksums are verified where
-/// files have them, every value is decoded, and rows are counted against the manifest and against
-/// the version before. `options.at` is not used.
-///
-/// What keeps it from checking, such as a permission or an unsupported format, is not damage but
-/// an error.
-pub fn verify(uri: &str, options: &OpenOptions) -> Result<Verification> {
-    Checker::new(root_of(uri, &options.storage_options)?).run()
+pub(crate) fn verify(table: Table) -> Result<Verification> {
+    Checker::new(table).run()
 }
 
-impl Dataset {
-    /// [`verify`] for this table, with any damage as an error that lists it.
-    pub fn validate(&self) -> Result<()> {
-        let found = Checker::new(self.root.clone()).run()?;
-        if found.damage.is_empty() {
-            return Ok(());
-        }
-        let list: String = found.damage.iter().map(|damage| format!("\n  {damage}")).collect();
-        let intact = match found.newest_intact {
-            Some(version) => format!("the newest intact version is {version}"),
-            None => "no version is intact".into(),
-        };
-        Err(Error::corrupt(format!("{} is damaged; {intact}{list}", self.uri())))
+pub(crate) fn validate(snapshot: &Snapshot) -> Result<()> {
+    let found = verify(snapshot.table())?;
+    if found.damage.is_empty() {
+        return Ok(());
     }
+    let list: String = found.damage.iter().map(|damage| format!("\n  {damage}")).collect();
+    let intact = match found.newest_intact {
+        Some(version) => format!("the newest intact version is {version}"),
+        None => "no version is intact".into(),
+    };
+    Err(Error::corrupt(format!("{} is damaged; {intact}{list}", snapshot.root.store.uri())))
 }
 
 struct Checker {
+    table: Table,
     root: Arc<Root>,
     damage: Vec<Damage>,
     reported: HashSet<String>,
     /// Whether each thing already checked was intact. Versions share most of their files.
     verdicts: HashMap<String, bool>,
     /// The version checked last, and the ids of its damaged fragments.
-    previous: Option<(Dataset, HashSet<u64>)>,
+    previous: Option<(Snapshot, HashSet<u64>)>,
     version: Option<u64>,
     /// The first thing met that could not be checked, for want of a feature.
     unchecked: Option<Error>,
 }
 
 impl Checker {
-    fn new(root: Arc<Root>) -> Self {
+    fn new(table: Table) -> Self {
+        let root = table.root.clone();
         let (damage, reported, verdicts) = Default::default();
-        Self { root, damage, reported, verdicts, previous: None, version: None, unchecked: None }
+        Self {
+            table,
+            root,
+            damage,
+            reported,
+            verdicts,
+            previous: None,
+            version: None,
+            unchecked: None,
+        }
     }
 
     fn run(mut self) -> Result<Verification> {
@@ -101,8 +108,9 @@ impl Checker {
         for (version, manifest) in root.manifests(&versions) {
             if let (Ok(before), Some((after, _))) = (&manifest, &self.previous) {
                 let after = after.manifest.clone();
-                let kind = Record::of(&root, &after.file)?.map_or(Kind::Unknown, |it| it.kind);
-                if matches!(kind, Kind::Overwrite | Kind::Restore) {
+                let kind =
+                    Record::of(&root, &after.file)?.map_or(OperationKind::Unknown, |it| it.kind);
+                if matches!(kind, OperationKind::Overwrite | OperationKind::Restore) {
                     fresh_start = after.version;
                 } else if !self.note(succession::check(before, &after, kind))? {
                     // Later versions have inherited its rows.
@@ -110,14 +118,14 @@ impl Checker {
                 }
             }
             self.version = Some(version);
-            let intact = match manifest.and_then(|manifest| Dataset::new(root.clone(), manifest)) {
-                Ok(dataset) => self.check_version(dataset)?,
+            let intact = match manifest.and_then(|manifest| self.table.afresh().at(manifest)) {
+                Ok(snapshot) => self.check_version(snapshot)?,
                 Err(error) => self.note(Err(error))?,
             };
             newest_intact = newest_intact.or(intact.then_some(version));
         }
         self.version = None;
-        for tag in root.tags()? {
+        for tag in refs::tags(&root)? {
             self.note(tag.and_then(|tag| {
                 if tag.branch.is_some() || versions.iter().any(|(known, _)| *known == tag.version) {
                     return Ok(());
@@ -159,8 +167,8 @@ impl Checker {
         Ok(intact)
     }
 
-    fn check_version(&mut self, dataset: Dataset) -> Result<bool> {
-        let manifest = &*dataset.manifest;
+    fn check_version(&mut self, snapshot: Snapshot) -> Result<bool> {
+        let manifest = &*snapshot.manifest;
         if !self.note(manifest.data_files().try_for_each(|file| file.version().map(drop)))? {
             return Ok(false);
         }
@@ -172,7 +180,7 @@ impl Checker {
                 Some((last, damaged)) if last.manifest.fragment(fragment.id) == Some(fragment) => {
                     !damaged.contains(&fragment.id)
                 }
-                _ => self.check_fragment(&dataset, fragment)?,
+                _ => self.check_fragment(&snapshot, fragment)?,
             };
             damaged.extend((!intact).then_some(fragment.id));
         }
@@ -181,15 +189,15 @@ impl Checker {
             let key = format!("index {:?}", index.id);
             intact &= self.once(key, |checker| checker.check_index(manifest, index))?;
         }
-        self.previous = Some((dataset, damaged));
+        self.previous = Some((snapshot, damaged));
         Ok(intact)
     }
 
-    fn check_fragment(&mut self, dataset: &Dataset, fragment: &Fragment) -> Result<bool> {
-        let manifest = &*dataset.manifest;
+    fn check_fragment(&mut self, snapshot: &Snapshot, fragment: &Fragment) -> Result<bool> {
+        let manifest = &*snapshot.manifest;
         let mut intact = self.note(check_entry(manifest, fragment))?;
         // A scan compares the rows that it finds live with the manifest's count.
-        let live = dataset.scan().project(Projection::none()).fragments([fragment.short_id()]);
+        let live = Scan::of(snapshot).project(Projection::none()).fragments([fragment.short_id()]);
         intact &= self.note(live.batches().and_then(count).map(drop))?;
         for file in &fragment.files {
             let ids: HashSet<_> = file.fields.iter().collect();
@@ -202,7 +210,7 @@ impl Checker {
                 let opened = place.and_then(|(store, path)| open(&store, &path, size, Some(rows)));
                 let Ok(faults) = opened else { return checker.note(opened.map(drop)) };
                 // A fault that a column shows is named better there.
-                Ok(checker.check_columns(dataset, fragment, &columns)?
+                Ok(checker.check_columns(snapshot, fragment, &columns)?
                     && checker.note_all(faults)?)
             })?;
         }
@@ -215,14 +223,14 @@ impl Checker {
 
     fn check_columns(
         &mut self,
-        dataset: &Dataset,
+        snapshot: &Snapshot,
         of: &Fragment,
         columns: &[&Field],
     ) -> Result<bool> {
         let read = |columns: &[&Field]| {
             let names = columns.iter().map(|column| join_path(&[&column.name]));
             let scan =
-                dataset.scan().project(Projection::columns(names)).fragments([of.short_id()]);
+                Scan::of(snapshot).project(Projection::columns(names)).fragments([of.short_id()]);
             let rows = count(scan.with_deleted_rows().batches()?)?;
             check_count(format_args!("fragment {}", of.id), rows, of.physical_rows)
         };
@@ -232,7 +240,8 @@ impl Checker {
             return self.note_all(if faults.is_empty() { vec![error] } else { faults });
         }
         let has_blobs = columns.iter().any(|column| column.has_blobs());
-        self.note_all(if has_blobs { blob::verify(dataset, of.short_id()) } else { Vec::new() })
+        let position = snapshot.manifest.position(of.id).filter(|_| has_blobs);
+        self.note_all(position.map_or(Vec::new(), |position| blob::verify(snapshot, position)))
     }
 
     fn check_index(&mut self, manifest: &Manifest, index: &Index) -> Result<bool> {
@@ -240,7 +249,8 @@ impl Checker {
         for file in &index.files {
             let opened =
                 self.root.index_file(manifest, index, &file.path).and_then(|(store, path)| {
-                    match file.path == zone_map::FILE {
+                    match index::Kind::of(index).is_some_and(|kind| kind.is_lance_file(&file.path))
+                    {
                         true => open(&store, &path, file.size, None),
                         false => check_size(&store, &path, file.size).map(|_| Vec::new()),
                     }

@@ -2,7 +2,7 @@
 //! table look empty.
 
 use super::{Fragment, Manifest, Root};
-use crate::{Error, Result, read::rows_in_file};
+use crate::{Error, Result, file::rows_in_file};
 
 impl Root {
     /// Fills in the counts from the files, except for those in a format that cannot be read.

@@ -3,7 +3,7 @@
 //! Lance has two forms. Pennon writes the portable Roaring bitmap, with a seal after it, where
 //! readers have already stopped. It also reads the Arrow IPC file of one `uint32` column.
 
-use std::{borrow::Cow, ops::Range};
+use std::borrow::Cow;
 
 use arrow_ipc::{CompressionType, Type};
 use roaring::RoaringBitmap;
@@ -49,13 +49,6 @@ impl Root {
         }
         Ok(all)
     }
-}
-
-/// The runs of consecutive offsets in `rows`.
-pub(crate) fn runs(rows: &RoaringBitmap) -> impl Iterator<Item = Range<u64>> {
-    let mut rows = rows.iter();
-    let runs = std::iter::from_fn(move || rows.next_range());
-    runs.map(|run| u64::from(*run.start())..u64::from(*run.end()) + 1)
 }
 
 /// A new deletion file's entry in the manifest, and its contents.

@@ -1,6 +1,6 @@
 //! What a manifest says of a run of rows: its data files, and which rows are deleted.
 
-use std::{collections::HashSet, ops::Range};
+use std::collections::HashSet;
 
 use prost::bytes::Bytes;
 
@@ -65,11 +65,6 @@ impl Fragment {
         self.id as u32
     }
 
-    /// The offset of every physical row. They too are checked to fit 32 bits.
-    pub(crate) fn offsets(&self) -> Range<u32> {
-        0..self.physical_rows as u32
-    }
-
     pub(crate) fn deleted_rows(&self) -> u64 {
         self.deletion_file.as_ref().map_or(0, |file| file.deleted_rows)
     }
@@ -94,6 +89,32 @@ impl Fragment {
         }
         self.files.retain(|old| old.fields.iter().any(|&field| field >= 0));
         self.files.push(file);
+    }
+}
+
+/// What the manifest says of one fragment.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FragmentInfo {
+    pub id: u32,
+    /// Rows stored, deleted ones included.
+    pub physical_rows: u64,
+    pub deleted_rows: u64,
+    /// The size of its data files, as far as the manifest records it.
+    pub bytes: u64,
+    /// The paths of its data files, below `data/`.
+    pub files: Vec<String>,
+}
+
+impl FragmentInfo {
+    pub(crate) fn of(fragment: &Fragment) -> Self {
+        Self {
+            id: fragment.short_id(),
+            physical_rows: fragment.physical_rows,
+            deleted_rows: fragment.deleted_rows(),
+            bytes: fragment.bytes(),
+            files: fragment.files.iter().map(|file| file.path.clone()).collect(),
+        }
     }
 }
 

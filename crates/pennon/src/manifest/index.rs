@@ -3,7 +3,7 @@
 use prost::bytes::Bytes;
 use roaring::RoaringBitmap;
 
-use super::lossless::lossless;
+use super::{Manifest, lossless::lossless};
 use crate::{Error, Result};
 
 lossless! {
@@ -72,5 +72,25 @@ impl Index {
 
     pub(crate) fn set_coverage(&mut self, fragments: &RoaringBitmap) {
         self.fragment_bitmap = super::deletions::bitmap_bytes(fragments).into();
+    }
+}
+
+/// Entries that are not indices, but state with rules of its own.
+const SYSTEM: [(&str, &str); 2] = [
+    ("__lance_frag_reuse", "a compaction whose index remapping was deferred"),
+    ("__lance_mem_wal", "a write-ahead log"),
+];
+
+impl Manifest {
+    /// Refuses a table whose fragments cannot be compacted, nor its indexed columns rewritten,
+    /// without making its indices wrong. Call it before writing files.
+    pub(crate) fn check_rewritable(&self) -> Result<()> {
+        match SYSTEM.iter().find(|(name, _)| self.indices.iter().any(|index| index.name == *name)) {
+            Some((name, what)) => Err(Error::unsupported(format!(
+                "the table has {what} ({name}), which Pennon cannot keep correct through this \
+                 change; make it with pylance"
+            ))),
+            None => Ok(()),
+        }
     }
 }

@@ -20,6 +20,7 @@ use pennon_format::schema::FieldMessage;
 use prost::bytes::Bytes;
 
 pub(crate) use file::ManifestFile;
+pub use fragment::FragmentInfo;
 pub(crate) use fragment::{DataFile, DeletionFile, Fragment};
 pub(crate) use index::{Index, IndexDetails, IndexFile, IndexId};
 use lossless::lossless;

@@ -29,6 +29,10 @@ impl RowIds {
         self.runs.last().map_or(0, |(end, _)| *end)
     }
 
+    pub(crate) fn memory(&self) -> usize {
+        size_of_val(&self.runs[..])
+    }
+
     pub(crate) fn push(&mut self, ids: Range<u64>) {
         let end = self.len().saturating_add(ids.end.saturating_sub(ids.start));
         match self.runs.last_mut() {

@@ -5,24 +5,28 @@ use std::{collections::HashMap, ops::Range, sync::Arc};
 use pennon_format::{Column, Field};
 
 use super::{
-    cache::filled,
-    file::OpenFile,
+    cache,
     inputs::{Inputs, Stored},
     nested,
 };
-use crate::{Dataset, Error, Result, manifest::DataFile};
+use crate::{
+    Error, Result,
+    file::OpenFile,
+    manifest::DataFile,
+    snapshot::{Snapshot, filled},
+};
 
 /// The part of a column that one file holds.
 #[derive(Debug)]
-pub(super) struct Part {
+pub(crate) struct Part {
     /// An index into [`Bound::files`].
     pub file: usize,
     pub column: Column,
 }
 
-/// Where a fragment keeps a column.
+/// The files of a fragment that hold a column.
 #[derive(Debug)]
-pub(super) enum Home {
+pub(crate) enum Holders {
     /// The column was added later, and reads as null.
     Absent,
     Whole(Part),
@@ -30,8 +34,8 @@ pub(super) enum Home {
     Split(Vec<(Field, Part)>),
 }
 
-impl Home {
-    pub(super) fn parts(&self) -> impl Iterator<Item = &Part> {
+impl Holders {
+    pub(crate) fn parts(&self) -> impl Iterator<Item = &Part> {
         let (whole, split) = match self {
             Self::Absent => (None, &[][..]),
             Self::Whole(part) => (Some(part), &[][..]),
@@ -43,14 +47,14 @@ impl Home {
 
 /// [`Inputs`] bound to one fragment.
 #[derive(Debug)]
-pub(super) struct Bound {
+pub(crate) struct Bound {
     /// The id of the inputs.
     pub inputs: u64,
     /// The fragment's position in the manifest.
     pub fragment: usize,
     pub files: Vec<Arc<OpenFile>>,
     /// One for each stored column of the inputs.
-    pub homes: Vec<Home>,
+    pub holders: Vec<Holders>,
     /// The decoded size of an average row, at least 1.
     pub row_bytes: u64,
     /// The part of that which is in no file.
@@ -58,19 +62,19 @@ pub(super) struct Bound {
 }
 
 /// A data file, and which of its columns each field has.
-pub(super) struct FileColumns<'a> {
+pub(crate) struct FileColumns<'a> {
     pub file: &'a DataFile,
     /// Only where the ids are not in order, as once a column has been replaced.
     positions: Option<HashMap<i32, usize>>,
 }
 
 impl<'a> FileColumns<'a> {
-    pub(super) fn new(file: &'a DataFile) -> Self {
+    pub(crate) fn new(file: &'a DataFile) -> Self {
         let positions = || file.fields.iter().copied().zip(0..).collect();
         Self { file, positions: (!file.fields.is_sorted()).then(positions) }
     }
 
-    pub(super) fn column_of(&self, id: i32) -> Option<u32> {
+    pub(crate) fn column_of(&self, id: i32) -> Option<u32> {
         // Ids usually count up from 0, less those of structs and lists.
         let guess = usize::try_from(id).ok()?;
         let position = match &self.positions {
@@ -105,21 +109,23 @@ impl Bound {
         fragment: usize,
         files: &[(FileColumns, Arc<OpenFile>)],
     ) -> Result<Self> {
-        let homes = inputs.stored.iter().map(|stored| home(stored, files));
-        let homes = homes.collect::<Result<Vec<_>>>()?;
+        let holders = inputs.stored.iter().map(|stored| holders_of(stored, files));
+        let holders = holders.collect::<Result<Vec<_>>>()?;
         let rows = files.first().map_or(1, |(_, open)| open.reader.rows().max(1));
-        let absent = homes.iter().zip(&inputs.stored).filter(|(h, _)| matches!(h, Home::Absent));
+        let absent =
+            holders.iter().zip(&inputs.stored).filter(|(h, _)| matches!(h, Holders::Absent));
         let absent = absent.map(|(_, stored)| null_bytes(&stored.output));
         let absent_bytes = absent.fold(1, u64::saturating_add);
-        let widths = homes.iter().flat_map(Home::parts).map(|p| p.column.sampled_bytes() / rows);
+        let widths =
+            holders.iter().flat_map(Holders::parts).map(|p| p.column.sampled_bytes() / rows);
         let row_bytes = widths.fold(absent_bytes, u64::saturating_add);
         let files = files.iter().map(|(_, open)| open.clone()).collect();
-        Ok(Self { inputs: inputs.id, fragment, files, homes, row_bytes, absent_bytes })
+        Ok(Self { inputs: inputs.id, fragment, files, holders, row_bytes, absent_bytes })
     }
 
     /// A guess at the decoded size of just these rows, from their pages. At least 1 for each.
     pub(super) fn bytes(&self, rows: &Range<u64>) -> u64 {
-        let parts = self.homes.iter().flat_map(Home::parts);
+        let parts = self.holders.iter().flat_map(Holders::parts);
         let absent = self.absent_bytes.saturating_mul(rows.end - rows.start);
         parts.map(|part| part.column.decoded_bytes(rows)).fold(absent, u64::saturating_add)
     }
@@ -130,7 +136,7 @@ impl Bound {
             part.column.stored_bytes().saturating_mul(8)
                 / self.files[part.file].reader.rows().max(1)
         };
-        self.homes[column].parts().map(bits).fold(0, u64::saturating_add).max(1)
+        self.holders[column].parts().map(bits).fold(0, u64::saturating_add).max(1)
     }
 
     pub(super) fn is_remote(&self) -> bool {
@@ -139,7 +145,7 @@ impl Bound {
 
     /// Heap bytes held, roughly.
     pub(super) fn memory(&self) -> usize {
-        self.homes.len() * (size_of::<Home>() + 128)
+        self.holders.len() * (size_of::<Holders>() + 128)
     }
 }
 
@@ -156,18 +162,18 @@ fn null_bytes(data_type: &arrow_schema::DataType) -> u64 {
     }
 }
 
-fn home(stored: &Stored, files: &[(FileColumns, Arc<OpenFile>)]) -> Result<Home> {
+fn holders_of(stored: &Stored, files: &[(FileColumns, Arc<OpenFile>)]) -> Result<Holders> {
     let bind = |index: usize, field: &Field| {
         let (file, open) = &files[index];
         let column = open.reader.column(field, &|id| file.column_of(id));
         let column = column.map_err(|error| open.blame(error))?;
         Ok::<_, Error>(Part { file: index, column })
     };
-    let mut holders = (0..files.len()).filter(|&index| files[index].0.holds(&stored.field));
-    let Some(first) = holders.next() else { return Ok(Home::Absent) };
-    let mut others = holders.peekable();
+    let mut holding = (0..files.len()).filter(|&index| files[index].0.holds(&stored.field));
+    let Some(first) = holding.next() else { return Ok(Holders::Absent) };
+    let mut others = holding.peekable();
     if others.peek().is_none() || stored.field.is_single_column() {
-        return Ok(Home::Whole(bind(first, &stored.field)?));
+        return Ok(Holders::Whole(bind(first, &stored.field)?));
     }
     let mut parts = Vec::new();
     for index in [first].into_iter().chain(others) {
@@ -178,55 +184,45 @@ fn home(stored: &Stored, files: &[(FileColumns, Arc<OpenFile>)]) -> Result<Home>
             parts.push((field, part));
         }
     }
-    Ok(Home::Split(parts))
+    Ok(Holders::Split(parts))
 }
 
-impl Dataset {
-    /// Binds `inputs` to the fragments at these positions, opening their files together.
-    pub(super) fn bind(
-        &self,
-        inputs: &Inputs,
-        positions: &[usize],
-        to_take: bool,
-    ) -> Result<Vec<Arc<Bound>>> {
-        let fragments = &self.manifest.fragments;
-        let known: Vec<_> = {
-            let mut cached = self.cached();
-            let look_up = |&position: &usize| {
-                let entry = cached.entry(fragments[position].id);
-                entry.taken_from |= to_take;
-                entry.bound(inputs.id)
-            };
-            positions.iter().map(look_up).collect()
-        };
-        let missing = positions.iter().zip(&known).filter(|(_, known)| known.is_none());
-        for (&position, _) in missing.clone() {
-            fragments[position].files.iter().try_for_each(DataFile::check_readable)?;
-        }
-        let needed =
-            |file: &FileColumns| inputs.stored.iter().any(|stored| file.holds(&stored.field));
-        let missing: Vec<(usize, Vec<_>)> = missing
-            .map(|(&position, _)| {
-                (
-                    position,
-                    fragments[position].files.iter().map(FileColumns::new).filter(needed).collect(),
-                )
-            })
-            .collect();
-        if missing.is_empty() {
-            return Ok(filled(known, Vec::new()));
-        }
-        let files = missing
-            .iter()
-            .flat_map(|(position, files)| files.iter().map(|of| (&fragments[*position], of.file)));
-        let mut opened = self.open_files(&files.collect::<Vec<_>>())?.into_iter();
-        let mut made = Vec::new();
-        for (position, files) in missing {
-            let files: Vec<_> = files.into_iter().zip(opened.by_ref()).collect();
-            let bound = Arc::new(Bound::new(inputs, position, &files)?);
-            self.cached().entry(fragments[position].id).add_bound(bound.clone());
-            made.push(bound);
-        }
-        Ok(filled(known, made))
+/// Binds `inputs` to the fragments at these positions, opening their files together.
+pub(crate) fn bind(
+    snapshot: &Snapshot,
+    inputs: &Inputs,
+    positions: &[usize],
+    to_take: bool,
+) -> Result<Vec<Arc<Bound>>> {
+    let fragments = &snapshot.manifest.fragments;
+    let known = |&at: &usize| cache::known_bound(snapshot, &fragments[at], inputs.id, to_take);
+    let known: Vec<_> = positions.iter().map(known).collect();
+    let missing = positions.iter().zip(&known).filter(|(_, known)| known.is_none());
+    for (&position, _) in missing.clone() {
+        fragments[position].files.iter().try_for_each(DataFile::check_readable)?;
     }
+    let needed = |file: &FileColumns| inputs.stored.iter().any(|stored| file.holds(&stored.field));
+    let missing: Vec<(usize, Vec<_>)> = missing
+        .map(|(&position, _)| {
+            (
+                position,
+                fragments[position].files.iter().map(FileColumns::new).filter(needed).collect(),
+            )
+        })
+        .collect();
+    if missing.is_empty() {
+        return Ok(filled(known, Vec::new()));
+    }
+    let files = missing
+        .iter()
+        .flat_map(|(position, files)| files.iter().map(|of| (&fragments[*position], of.file)));
+    let mut opened = cache::open_files(snapshot, &files.collect::<Vec<_>>())?.into_iter();
+    let mut made = Vec::new();
+    for (position, files) in missing {
+        let files: Vec<_> = files.into_iter().zip(opened.by_ref()).collect();
+        let bound = Arc::new(Bound::new(inputs, position, &files)?);
+        cache::keep_bound(snapshot, &fragments[position], bound.clone(), to_take);
+        made.push(bound);
+    }
+    Ok(filled(known, made))
 }

@@ -19,16 +19,17 @@ use foldhash::fast::FixedState;
 use pennon_format::{Decoder, Field, Rows};
 
 use super::{
-    bound::{Bound, Home, Part},
-    descriptors,
+    bound::{Bound, Holders, Part},
     inputs::{Inputs, RowFact, Stored},
     nested,
-    source::{self, FileSource},
 };
 use crate::{
-    Dataset, Error, Result, address,
+    Error, Result,
     conform::json,
+    file::{self, FileSource, KEPT_OPEN},
     pool::{self, Pool},
+    rows::address,
+    snapshot::{Snapshot, filled},
 };
 
 /// Some physical rows of one fragment.
@@ -104,57 +105,54 @@ impl From<Spread> for Effort {
     }
 }
 
-impl Dataset {
-    /// A batch of `inputs` for `pieces`. `known` may supply a stored column, by its index.
-    pub(super) fn decode(
-        &self,
-        inputs: &Inputs,
-        pieces: &[Piece],
-        mut known: Vec<Option<ArrayRef>>,
-        effort: Effort,
-    ) -> Result<RecordBatch> {
-        known.resize(inputs.stored.len(), None);
-        let wanted: Vec<_> =
-            inputs.stored.iter().enumerate().filter(|(at, _)| known[*at].is_none()).collect();
-        let mut arrays = super::cache::filled(known, stored(wanted, pieces, effort)?);
-        for fact in &inputs.facts {
-            arrays.push(self.facts(*fact, pieces)?);
-        }
-        let options = RecordBatchOptions::new().with_row_count(Some(rows_in(pieces)));
-        // This also checks that every column has exactly the rows asked for.
-        RecordBatch::try_new_with_options(inputs.schema.clone(), arrays, &options)
-            .map_err(|error| Error::corrupt(error.to_string()).within(files_of(pieces)))
+/// A batch of `inputs` for `pieces`. `known` may supply a stored column, by its index.
+pub(super) fn decode(
+    snapshot: &Snapshot,
+    inputs: &Inputs,
+    pieces: &[Piece],
+    mut known: Vec<Option<ArrayRef>>,
+    effort: Effort,
+) -> Result<RecordBatch> {
+    known.resize(inputs.stored.len(), None);
+    let wanted: Vec<_> =
+        inputs.stored.iter().enumerate().filter(|(at, _)| known[*at].is_none()).collect();
+    let mut arrays = filled(known, stored(wanted, pieces, effort)?);
+    for fact in &inputs.facts {
+        arrays.push(facts(snapshot, *fact, pieces)?);
     }
+    let options = RecordBatchOptions::new().with_row_count(Some(rows_in(pieces)));
+    // This also checks that every column has exactly the rows asked for.
+    RecordBatch::try_new_with_options(inputs.schema.clone(), arrays, &options)
+        .map_err(|error| Error::corrupt(error.to_string()).within(files_of(pieces)))
+}
 
-    fn facts(&self, fact: RowFact, pieces: &[Piece]) -> Result<ArrayRef> {
-        let (mut keys, mut versions) = (Vec::with_capacity(rows_in(pieces)), HashMap::new());
-        for piece in pieces {
-            let offsets = (0..piece.len()).map(|index| piece.offset(index));
-            let fragment = &self.manifest.fragments[piece.bound.fragment];
-            match fact {
-                RowFact::Id
-                    if self.has_stable_row_ids()
-                        && let Some(ids) = self.row_ids(piece.bound.fragment)? =>
-                {
-                    keys.extend(offsets.map(|offset| ids.get(offset)))
-                }
-                RowFact::Id | RowFact::Address => {
-                    keys.extend(offsets.map(|offset| address::of(fragment.id, offset)))
-                }
-                RowFact::CreatedAt | RowFact::UpdatedAt => {
-                    let versions = match versions.entry(fragment.id) {
-                        Entry::Occupied(known) => known.into_mut(),
-                        Entry::Vacant(new) => new.insert(match fact {
-                            RowFact::CreatedAt => self.manifest.created_versions(fragment)?,
-                            _ => self.manifest.updated_versions(fragment)?,
-                        }),
-                    };
-                    keys.extend(offsets.map(|offset| versions.get(offset)));
-                }
+fn facts(snapshot: &Snapshot, fact: RowFact, pieces: &[Piece]) -> Result<ArrayRef> {
+    let (mut keys, mut versions) = (Vec::with_capacity(rows_in(pieces)), HashMap::new());
+    let stable_ids = (fact == RowFact::Id).then(|| snapshot.row_ids()).flatten();
+    for piece in pieces {
+        let offsets = (0..piece.len()).map(|index| piece.offset(index));
+        let fragment = &snapshot.manifest.fragments[piece.bound.fragment];
+        match fact {
+            RowFact::Id if let Some(stable_ids) = &stable_ids => {
+                let ids = stable_ids(piece.bound.fragment)?;
+                keys.extend(offsets.map(|offset| ids.get(offset)))
+            }
+            RowFact::Id | RowFact::Address => {
+                keys.extend(offsets.map(|offset| address::of(fragment.id, offset)))
+            }
+            RowFact::CreatedAt | RowFact::UpdatedAt => {
+                let versions = match versions.entry(fragment.id) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(new) => new.insert(match fact {
+                        RowFact::CreatedAt => snapshot.manifest.created_versions(fragment)?,
+                        _ => snapshot.manifest.updated_versions(fragment)?,
+                    }),
+                };
+                keys.extend(offsets.map(|offset| versions.get(offset)));
             }
         }
-        Ok(Arc::new(UInt64Array::from(keys)))
     }
+    Ok(Arc::new(UInt64Array::from(keys)))
 }
 
 /// Stored columns, each with its index among the inputs.
@@ -180,7 +178,7 @@ fn columns_in_parallel(
     budget: usize,
 ) -> Result<Vec<ArrayRef>> {
     wanted.sort_by_cached_key(|&(index, _)| {
-        let parts = pieces.iter().take(1).flat_map(|piece| piece.bound.homes[index].parts());
+        let parts = pieces.iter().take(1).flat_map(|piece| piece.bound.holders[index].parts());
         Reverse(parts.map(|part| part.column.stored_bytes()).max())
     });
     let groups = wanted.chunks(wanted.len().div_ceil(16 * Pool::Compute.threads()).max(1));
@@ -249,8 +247,7 @@ impl<'a> Window<'a> {
     fn open(pieces: &'a [Piece<'a>], cold: Option<&'a AtomicBool>) -> Result<Self> {
         let mut window = Self { pieces: Vec::new(), sources: Vec::new() };
         let (mut firsts, mut on_disk) = (HashMap::with_hasher(FixedState::default()), 0);
-        let most =
-            if pieces.len() > 1 { descriptors::KEPT / (Pool::Compute.threads() + 1) } else { 1 };
+        let most = if pieces.len() > 1 { KEPT_OPEN / (Pool::Compute.threads() + 1) } else { 1 };
         for piece in pieces {
             let next = window.sources.len();
             let first = *firsts.entry(piece.bound.fragment).or_insert(next);
@@ -274,7 +271,7 @@ impl<'a> Window<'a> {
         loop {
             for &(piece, first) in &self.pieces {
                 for (index, _) in wanted {
-                    for Part { file, column } in piece.bound.homes[*index].parts() {
+                    for Part { file, column } in piece.bound.holders[*index].parts() {
                         column
                             .plan(
                                 &self.sources[first + file],
@@ -285,7 +282,7 @@ impl<'a> Window<'a> {
                     }
                 }
             }
-            if !source::fetch(&mut self.sources, &mut ranges)? {
+            if !file::fetch(&mut self.sources, &mut ranges)? {
                 return Ok(());
             }
         }
@@ -311,7 +308,7 @@ impl<'a> Builder<'a> {
         budget: usize,
     ) -> Result<Self> {
         let split = !stored.field.children.is_empty()
-            && pieces.iter().any(|piece| matches!(piece.bound.homes[index], Home::Split(_)));
+            && pieces.iter().any(|piece| matches!(piece.bound.holders[index], Holders::Split(_)));
         let decoder = (!split).then(|| Decoder::new(&stored.field, stored.decoded_type(), rows));
         let decoder = decoder.transpose()?.map(|decoder| decoder.with_budget(budget));
         Ok(Self { index, stored, decoder, singly: Vec::new(), budget })
@@ -328,12 +325,12 @@ impl<'a> Builder<'a> {
             read(&mut decoder, part)?;
             decoder.finish().map_err(|error| piece.bound.files[part.file].blame(error))
         };
-        let array = match (&piece.bound.homes[self.index], &mut self.decoder) {
-            (Home::Whole(part), Some(decoder)) => return read(decoder, part),
-            (Home::Absent, Some(decoder)) => return Ok(decoder.append_nulls(piece.len())?),
-            (Home::Whole(part), None) => alone(field, data_type, part)?,
-            (Home::Absent, None) => arrow_array::new_null_array(data_type, piece.len()),
-            (Home::Split(parts), _) => {
+        let array = match (&piece.bound.holders[self.index], &mut self.decoder) {
+            (Holders::Whole(part), Some(decoder)) => return read(decoder, part),
+            (Holders::Absent, Some(decoder)) => return Ok(decoder.append_nulls(piece.len())?),
+            (Holders::Whole(part), None) => alone(field, data_type, part)?,
+            (Holders::Absent, None) => arrow_array::new_null_array(data_type, piece.len()),
+            (Holders::Split(parts), _) => {
                 let one = |(field, part): &(Field, Part)| {
                     let natural = field.to_arrow()?;
                     alone(field, &json::decoded_type(field, natural.data_type()), part)

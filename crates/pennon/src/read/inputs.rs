@@ -12,15 +12,17 @@ use arrow_schema::{DataType, Field as ArrowField, FieldRef, Schema as ArrowSchem
 use pennon_expr::{ColumnPath, Scope};
 use pennon_format::Field;
 
-use super::{ROW_ADDRESS, ROW_ID, nested};
+use super::nested;
 use crate::{
-    Dataset, Error, Result,
+    Error, Result,
     conform::{categories::Order, json},
+    rows::{ROW_ADDRESS, ROW_ID},
+    snapshot::Snapshot,
 };
 
 /// A column that no file holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum RowFact {
+pub(crate) enum RowFact {
     Id,
     Address,
     CreatedAt,
@@ -51,7 +53,7 @@ impl RowFact {
 
 /// A top-level column, without the struct children that are not needed.
 #[derive(Debug, Clone, PartialEq)]
-pub(super) struct Stored {
+pub(crate) struct Stored {
     /// In the form that files hold it.
     pub field: Field,
     /// The type that it is read as.
@@ -69,7 +71,7 @@ impl Stored {
 
 /// The columns of the batches that expressions and projections are computed from.
 #[derive(Debug)]
-pub(super) struct Inputs {
+pub(crate) struct Inputs {
     /// Unique in the process, so it also implies one version of one table.
     pub id: u64,
     pub stored: Vec<Stored>,
@@ -80,14 +82,14 @@ pub(super) struct Inputs {
 
 /// Gathers the fields that a read needs.
 pub(super) struct Needs<'a> {
-    table: &'a Dataset,
+    table: &'a Snapshot,
     scope: Scope,
     fields: HashSet<i32>,
     facts: BTreeSet<RowFact>,
 }
 
 impl<'a> Needs<'a> {
-    pub(super) fn new(table: &'a Dataset, scope: Scope) -> Self {
+    pub(super) fn new(table: &'a Snapshot, scope: Scope) -> Self {
         Self { table, scope, fields: HashSet::new(), facts: BTreeSet::new() }
     }
 
@@ -97,7 +99,7 @@ impl<'a> Needs<'a> {
     }
 
     pub(super) fn add_path(&mut self, path: &ColumnPath) {
-        match self.table.field_at(&self.scope, path) {
+        match field_at(self.table, &self.scope, path) {
             Some((field, _)) => self.add_field(field),
             None => self.facts.extend(RowFact::named(path.root())),
         }
@@ -120,7 +122,7 @@ impl<'a> Needs<'a> {
             fields.push(Arc::new(arrow));
         }
         if let Some(version) = self.facts.range(RowFact::CreatedAt..).next()
-            && !self.table.has_stable_row_ids()
+            && !self.table.manifest.has_stable_row_ids()
         {
             let message = format!("{} needs a table with stable row ids", version.name());
             return Err(Error::invalid(message));
@@ -135,17 +137,19 @@ impl<'a> Needs<'a> {
     }
 }
 
-impl Dataset {
-    /// The field that `path` names, or the packed struct or blob that it lies in; and whether it
-    /// is the former. `scope` is this version's.
-    pub(crate) fn field_at(&self, scope: &Scope, path: &ColumnPath) -> Option<(&Field, bool)> {
-        let mut field = self.manifest.schema.fields.get(scope.position(path.root())?)?;
-        for name in &path.parts()[1..] {
-            match field.children.iter().find(|child| child.name == *name) {
-                Some(child) if !field.is_single_column() => field = child,
-                _ => return Some((field, false)),
-            }
+/// The field that `path` names, or the packed struct or blob that it lies in; and whether it
+/// is the former. `scope` is this version's.
+pub(crate) fn field_at<'a>(
+    snapshot: &'a Snapshot,
+    scope: &Scope,
+    path: &ColumnPath,
+) -> Option<(&'a Field, bool)> {
+    let mut field = snapshot.manifest.schema.fields.get(scope.position(path.root())?)?;
+    for name in &path.parts()[1..] {
+        match field.children.iter().find(|child| child.name == *name) {
+            Some(child) if !field.is_single_column() => field = child,
+            _ => return Some((field, false)),
         }
-        Some((field, true))
     }
+    Some((field, true))
 }

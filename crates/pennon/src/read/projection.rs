@@ -1,13 +1,24 @@
 //! The columns that a caller asks for, before they are checked against a table.
 
-use arrow_schema::SchemaRef;
+use std::collections::HashMap;
 
-use crate::BlobHandling;
+use arrow_schema::{Schema, SchemaRef};
+use pennon_expr::SqlOrExpr;
+use pennon_format::schema::split_path;
 
-/// The name of the column of row ids.
-pub const ROW_ID: &str = "_rowid";
-/// The name of the column of row addresses: `fragment id << 32 | physical offset`.
-pub const ROW_ADDRESS: &str = "_rowaddr";
+/// What a read returns for a blob column.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum BlobHandling {
+    /// Where each blob is, and its size. No blob bytes are read.
+    #[default]
+    Descriptors,
+    /// The bytes, as large binary.
+    Bytes,
+    /// Small values that make any write in this process copy the blobs, a piece at a time. They
+    /// are valid for as long as the dataset that was read is open.
+    References,
+}
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) enum Selection {
@@ -15,7 +26,7 @@ pub(crate) enum Selection {
     All,
     Columns(Vec<String>),
     Fields(Vec<String>),
-    Expressions(Vec<(String, String)>),
+    Expressions(Vec<(String, SqlOrExpr)>),
 }
 
 /// The columns that a read returns. The default is all of the table's.
@@ -51,11 +62,11 @@ impl Projection {
         Self::of(Selection::Fields(paths.into_iter().map(Into::into).collect()))
     }
 
-    /// Pairs of an output name and a SQL expression.
+    /// Pairs of an output name and an expression, as SQL or as a tree.
     pub fn expressions(
-        named: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+        named: impl IntoIterator<Item = (impl Into<String>, impl Into<SqlOrExpr>)>,
     ) -> Self {
-        let named = named.into_iter().map(|(name, sql)| (name.into(), sql.into()));
+        let named = named.into_iter().map(|(name, expr)| (name.into(), expr.into()));
         Self::of(Selection::Expressions(named.collect()))
     }
 
@@ -82,5 +93,53 @@ impl Projection {
     /// binary views, at any depth; those are built without copying the bytes.
     pub fn output_schema(self, schema: SchemaRef) -> Self {
         Self { output_schema: Some(schema), ..self }
+    }
+
+    /// Takes back [`output_schema`](Self::output_schema).
+    pub fn without_views(self) -> Self {
+        Self { output_schema: None, ..self }
+    }
+
+    /// The same columns in a form that a write takes: descriptors become references.
+    pub fn for_writing(self) -> Self {
+        match self.blobs {
+            BlobHandling::Bytes => self,
+            _ => self.without_views().blobs(BlobHandling::References),
+        }
+    }
+
+    /// Just these of its columns, by the names that it gives them, in this order.
+    pub fn only(&self, names: &[String]) -> Self {
+        let selection = match &self.selection {
+            Selection::Expressions(named) => {
+                let named: HashMap<_, _> = named.iter().map(|(name, expr)| (name, expr)).collect();
+                let expr =
+                    |name| named.get(name).map_or_else(|| SqlOrExpr::from(name), |&it| it.clone());
+                Selection::Expressions(
+                    names.iter().map(|name| (name.clone(), expr(name))).collect(),
+                )
+            }
+            Selection::All | Selection::Columns(_) => Selection::Columns(names.to_vec()),
+            Selection::Fields(paths) => {
+                let root = |path| split_path(path).ok().and_then(|parts| parts.into_iter().next());
+                let within = |name: &String| {
+                    let own = paths.iter().filter(|path| root(path).as_ref() == Some(name));
+                    let own: Vec<_> = own.cloned().collect();
+                    if own.is_empty() { vec![name.clone()] } else { own }
+                };
+                Selection::Fields(names.iter().flat_map(within).collect())
+            }
+        };
+        let output_schema = self.output_schema.as_ref().map(|all| {
+            let fields = names.iter().filter_map(|name| Some(all.fields().find(name)?.1.clone()));
+            Schema::new(fields.collect::<Vec<_>>()).into()
+        });
+        Self { selection, output_schema, blobs: self.blobs, ..Self::default() }
+    }
+
+    /// Whether each of its columns has the values that a filter sees under that name.
+    pub(crate) fn is_as_filtered(&self) -> bool {
+        self.blobs == BlobHandling::Descriptors
+            && !matches!(self.selection, Selection::Expressions(_))
     }
 }

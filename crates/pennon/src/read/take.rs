@@ -10,17 +10,17 @@ use arrow_array::{ArrayRef, RecordBatch, UInt32Array};
 use pennon_format::Rows;
 
 use super::{
-    Projection, RowKeys,
-    bound::Bound,
+    Projection,
+    bound::{Bound, bind},
     decode::{self, Piece, Spread},
-    locate::{Place, Touched},
-    plan::Plan,
+    outputs::{Outputs, outputs},
 };
 use crate::{
-    Dataset, ErrorKind, Result, address,
-    blob::Conversion,
+    ErrorKind, Result,
     error::check_count,
     pool::{self, Pool},
+    rows::{StoredRow, address},
+    snapshot::{RowKeys, Snapshot, Touched},
 };
 
 /// Work is counted in small values fetched. This much repays waking another thread.
@@ -35,56 +35,55 @@ const NEAR_BITS: u64 = 8 * (4 << 10);
 const BATCH_BYTES: u64 = 256 << 20;
 const BATCH_ROWS: u64 = 1 << 20;
 
-impl Dataset {
-    /// The rows at `indices`, in that order, as one batch.
-    pub fn take(&self, indices: &[u64], projection: &Projection) -> Result<RecordBatch> {
-        if let Some(conversion) = Conversion::new(self, projection)? {
-            return conversion.apply(&self.take(indices, &conversion.descriptors)?);
-        }
-        let (take, places) = Take::new(self, RowKeys::Indices(indices), projection)?;
-        take.batch(&places, take.near_columns(&places)?, take.spread(places.len()))
-    }
+/// The rows as one batch.
+pub(crate) fn take(
+    snapshot: &Snapshot,
+    rows: RowKeys,
+    projection: &Projection,
+) -> Result<RecordBatch> {
+    let (take, chosen) = Take::new(snapshot, rows, projection)?;
+    take.batch(&chosen, take.near_columns(&chosen)?, take.spread(chosen.len()))
+}
 
-    /// The rows named, in that order, in one or more batches. Ids and addresses of deleted rows
-    /// are left out, and so are stable ids that no row has.
-    pub fn take_batches(&self, rows: RowKeys, projection: &Projection) -> Result<Vec<RecordBatch>> {
-        if let Some(conversion) = Conversion::new(self, projection)? {
-            let batches = self.take_batches(rows, &conversion.descriptors)?;
-            return batches.iter().map(|batch| conversion.apply(batch)).collect();
-        }
-        let (take, places) = Take::new(self, rows, projection)?;
-        let most = (BATCH_BYTES / take.row_bytes).clamp(1, BATCH_ROWS) as usize;
-        let mut batches = Vec::new();
-        for places in places.chunks(most).chain(places.is_empty().then_some(&[][..])) {
-            batches.extend(take.fan_out(places)?);
-        }
-        let rows = batches.iter().map(|batch| batch.num_rows() as u64).sum();
-        check_count("a take", rows, places.len() as u64)?;
-        Ok(batches)
+/// The rows in one or more batches.
+pub(crate) fn take_batches(
+    snapshot: &Snapshot,
+    rows: RowKeys,
+    projection: &Projection,
+) -> Result<Vec<RecordBatch>> {
+    let (take, chosen) = Take::new(snapshot, rows, projection)?;
+    let most = (BATCH_BYTES / take.row_bytes).clamp(1, BATCH_ROWS) as usize;
+    let mut batches = Vec::new();
+    for chosen in chosen.chunks(most).chain(chosen.is_empty().then_some(&[][..])) {
+        batches.extend(take.fan_out(chosen)?);
     }
+    let rows = batches.iter().map(|batch| batch.num_rows() as u64).sum();
+    check_count("a take", rows, chosen.len() as u64)?;
+    Ok(batches)
 }
 
 /// The stored columns that have been decoded already, by index. It may be shorter than they are.
 type Known = Vec<Option<ArrayRef>>;
 
 struct Take<'a> {
-    dataset: &'a Dataset,
-    plan: Arc<Plan>,
+    snapshot: &'a Snapshot,
+    outputs: Arc<Outputs>,
     bound: Touched<Arc<Bound>>,
     row_bytes: u64,
 }
 
 impl<'a> Take<'a> {
     fn new(
-        dataset: &'a Dataset,
+        snapshot: &'a Snapshot,
         rows: RowKeys,
         projection: &Projection,
-    ) -> Result<(Self, Vec<Place>)> {
-        let plan = dataset.plan(projection)?;
-        let places: Vec<_> = dataset.locate(rows)?.into_iter().flatten().collect();
-        let bound = Touched::new(&places, |positions| dataset.bind(&plan.inputs, positions, true))?;
+    ) -> Result<(Self, Vec<StoredRow>)> {
+        let outputs = outputs(snapshot, projection)?;
+        let chosen: Vec<_> = snapshot.locate(rows)?.into_iter().flatten().collect();
+        let bound =
+            Touched::new(&chosen, |positions| bind(snapshot, &outputs.inputs, positions, true))?;
         let row_bytes = bound.values.iter().map(|bound| bound.row_bytes).max().unwrap_or(1);
-        Ok((Self { dataset, plan, bound, row_bytes }, places))
+        Ok((Self { snapshot, outputs, bound, row_bytes }, chosen))
     }
 
     fn is_remote(&self) -> bool {
@@ -102,50 +101,50 @@ impl<'a> Take<'a> {
     }
 
     fn spread(&self, rows: usize) -> Spread {
-        match self.threads_for(rows, self.plan.inputs.stored.len()) {
+        match self.threads_for(rows, self.outputs.inputs.stored.len()) {
             1 => Spread::Here,
             _ => Spread::OverColumns,
         }
     }
 
-    fn fan_out(&self, places: &[Place]) -> Result<Vec<RecordBatch>> {
-        let known = match self.near_columns(places) {
+    fn fan_out(&self, chosen: &[StoredRow]) -> Result<Vec<RecordBatch>> {
+        let known = match self.near_columns(chosen) {
             Err(error) if error.kind() == ErrorKind::Overflow => Known::new(),
             known => known?,
         };
-        let left = self.plan.inputs.stored.len() - known.iter().flatten().count();
-        match self.threads_for(places.len(), left) {
-            1 => self.batches(places, known, Spread::Here),
-            threads if places.len() >= 8 * threads => {
+        let left = self.outputs.inputs.stored.len() - known.iter().flatten().count();
+        match self.threads_for(chosen.len(), left) {
+            1 => self.batches(chosen, known, Spread::Here),
+            threads if chosen.len() >= 8 * threads => {
                 // More runs than threads, since the helpers start late.
-                let step = places.len().div_ceil(2 * threads);
-                let run = |(number, run): (usize, &[Place])| {
+                let step = chosen.len().div_ceil(2 * threads);
+                let run = |(number, run): (usize, &[StoredRow])| {
                     let part = |column: &Option<ArrayRef>| {
                         column.as_ref().map(|column| column.slice(number * step, run.len()))
                     };
                     self.batches(run, known.iter().map(part).collect(), Spread::Here)
                 };
-                Ok(pool::map(places.chunks(step).enumerate(), run)?.concat())
+                Ok(pool::map(chosen.chunks(step).enumerate(), run)?.concat())
             }
-            _ => self.batches(places, known, Spread::OverColumns),
+            _ => self.batches(chosen, known, Spread::OverColumns),
         }
     }
 
     /// Decodes those columns in which a quarter of the rows, or more, lie near another.
-    fn near_columns(&self, places: &[Place]) -> Result<Known> {
-        if places.len() < 8 || places.len() > u32::MAX as usize || places.is_sorted_by(|a, b| a < b)
+    fn near_columns(&self, chosen: &[StoredRow]) -> Result<Known> {
+        if chosen.len() < 8 || chosen.len() > u32::MAX as usize || chosen.is_sorted_by(|a, b| a < b)
         {
             return Ok(Known::new());
         }
-        let mut sorted: Vec<(Place, u32)> = places.iter().copied().zip(0..).collect();
-        sorted.sort_unstable_by_key(|(place, _)| address::of(place.fragment.into(), place.offset));
-        let gap = |[(a, _), (b, _)]: &[(Place, u32); 2]| match a.fragment == b.fragment {
+        let mut sorted: Vec<(StoredRow, u32)> = chosen.iter().copied().zip(0..).collect();
+        sorted.sort_unstable_by_key(|(row, _)| address::of(row.fragment.into(), row.offset));
+        let gap = |[(a, _), (b, _)]: &[(StoredRow, u32); 2]| match a.fragment == b.fragment {
             true => b.offset - a.offset,
             false => u32::MAX,
         };
         let mut gaps: Vec<u32> = sorted.array_windows().map(gap).collect();
         let gap = u64::from(*gaps.select_nth_unstable(sorted.len() / 4).1);
-        let (typical, stored) = (self.bound.of(&places[0]), &self.plan.inputs.stored);
+        let (typical, stored) = (self.bound.of(&chosen[0]), &self.outputs.inputs.stored);
         let is_near = |&index: &usize| gap.saturating_mul(typical.value_bits(index)) <= NEAR_BITS;
         let mut near: Vec<usize> = (0..stored.len()).filter(is_near).collect();
         if near.is_empty() {
@@ -155,19 +154,19 @@ impl<'a> Take<'a> {
         }
 
         let (mut distinct, mut order) = (Vec::with_capacity(sorted.len()), vec![0; sorted.len()]);
-        for (place, request) in sorted {
-            if distinct.last() != Some(&place) {
-                distinct.push(place);
+        for (row, request) in sorted {
+            if distinct.last() != Some(&row) {
+                distinct.push(row);
             }
-            order[request as usize] = distinct.len() as u32 - 1; // No more than `places`.
+            order[request as usize] = distinct.len() as u32 - 1; // No more than `chosen`.
         }
-        let (order, spread) = (UInt32Array::from(order), self.spread(places.len()));
+        let (order, spread) = (UInt32Array::from(order), self.spread(chosen.len()));
         let wanted = near.iter().map(|&index| (index, &stored[index])).collect();
         let decoded =
             self.with_pieces(&distinct, |pieces| decode::stored(wanted, pieces, spread.into()))?;
         let rearrange = |column: ArrayRef| Ok(arrow_select::take::take(&column, &order, None)?);
         let columns = match spread {
-            Spread::OverColumns if places.len() * near.len() > WORTH_SHARING => {
+            Spread::OverColumns if chosen.len() * near.len() > WORTH_SHARING => {
                 pool::map(decoded, rearrange)?
             }
             _ => decoded.into_iter().map(rearrange).collect::<Result<_>>()?,
@@ -178,10 +177,15 @@ impl<'a> Take<'a> {
     }
 
     /// One batch, or as many as it takes for each to fit Arrow's offsets and dictionary keys.
-    fn batches(&self, places: &[Place], known: Known, spread: Spread) -> Result<Vec<RecordBatch>> {
-        match self.batch(places, known, spread) {
-            Err(error) if error.kind() == ErrorKind::Overflow && places.len() > 1 => {
-                let halves = places.chunks(places.len().div_ceil(2));
+    fn batches(
+        &self,
+        chosen: &[StoredRow],
+        known: Known,
+        spread: Spread,
+    ) -> Result<Vec<RecordBatch>> {
+        match self.batch(chosen, known, spread) {
+            Err(error) if error.kind() == ErrorKind::Overflow && chosen.len() > 1 => {
+                let halves = chosen.chunks(chosen.len().div_ceil(2));
                 let halves = halves.map(|half| self.batches(half, Known::new(), spread));
                 Ok(halves.collect::<Result<Vec<_>>>()?.concat())
             }
@@ -189,18 +193,19 @@ impl<'a> Take<'a> {
         }
     }
 
-    fn batch(&self, places: &[Place], known: Known, spread: Spread) -> Result<RecordBatch> {
-        let decode =
-            |pieces: &[Piece]| self.dataset.decode(&self.plan.inputs, pieces, known, spread.into());
-        self.plan.finish(self.with_pieces(places, decode)?)
+    fn batch(&self, chosen: &[StoredRow], known: Known, spread: Spread) -> Result<RecordBatch> {
+        let decode = |pieces: &[Piece]| {
+            decode::decode(self.snapshot, &self.outputs.inputs, pieces, known, spread.into())
+        };
+        self.outputs.finish(self.with_pieces(chosen, decode)?)
     }
 
-    /// Calls `work` with `places` as pieces, each a run of rows that ascend in one fragment.
-    fn with_pieces<T>(&self, places: &[Place], work: impl FnOnce(&[Piece]) -> T) -> T {
-        let offsets: Vec<u32> = places.iter().map(|place| place.offset).collect();
+    /// Calls `work` with `chosen` as pieces, each a run of rows that ascend in one fragment.
+    fn with_pieces<T>(&self, chosen: &[StoredRow], work: impl FnOnce(&[Piece]) -> T) -> T {
+        let offsets: Vec<u32> = chosen.iter().map(|row| row.offset).collect();
         let mut rest = &offsets[..];
-        let rising = places.chunk_by(|a, b| a.fragment == b.fragment && a.offset < b.offset);
-        let piece = |run: &[Place]| {
+        let rising = chosen.chunk_by(|a, b| a.fragment == b.fragment && a.offset < b.offset);
+        let piece = |run: &[StoredRow]| {
             let (own, later) = rest.split_at(run.len());
             rest = later;
             Piece { bound: self.bound.of(&run[0]), rows: Rows::Picked(own) }

@@ -8,17 +8,18 @@ use pennon_format::{Rows, Sizes};
 
 use super::{
     bound::Bound,
+    cache,
     decode::{self, Effort, Piece},
-    deleted::Deleted,
-    plan::{Filter, Plan},
+    outputs::{Condition, Outputs},
 };
-use crate::{Dataset, ErrorKind, Result, error::check_count};
+use crate::{ErrorKind, Result, error::check_count, rows::FragmentRows, snapshot::Snapshot};
 
 /// What all the tasks of a scan share.
 pub(super) struct Reading {
-    pub dataset: Dataset,
-    pub plan: Arc<Plan>,
-    pub filter: Option<Arc<Filter>>,
+    pub snapshot: Snapshot,
+    pub outputs: Arc<Outputs>,
+    pub filter: Option<Arc<Condition>>,
+    pub with_deleted: bool,
     /// No task need return more rows than this.
     pub most_rows: usize,
 }
@@ -29,17 +30,16 @@ pub(super) struct Visit {
     pub output: Arc<Bound>,
     /// What is read first: the filter's inputs, or else the output's.
     pub first: Arc<Bound>,
-    pub deleted: Option<Arc<Deleted>>,
+    pub rows: FragmentRows,
 }
 
 impl Drop for Visit {
     fn drop(&mut self) {
-        let dataset = &self.reading.dataset;
-        dataset.release(dataset.manifest.fragments[self.output.fragment].id);
+        cache::release(&self.reading.snapshot, self.output.fragment);
     }
 }
 
-/// Physical rows of a fragment, deleted ones included.
+/// Physical rows of a fragment, of which those that the visit has are read.
 #[derive(Clone)]
 pub(super) struct Span {
     pub visit: Arc<Visit>,
@@ -73,7 +73,7 @@ impl Reading {
     /// Reads the spans as one batch. Rows that pass the budget, or Arrow's offsets or dictionary
     /// keys, are halved until they fit.
     pub(super) fn run(&self, spans: &[Span], effort: Effort) -> Result<Outcome> {
-        let live = |span: &Span| span.visit.deleted.as_ref()?.live_in(&span.rows);
+        let live = |span: &Span| span.visit.rows.among(&span.rows);
         let live: Vec<_> = spans.iter().map(live).collect();
         let all = spans.iter().zip(&live).map(|(span, live)| Piece {
             bound: &span.visit.first,
@@ -116,18 +116,19 @@ impl Reading {
         effort: Effort,
     ) -> Result<(usize, Option<RecordBatch>)> {
         let Some(filter) = &self.filter else {
-            let inputs = self.dataset.decode(&self.plan.inputs, pieces, Vec::new(), effort)?;
-            return self.plan.finish(inputs).map(|batch| (batch.num_rows(), Some(batch)));
+            let inputs =
+                decode::decode(&self.snapshot, &self.outputs.inputs, pieces, Vec::new(), effort)?;
+            return self.outputs.finish(inputs).map(|batch| (batch.num_rows(), Some(batch)));
         };
-        let tested = self.dataset.decode(&filter.inputs, pieces, Vec::new(), effort)?;
+        let tested = decode::decode(&self.snapshot, &filter.inputs, pieces, Vec::new(), effort)?;
         let inputs = self.filtered(filter, &tested, spans, pieces, effort)?;
-        Ok((tested.num_rows(), inputs.map(|inputs| self.plan.finish(inputs)).transpose()?))
+        Ok((tested.num_rows(), inputs.map(|inputs| self.outputs.finish(inputs)).transpose()?))
     }
 
     /// Given the filter's columns, reads the others for the rows that match, if any do.
     fn filtered(
         &self,
-        filter: &Filter,
+        filter: &Condition,
         tested: &RecordBatch,
         spans: &[Span],
         pieces: &[Piece],
@@ -160,8 +161,8 @@ impl Reading {
             let column = at.map(|at| tested.column(at).slice(0, matches.len()));
             Ok(column.map(|column| arrow_select::filter::filter(&column, &matches)).transpose()?)
         };
-        let known = self.plan.inputs.stored.iter().map(reuse).collect::<Result<_>>()?;
-        self.dataset.decode(&self.plan.inputs, &kept, known, effort).map(Some)
+        let known = self.outputs.inputs.stored.iter().map(reuse).collect::<Result<_>>()?;
+        decode::decode(&self.snapshot, &self.outputs.inputs, &kept, known, effort).map(Some)
     }
 }
 

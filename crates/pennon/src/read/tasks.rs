@@ -2,16 +2,13 @@
 //!
 //! Sizes are guessed from the pages that the rows are in, and corrected by what tasks find.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{collections::VecDeque, iter::Peekable, sync::Arc};
 
 use super::{
-    Scan,
-    bound::Bound,
-    descriptors,
-    scan::Extent,
+    bound::{Bound, bind},
     task::{Outcome, Reading, Span, Visit},
 };
-use crate::{Dataset, Result, interrupt};
+use crate::{Result, file::KEPT_OPEN, interrupt, rows::FragmentRows, snapshot::Snapshot};
 
 /// A batch's default bounds. Larger ones fall out of the processor's caches as they are built.
 const BATCH_ROWS: u64 = 1 << 16;
@@ -26,28 +23,64 @@ const LARGE_TASK: u64 = 4;
 /// How many times its guessed size a task may turn out to be.
 const LEEWAY: u64 = 4;
 
-impl Dataset {
-    /// How many fragments to open together: one round's worth, or as many as will stay open.
-    pub(super) fn fragments_at_once(&self) -> usize {
-        if self.root.store.is_remote() { 128 } else { descriptors::KEPT / 4 }
-    }
+/// Runs of candidates and gaps between them of this many rows are worth a span of their own.
+const LONG_RUN: u64 = 1024;
+
+/// How many fragments to open together: one round's worth, or as many as will stay open.
+pub(crate) fn fragments_at_once(snapshot: &Snapshot) -> usize {
+    if snapshot.root.store.is_remote() { 128 } else { KEPT_OPEN / 4 }
 }
 
-impl Scan {
+/// What a caller chose of the size of batches.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct BatchBounds {
+    pub rows: Option<usize>,
+    pub bytes: Option<usize>,
+}
+
+impl BatchBounds {
     /// The most bytes in a batch of several rows, if it is read from so many columns.
-    pub(super) fn most_bytes(&self, columns: usize) -> u64 {
-        match (self.batch_bytes, self.batch_size) {
+    pub(crate) fn most_bytes(self, columns: usize) -> u64 {
+        match (self.bytes, self.rows) {
             (Some(bytes), _) => bytes as u64,
             (None, Some(_)) => CHOSEN_BATCH_BYTES,
             (None, None) => (columns as u64 * COLUMN_BYTES).clamp(BATCH_BYTES, WIDE_BATCH_BYTES),
         }
     }
 
-    /// The most rows in a batch.
-    pub(super) fn most_rows(&self) -> u64 {
-        self.batch_size.map_or(BATCH_ROWS, |rows| rows as u64)
+    pub(super) fn most_rows(self) -> u64 {
+        self.rows.map_or(BATCH_ROWS, |rows| rows as u64)
     }
 }
+
+/// Rows to go through in one fragment. They lie within it, and may have been deleted.
+#[derive(Debug, Clone)]
+pub(crate) struct Stop {
+    /// In the manifest.
+    pub position: usize,
+    pub rows: FragmentRows,
+}
+
+impl Stop {
+    pub(crate) fn whole(snapshot: &Snapshot, position: usize) -> Self {
+        let rows = FragmentRows::range(0..snapshot.manifest.fragments[position].physical_rows);
+        Self { position, rows }
+    }
+
+    /// How many will be read, if no deletion file is needed to tell. For a whole fragment the
+    /// manifest knows, and is believed.
+    pub(crate) fn known_count(&self, snapshot: &Snapshot, with_deleted: bool) -> Option<u64> {
+        let fragment = &snapshot.manifest.fragments[self.position];
+        match with_deleted || fragment.deletion_file.is_none() {
+            true => Some(self.rows.len()),
+            false => (self.rows.len() == fragment.physical_rows).then(|| fragment.live_rows()),
+        }
+    }
+}
+
+pub(super) type Stops = Box<dyn Iterator<Item = Stop> + Send>;
+/// Leaves rows out of the stops that are about to be opened.
+pub(super) type Narrow = Box<dyn Fn(Vec<Stop>) -> Result<Vec<Stop>> + Send>;
 
 #[derive(Clone)]
 pub(super) struct Task {
@@ -65,9 +98,10 @@ impl Task {
 }
 
 pub(super) struct Tasks {
-    scan: Scan,
+    bounds: BatchBounds,
     pub reading: Arc<Reading>,
-    unopened: VecDeque<Extent>,
+    unopened: Peekable<Stops>,
+    narrow: Option<Narrow>,
     open: VecDeque<Span>,
     /// How many fragments to open next.
     stride: usize,
@@ -78,39 +112,46 @@ pub(super) struct Tasks {
 }
 
 impl Tasks {
-    pub(super) fn new(scan: &Scan, reading: Reading, extents: Vec<Extent>, stride: usize) -> Self {
-        let (scan, reading, unopened) = (scan.clone(), Arc::new(reading), extents.into());
-        Self { scan, reading, unopened, open: VecDeque::new(), stride, swell: 1, rows_due: 0 }
+    pub(super) fn new(
+        reading: Reading,
+        stops: Stops,
+        narrow: Option<Narrow>,
+        bounds: BatchBounds,
+        stride: usize,
+    ) -> Self {
+        let (reading, unopened, open) = (Arc::new(reading), stops.peekable(), VecDeque::new());
+        Self { bounds, reading, unopened, narrow, open, stride, swell: 1, rows_due: 0 }
     }
 
-    pub(super) fn is_done(&self) -> bool {
-        self.open.is_empty() && self.unopened.is_empty()
+    pub(super) fn is_done(&mut self) -> bool {
+        self.open.is_empty() && self.unopened.peek().is_none()
     }
 
     fn open_more(&mut self) -> Result<()> {
-        let Reading { dataset, plan, filter, .. } = &*self.reading;
-        let mut extents: Vec<_> =
-            self.unopened.drain(..self.stride.min(self.unopened.len())).collect();
-        self.stride = dataset.fragments_at_once().min(4 * self.stride);
-        if let Some(filter) = filter.as_ref().filter(|_| self.scan.pruning) {
-            extents = dataset.prune(&filter.expr, extents)?;
+        let Reading { snapshot, outputs, filter, with_deleted, .. } = &*self.reading;
+        let mut stops: Vec<_> = self.unopened.by_ref().take(self.stride).collect();
+        self.stride = fragments_at_once(snapshot).min(4 * self.stride);
+        if let Some(narrow) = &self.narrow {
+            stops = narrow(stops)?;
         }
-        let groups: Vec<_> = extents.chunk_by(|a, b| a.0 == b.0).collect();
-        let positions: Vec<_> = groups.iter().map(|group| group[0].0).collect();
-        let outputs = dataset.bind(&plan.inputs, &positions, false)?;
+        let positions: Vec<_> = stops.iter().map(|stop| stop.position).collect();
+        let outputs = bind(snapshot, &outputs.inputs, &positions, false)?;
         let firsts = match filter {
-            Some(filter) => dataset.bind(&filter.inputs, &positions, false)?,
+            Some(filter) => bind(snapshot, &filter.inputs, &positions, false)?,
             None => outputs.clone(),
         };
-        let deleted = self.scan.left_out(&positions)?;
-        for (group, ((output, first), deleted)) in
-            groups.iter().zip(outputs.into_iter().zip(firsts).zip(deleted))
+        let deleted = match with_deleted {
+            true => vec![None; positions.len()],
+            false => snapshot.deleted(&positions)?,
+        };
+        for (stop, ((output, first), deleted)) in
+            stops.iter().zip(outputs.into_iter().zip(firsts).zip(deleted))
         {
-            let visit = Arc::new(Visit { reading: self.reading.clone(), output, first, deleted });
-            for extent in *group {
-                self.rows_due += self.scan.rows_in(extent, || Ok(visit.deleted.clone()))?;
-                self.open.push_back(Span { visit: visit.clone(), rows: extent.1.clone() });
-            }
+            let rows = deleted.map_or_else(|| stop.rows.clone(), |deleted| &stop.rows - &deleted);
+            self.rows_due += stop.known_count(snapshot, *with_deleted).unwrap_or(rows.len());
+            let visit = Arc::new(Visit { reading: self.reading.clone(), output, first, rows });
+            let spans = stop.rows.clusters(LONG_RUN).into_iter();
+            self.open.extend(spans.map(|rows| Span { visit: visit.clone(), rows }));
         }
         Ok(())
     }
@@ -134,8 +175,8 @@ impl Tasks {
     /// The rows of a task that begins with `span`: a whole number of batches.
     fn task_rows(&self, span: &Span) -> u64 {
         let Visit { output, first, .. } = &*span.visit;
-        let most_bytes = self.scan.most_bytes(output.homes.len());
-        let batch = self.fitting(span, &[output], self.scan.most_rows(), most_bytes);
+        let most_bytes = self.bounds.most_bytes(output.holders.len());
+        let batch = self.fitting(span, &[output], self.bounds.most_rows(), most_bytes);
         let bounds: &[&Bound] =
             if Arc::ptr_eq(output, first) { &[output] } else { &[output, first] };
         let task = self.fitting(span, bounds, BATCH_ROWS, BATCH_BYTES);
@@ -187,8 +228,8 @@ fn guess(spans: &[Span]) -> u64 {
     spans.iter().map(|span| span.visit.output.bytes(&span.rows)).fold(0, u64::saturating_add)
 }
 
-/// Where to go on in `span` after `cut`: past any whole steps that have no live row.
+/// Where to go on in `span` after `cut`: past any whole steps that have no row to read.
 fn resumption(span: &Span, cut: u64, step: u64) -> u64 {
-    let Some(deleted) = &span.visit.deleted else { return cut };
-    cut + (deleted.physical(deleted.live_before(cut)) - cut) / step * step
+    let rows = &span.visit.rows;
+    rows.nth(rows.rank(cut)).map_or(span.rows.end, |next| cut + (next - cut) / step * step)
 }

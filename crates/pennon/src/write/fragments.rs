@@ -10,12 +10,13 @@ use pennon_format::{Schema, Sizes};
 use pennon_store::Store;
 
 use super::{
-    FileSettings, Uncommitted, WriteProgress,
+    FileSettings,
     data_file::{Intake, NewFile, SLICE_ROWS},
 };
 use crate::{
     Error, Result,
     error::check_count,
+    file::Uncommitted,
     interrupt,
     manifest::Fragment,
     pool::{Ordered, Pool},
@@ -25,6 +26,18 @@ use crate::{
 const TIGHT_BYTES: u64 = 1 << 30;
 /// How many files may be waiting to be synced, each with a descriptor or an upload.
 const SYNCING: usize = 16;
+
+/// How far a write has come.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct WriteProgress {
+    /// Rows taken from the stream.
+    pub rows: u64,
+    /// Bytes written to data files.
+    pub bytes: u64,
+    /// Data files that have all their rows.
+    pub files: u64,
+}
 
 /// Writes rows to new fragments. Dropping it removes their files.
 pub(crate) struct FragmentWriter {
@@ -69,7 +82,7 @@ impl FragmentWriter {
     }
 
     /// Writes the whole of a caller's stream.
-    pub(super) fn write_all(
+    pub(crate) fn write_all(
         mut self,
         input: &arrow_schema::Schema,
         batches: impl Iterator<Item = Result<RecordBatch>>,
@@ -93,8 +106,8 @@ impl FragmentWriter {
                 Some(file) => file,
                 None => NewFile::create(&self.store, &self.intake.schema, &self.settings)?,
             };
-            let free_bytes = max_bytes.saturating_sub(file.encoding.position().max(self.held));
-            let free_rows = self.settings.max_rows - file.encoding.rows;
+            let free_bytes = max_bytes.saturating_sub(file.out.position().max(self.held));
+            let free_rows = self.settings.max_rows - file.out.rows;
             let most = (total - done).min(SLICE_ROWS).min(free_rows as usize);
             let rows = sizes.as_ref().map_or(most, |of| of.fitting(done..done + most, free_bytes));
             let slice = if rows == total { batch } else { &batch.slice(done, rows) };
@@ -105,7 +118,7 @@ impl FragmentWriter {
                 true => self.retire(file)?,
                 false => self.filling = Some(file),
             }
-            if self.full.as_mut().map_or(Ok(false), |file| file.encoding.write_ready())? {
+            if self.full.as_mut().map_or(Ok(false), |file| file.out.write_ready())? {
                 self.close_full()?;
             }
             self.report();
@@ -116,18 +129,18 @@ impl FragmentWriter {
     fn is_full(&mut self, file: &mut NewFile) -> Result<bool> {
         let FileSettings { max_rows, max_bytes, .. } = self.settings;
         if self.held < max_bytes {
-            return Ok(file.encoding.rows == max_rows || file.encoding.position() >= max_bytes);
+            return Ok(file.out.rows == max_rows || file.out.position() >= max_bytes);
         }
         // Only encoding the rows tells their size. Nearly full will do, or pages would dwindle.
-        file.encoding.flush()?;
-        file.encoding.drain()?;
-        self.held = file.encoding.position();
-        Ok(file.encoding.rows == max_rows || self.held >= max_bytes - max_bytes / 4)
+        file.out.flush()?;
+        file.out.drain()?;
+        self.held = file.out.position();
+        Ok(file.out.rows == max_rows || self.held >= max_bytes - max_bytes / 4)
     }
 
     /// Starts the last pages of a file, and meanwhile completes the one before.
     fn retire(&mut self, mut file: NewFile) -> Result<()> {
-        file.encoding.flush()?;
+        file.out.flush()?;
         self.close_full()?;
         (self.full, self.held) = (Some(file), 0);
         Ok(())
@@ -144,7 +157,7 @@ impl FragmentWriter {
 
     fn close_unsynced(&mut self) -> Result<Option<pennon_store::Writer>> {
         let Some(file) = self.full.take() else { return Ok(None) };
-        let rows = file.encoding.rows;
+        let rows = file.out.rows;
         let (out, entry) = file.close(&mut self.written)?;
         self.closed_bytes += entry.size;
         self.fragments.push(Fragment::new(vec![entry], rows));
@@ -153,7 +166,7 @@ impl FragmentWriter {
 
     fn report(&self) {
         let Some(progress) = &self.progress else { return };
-        let open = self.filling.iter().chain(&self.full).map(|file| file.encoding.position());
+        let open = self.filling.iter().chain(&self.full).map(|file| file.out.position());
         let files = self.fragments.len() as u64 + u64::from(self.full.is_some());
         progress(WriteProgress {
             rows: self.rows,

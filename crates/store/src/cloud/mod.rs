@@ -8,7 +8,11 @@ mod runtime;
 pub(crate) mod settings;
 mod upload;
 
-use std::{future::ready, sync::Arc};
+use std::{
+    future::ready,
+    hash::{Hash, Hasher},
+    sync::Arc,
+};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -142,6 +146,10 @@ impl Link {
 }
 
 impl Backend for Bucket {
+    fn hash_access(&self, mut into: &mut dyn Hasher) {
+        self.0.hash(&mut into);
+    }
+
     fn open(&self, key: &str, size: Option<u64>) -> Result<(Handle, u64)> {
         let size = size.map_or_else(|| self.head(key).map(|found| found.size), Ok)?;
         Ok((Handle::Cloud(Object { bucket: self.clone(), path: path(key)? }), size))

@@ -6,17 +6,18 @@ use arrow_array::{ArrayRef, RecordBatch, StructArray, UInt32Array};
 use arrow_buffer::BooleanBufferBuilder;
 use arrow_schema::{Field, Schema};
 use arrow_select::take::take;
-use pennon_expr::{ColumnPath, Expr, Scope};
+use pennon_expr::{BoundExpr, ColumnPath, Scope, lit};
 
 use super::{Merge, WhenMatched, WhenNotInSource};
 use crate::{
-    Batches, Error, ErrorKind, Projection, Result, address,
+    Error, ErrorKind, Result, blob,
     change::{
         keys::{KeyIndex, Keys},
-        mark,
-        source::Place,
+        source::SourceRow,
     },
-    commit::Offsets,
+    query::{Batches, Scan},
+    read::Projection,
+    rows::{RowSetBuilder, address},
 };
 
 const SOURCE: &str = "source";
@@ -27,17 +28,17 @@ const MAX_PAIRS: usize = 8192;
 #[derive(Default)]
 pub(super) struct Outcome {
     /// The address of each row to update, in the order of a scan, and its source row.
-    pub updates: Vec<(u64, Place)>,
-    pub inserts: Vec<Place>,
-    pub deletes: Offsets,
+    pub updates: Vec<(u64, SourceRow)>,
+    pub inserts: Vec<SourceRow>,
+    pub deletes: RowSetBuilder,
 }
 
 struct Join<'a> {
     merge: &'a Merge<'a>,
     keys: &'a Keys<'a>,
     index: KeyIndex<'a>,
-    update_if: Option<Expr>,
-    delete_if: Option<Expr>,
+    update_if: Option<BoundExpr>,
+    delete_if: Option<BoundExpr>,
     /// Whether the table has each source row's key.
     matched: Vec<bool>,
     outcome: Outcome,
@@ -45,21 +46,24 @@ struct Join<'a> {
 
 impl Merge<'_> {
     pub(super) fn match_rows(&self) -> Result<Outcome> {
-        let readable = self.dataset.change_scope()?;
+        let readable = blob::change_scope(self.snapshot)?;
         let update_if = match &self.options.when_matched {
             WhenMatched::UpdateIf(sql) => {
                 let sides = [(SOURCE, self.source.columns.schema()), (TARGET, readable.schema())];
                 let sides =
                     sides.map(|(name, side)| Field::new_struct(name, side.fields().clone(), false));
                 let scope = Scope::new(Arc::new(Schema::new(sides.to_vec())));
-                Some(Expr::filter(sql, &self.dataset.with_true_sizes(scope))?)
+                Some(BoundExpr::condition([sql], &blob::with_true_sizes(self.snapshot, scope))?)
             }
             _ => None,
         };
         let delete_if = match &self.options.when_not_in_source {
             WhenNotInSource::Keep => None,
-            WhenNotInSource::Delete => Some(Expr::filter("true", &readable)?),
-            WhenNotInSource::DeleteIf(sql) => Some(Expr::filter(sql, &readable)?),
+            WhenNotInSource::Delete => Some(BoundExpr::condition([lit(true)], &readable)?),
+            WhenNotInSource::DeleteIfExpr(tree) => {
+                Some(BoundExpr::condition([tree.clone()], &readable)?)
+            }
+            WhenNotInSource::DeleteIf(sql) => Some(BoundExpr::condition([sql], &readable)?),
         };
         let keys = Keys::new(&self.source, &self.on)?;
         let index = keys.index(false);
@@ -86,7 +90,7 @@ impl Merge<'_> {
 }
 
 /// The columns of one side that a condition reads.
-fn columns_of<'a>(condition: &'a Expr, side: &str) -> Vec<&'a str> {
+fn columns_of<'a>(condition: &'a BoundExpr, side: &str) -> Vec<&'a str> {
     let paths = condition.columns().iter().filter(|path| path.root() == side);
     distinct(paths.filter_map(|path| path.parts().get(1)).map(String::as_str))
 }
@@ -105,11 +109,16 @@ fn side(columns: Vec<(&str, ArrayRef)>, rows: usize) -> Result<ArrayRef> {
 impl Join<'_> {
     fn scan(&self) -> Result<Batches> {
         let compared = self.update_if.iter().flat_map(|condition| columns_of(condition, TARGET));
-        let tested = self.delete_if.iter().flat_map(Expr::columns).map(ColumnPath::root);
+        let tested = self.delete_if.iter().flat_map(BoundExpr::columns).map(ColumnPath::root);
         let names =
             distinct(self.merge.on.iter().map(String::as_str).chain(compared).chain(tested));
-        let scan = self.merge.dataset.scan().project(Projection::columns(names).with_row_address());
-        match self.keys.filter().filter(|_| self.delete_if.is_none()) {
+        let scan =
+            Scan::of(self.merge.snapshot).project(Projection::columns(names).with_row_address());
+        match self
+            .keys
+            .filter(self.merge.snapshot.manifest.live_rows())
+            .filter(|_| self.delete_if.is_none())
+        {
             Some(filter) => scan.filter(filter).batches(),
             None => scan.batches(),
         }
@@ -151,12 +160,12 @@ impl Join<'_> {
             let rows = condition.matches_among(batch, Some(&unmatched.finish()))?;
             doomed.extend(rows.set_indices().map(|row| addresses[row]));
         }
-        mark(&mut self.outcome.deletes, &doomed);
+        self.outcome.deletes.add(&doomed);
         self.update(batch, &pairs)
     }
 
     /// Records the pairs of a row of `batch` and a source row that pass the condition.
-    fn update(&mut self, batch: &RecordBatch, pairs: &[(u32, Place)]) -> Result<()> {
+    fn update(&mut self, batch: &RecordBatch, pairs: &[(u32, SourceRow)]) -> Result<()> {
         let mut passed = BooleanBufferBuilder::new(pairs.len());
         if let Some(condition) = &self.update_if {
             for run in self.merge.source.runs(pairs, |(_, place)| *place) {
@@ -182,9 +191,9 @@ impl Join<'_> {
 
     fn both_sides(
         &self,
-        condition: &Expr,
+        condition: &BoundExpr,
         batch: &RecordBatch,
-        pairs: &[(u32, Place)],
+        pairs: &[(u32, SourceRow)],
     ) -> Result<RecordBatch> {
         let (rows, places): (Vec<_>, Vec<_>) = pairs.iter().copied().unzip();
         let rows = UInt32Array::from(rows);

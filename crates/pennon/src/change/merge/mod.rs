@@ -10,19 +10,22 @@ mod updated;
 use std::collections::HashSet;
 
 use arrow_array::{RecordBatch, RecordBatchReader};
-use pennon_expr::{ColumnPath, Scope};
+use pennon_expr::{ColumnPath, Expr, Scope};
 use pennon_format::{Field, Schema};
 
 use super::{
-    Changed, Retries, columns_where, count, mark,
+    Retries, columns_where, file_settings,
     patch::{self, Patch},
-    source::{self, Place, Source, Uniform},
+    source::{Source, SourceRow, Uniform},
 };
 use crate::{
-    Dataset, Error, Result,
-    commit::{Offsets, Operation, Update},
+    Error, Result,
+    commit::{Pending, RowCounts, Update},
     conform::{allow_nulls, categories::Guard},
-    write::{FragmentWriter, Uncommitted},
+    file::Uncommitted,
+    rows::RowSet,
+    snapshot::Snapshot,
+    write::FragmentWriter,
 };
 use matching::Outcome;
 use omissions::Omitted;
@@ -49,8 +52,10 @@ pub enum WhenNotInSource {
     #[default]
     Keep,
     Delete,
-    /// It is deleted where a condition on its columns is true.
+    /// It is deleted where a SQL condition on its columns is true.
     DeleteIf(String),
+    /// The same with a tree.
+    DeleteIfExpr(Expr),
 }
 
 /// How updated rows are stored.
@@ -66,7 +71,7 @@ pub enum Rewrite {
     Columns,
 }
 
-/// What [`Dataset::merge_insert`] does.
+/// What [`merge_insert`](crate::Dataset::merge_insert) does.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct MergeOptions {
@@ -88,58 +93,45 @@ impl MergeOptions {
     }
 }
 
-impl Dataset {
-    /// Updates, inserts and deletes rows in one version, by matching keys with those of `source`.
-    ///
-    /// A key with a null in it matches nothing. The source may omit columns and fields of
-    /// structs, and each of its batches may omit others: updated rows keep their values there, and
-    /// inserted rows get nulls.
-    pub fn merge_insert(
-        &self,
-        source: impl RecordBatchReader,
-        options: &MergeOptions,
-    ) -> Result<Changed> {
-        let keeps_all = options.when_matched == WhenMatched::Keep
-            && options.when_not_in_source == WhenNotInSource::Keep;
-        if keeps_all && !options.insert_unmatched {
-            return Err(Error::invalid("the merge is set neither to update, insert nor delete"));
-        }
-        let (schema, batches) = source::read_all(source)?;
-        options.retries.run(self, |dataset| Merge::new(dataset, options, &schema, &batches)?.run())
+/// Reads the source, and gives what works the merge out on any version.
+pub(crate) fn prepare(
+    source: impl RecordBatchReader,
+    options: &MergeOptions,
+) -> Result<impl Fn(&Snapshot) -> Result<Pending>> {
+    let keeps_all = options.when_matched == WhenMatched::Keep
+        && options.when_not_in_source == WhenNotInSource::Keep;
+    if keeps_all && !options.insert_unmatched {
+        return Err(Error::invalid("the merge is set neither to update, insert nor delete"));
     }
+    let (schema, batches) = super::source::read_all(source)?;
+    Ok(move |snapshot: &Snapshot| Merge::new(snapshot, options, &schema, &batches)?.run())
+}
 
-    pub(super) fn key_columns(&self, on: &[String]) -> Result<Vec<String>> {
-        let schema = &self.manifest.schema;
-        let primary = schema.walk().filter(|field| field.primary_key.is_some());
-        let paths = if on.is_empty() {
-            primary.filter_map(|field| schema.path_of(field.id)).collect()
-        } else {
-            on.to_vec()
-        };
-        if paths.is_empty() {
-            return Err(Error::invalid(
-                "the table has no primary key, so the merge needs key columns",
-            ));
-        }
-        let scope = Scope::new(self.schema());
-        let column = |text: &String| match ColumnPath::find(text, &scope)?.0.parts() {
-            [name] if schema.field(name).is_some_and(|field| !field.has_blobs()) => {
-                Ok(name.clone())
-            }
-            _ => {
-                Err(Error::unsupported(format!("{text:?} cannot be a key: it is nested or a blob")))
-            }
-        };
-        let mut names = paths.iter().map(column).collect::<Result<Vec<_>>>()?;
-        let mut seen = HashSet::new();
-        names.retain(|name| seen.insert(name.clone()));
-        Ok(names)
+pub(super) fn key_columns(snapshot: &Snapshot, on: &[String]) -> Result<Vec<String>> {
+    let schema = &snapshot.manifest.schema;
+    let primary = schema.walk().filter(|field| field.primary_key.is_some());
+    let paths = if on.is_empty() {
+        primary.filter_map(|field| schema.path_of(field.id)).collect()
+    } else {
+        on.to_vec()
+    };
+    if paths.is_empty() {
+        return Err(Error::invalid("the table has no primary key, so the merge needs key columns"));
     }
+    let scope = Scope::new(snapshot.schema.clone());
+    let column = |text: &String| match ColumnPath::find(text, &scope)?.0.parts() {
+        [name] if schema.field(name).is_some_and(|field| !field.has_blobs()) => Ok(name.clone()),
+        _ => Err(Error::unsupported(format!("{text:?} cannot be a key: it is nested or a blob"))),
+    };
+    let mut names = paths.iter().map(column).collect::<Result<Vec<_>>>()?;
+    let mut seen = HashSet::new();
+    names.retain(|name| seen.insert(name.clone()));
+    Ok(names)
 }
 
 /// One attempt, on one version.
 struct Merge<'a> {
-    dataset: &'a Dataset,
+    snapshot: &'a Snapshot,
     options: &'a MergeOptions,
     on: Vec<String>,
     source: Source,
@@ -154,12 +146,12 @@ struct Merge<'a> {
 
 impl<'a> Merge<'a> {
     fn new(
-        dataset: &'a Dataset,
+        snapshot: &'a Snapshot,
         options: &'a MergeOptions,
         input: &arrow_schema::Schema,
         batches: &[RecordBatch],
     ) -> Result<Self> {
-        let on = dataset.key_columns(&options.on)?;
+        let on = key_columns(snapshot, &options.on)?;
         let others = batches.iter().map(|batch| batch.schema_ref().as_ref());
         let schemas = [input].into_iter().chain(others.filter(|other| *other != input));
         let fields = schemas.flat_map(|schema| schema.fields());
@@ -168,7 +160,7 @@ impl<'a> Merge<'a> {
         if let Some(name) = on.iter().find(|name| !has(name)) {
             return Err(Error::invalid(format!("the source lacks the key column {name:?}")));
         }
-        let schema = &dataset.manifest.schema;
+        let schema = &snapshot.manifest.schema;
         let known = schema.by_name();
         if let Some(extra) = fields.clone().find(|field| !known.contains_key(field.name().as_str()))
         {
@@ -190,14 +182,15 @@ impl<'a> Merge<'a> {
         lenient.fields.iter_mut().filter(|field| is_partial(field)).for_each(allow_nulls);
         let (source, partial) =
             (Source::new(&lenient, input, batches)?, columns_where(&lenient, is_partial));
-        Ok(Self { dataset, options, on, source, given, omitted, gaps, partial })
+        Ok(Self { snapshot, options, on, source, given, omitted, gaps, partial })
     }
 
-    fn run(&self) -> Result<Changed> {
+    fn run(&self) -> Result<Pending> {
+        self.snapshot.manifest.check_writable()?;
         let Outcome { updates, inserts, deletes } = self.match_rows()?;
-        let Dataset { root, manifest, .. } = self.dataset;
+        let (root, manifest) = (&self.snapshot.root, &self.snapshot.manifest);
         let mut writer =
-            FragmentWriter::new(&root.store, &manifest.schema, self.dataset.file_settings()?)?;
+            FragmentWriter::new(&root.store, &manifest.schema, file_settings(self.snapshot)?)?;
         let in_place = match self.options.rewrite {
             Rewrite::Auto => self.omitted.fields.iter().any(|field| field.has_blobs()),
             chosen => chosen == Rewrite::Columns,
@@ -216,25 +209,19 @@ impl<'a> Merge<'a> {
             let keys = self.on.iter().filter_map(|name| manifest.schema.field(name));
             update.key_fields = keys.flat_map(|field| field.walk()).map(|field| field.id).collect();
         }
-        let deleted = count(&deletes);
-        for (fragment, offsets) in deletes {
-            *update.deleted.entry(fragment).or_default() |= offsets;
-        }
-        let dataset = self.dataset.commit(Operation::Update(update), written)?;
-        Ok(Changed {
-            dataset,
-            inserted: inserts.len() as u64,
-            updated: updates.len() as u64,
-            deleted,
-        })
+        let deletes = deletes.finish();
+        update.deleted = &update.deleted | &deletes;
+        let (inserted, updated) = (inserts.len() as u64, updates.len() as u64);
+        let counts = RowCounts { inserted, updated, deleted: deletes.len() };
+        Ok(Pending::new(self.snapshot, update, written).counting(counts))
     }
 
-    fn gather(&self, columns: &Schema, places: &[Place]) -> Result<RecordBatch> {
+    fn gather(&self, columns: &Schema, places: &[SourceRow]) -> Result<RecordBatch> {
         let names = columns.fields.iter().map(|field| field.name.as_str());
         Ok(RecordBatch::try_from_iter(self.source.gather(names, places)?)?)
     }
 
-    fn patch_rows(&self, updates: &[(u64, Place)]) -> Result<(Update, Uncommitted)> {
+    fn patch_rows(&self, updates: &[(u64, SourceRow)]) -> Result<(Update, Uncommitted)> {
         let columns = columns_where(&self.given, |field| !self.on.contains(&field.name));
         let updates = if columns.fields.is_empty() { &[] } else { updates };
         let patches = self.updated(updates, &columns, &[])?.map(|patch| match patch? {
@@ -245,17 +232,21 @@ impl<'a> Merge<'a> {
                 Ok(Patch { addresses, values })
             }
         });
-        patch::apply(self.dataset, &columns, patches)
+        patch::apply(self.snapshot, &columns, patches)
     }
 
-    fn move_rows(&self, updates: &[(u64, Place)], writer: &mut FragmentWriter) -> Result<Update> {
+    fn move_rows(
+        &self,
+        updates: &[(u64, SourceRow)],
+        writer: &mut FragmentWriter,
+    ) -> Result<Update> {
         for patch in self.updated(updates, &self.given, &self.omitted.fields)? {
             writer.write(&patch?.values)?;
         }
         let addresses: Vec<u64> = updates.iter().map(|(address, _)| *address).collect();
-        let mut moved = Offsets::new();
-        mark(&mut moved, &addresses);
-        let origins = if self.dataset.has_stable_row_ids() { addresses } else { Vec::new() };
-        Ok(Update { moved: count(&moved), deleted: moved, origins, ..Update::default() })
+        let moved: RowSet = addresses.iter().copied().collect();
+        let origins =
+            if self.snapshot.manifest.has_stable_row_ids() { addresses } else { Vec::new() };
+        Ok(Update { moved: moved.len(), deleted: moved, origins, ..Update::default() })
     }
 }

@@ -5,17 +5,17 @@ use pennon_format::{Field, Schema};
 
 use super::{Merge, omissions::filled};
 use crate::{
-    Error, Result, address,
+    Error, Result,
     change::{
-        mark,
         patch::Patch,
         rewritable,
-        source::{Place, Uniform},
+        source::{SourceRow, Uniform},
     },
-    commit::Offsets,
+    query::Scan,
+    rows::address,
 };
 
-type Updates<'a> = &'a [(u64, Place)];
+type Updates<'a> = &'a [(u64, SourceRow)];
 
 impl Merge<'_> {
     /// The new values of `columns`, which the source has, and then the old ones of `kept`.
@@ -25,13 +25,11 @@ impl Merge<'_> {
         columns: &'a Schema,
         kept: &'a [Field],
     ) -> Result<impl Iterator<Item = Result<Patch>>> {
-        let mut rows = Offsets::new();
         let needs_old = !kept.is_empty() || !self.partial.fields.is_empty();
-        if needs_old {
-            mark(&mut rows, &updates.iter().map(|(address, _)| *address).collect::<Vec<_>>());
-        }
+        let rows = || updates.iter().map(|(address, _)| *address).collect();
         let old = rewritable(self.partial.fields.iter().chain(kept)).with_row_address();
-        let scan = needs_old.then(|| self.dataset.scan().only(rows).project(old).batches());
+        let scan =
+            needs_old.then(|| Scan::of(self.snapshot).within(&rows()).project(old).batches());
         let (mut olds, mut rest) = (scan.transpose()?, None);
         let mut uniform = Uniform::new(&self.partial, &arrow_schema::Schema::empty())?;
         let lost = || Error::corrupt("the rows that a merge matched cannot be found again");
@@ -64,7 +62,7 @@ impl Merge<'_> {
     fn combine(
         &self,
         columns: &Schema,
-        places: &[Place],
+        places: &[SourceRow],
         old: Option<RecordBatch>,
         uniform: &mut Uniform,
     ) -> Result<RecordBatch> {

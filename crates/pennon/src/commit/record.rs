@@ -1,0 +1,214 @@
+//! Transaction records: what a commit did, in the form from which other writers find conflicts.
+
+use std::collections::BTreeMap;
+
+use pennon_format::schema::FieldMessage;
+use prost::Message;
+
+use crate::Result;
+use crate::manifest::{Fragment, Index, ManifestFile, Root, TRANSACTIONS, parts};
+
+#[derive(Message)]
+pub(crate) struct Transaction {
+    #[prost(uint64, tag = "1")]
+    pub read_version: u64,
+    #[prost(string, tag = "2")]
+    pub uuid: String,
+    #[prost(oneof = "Change", tags = "100, 101, 102, 103, 104, 105, 106, 108, 109, 110")]
+    pub change: Option<Change>,
+}
+
+#[derive(prost::Oneof)]
+pub(crate) enum Change {
+    #[prost(message, tag = "100")]
+    Append(Contents),
+    #[prost(message, tag = "101")]
+    Delete(Delete),
+    #[prost(message, tag = "102")]
+    Overwrite(Contents),
+    #[prost(message, tag = "103")]
+    CreateIndex(CreateIndex),
+    #[prost(message, tag = "104")]
+    Rewrite(Rewrite),
+    #[prost(message, tag = "105")]
+    Merge(Contents),
+    #[prost(message, tag = "106")]
+    Restore(Restore),
+    #[prost(message, tag = "108")]
+    Update(Update),
+    #[prost(message, tag = "109")]
+    Project(Project),
+    #[prost(message, tag = "110")]
+    UpdateConfig(UpdateConfig),
+}
+
+/// An append has the first member, an overwrite the first three, and a merge all.
+#[derive(Message)]
+pub(crate) struct Contents {
+    #[prost(message, repeated, tag = "1")]
+    pub fragments: Vec<Fragment>,
+    #[prost(message, repeated, tag = "2")]
+    pub fields: Vec<FieldMessage>,
+    #[prost(btree_map = "string, bytes", tag = "3")]
+    pub schema_metadata: BTreeMap<String, Vec<u8>>,
+    #[prost(bool, tag = "4")]
+    pub preserves_nullability: bool,
+}
+
+#[derive(Message)]
+pub(crate) struct Delete {
+    #[prost(message, repeated, tag = "1")]
+    pub updated: Vec<Fragment>,
+    #[prost(uint64, repeated, tag = "2")]
+    pub removed: Vec<u64>,
+    #[prost(string, tag = "3")]
+    pub predicate: String,
+}
+
+#[derive(Message)]
+pub(crate) struct CreateIndex {
+    #[prost(message, repeated, tag = "1")]
+    pub new: Vec<Index>,
+    #[prost(message, repeated, tag = "2")]
+    pub removed: Vec<Index>,
+}
+
+#[derive(Message)]
+pub(crate) struct Rewrite {
+    #[prost(message, repeated, tag = "3")]
+    pub groups: Vec<Group>,
+}
+
+#[derive(Message)]
+pub(crate) struct Group {
+    #[prost(message, repeated, tag = "1")]
+    pub old: Vec<Fragment>,
+    #[prost(message, repeated, tag = "2")]
+    pub new: Vec<Fragment>,
+}
+
+#[derive(Message)]
+pub(crate) struct Restore {
+    #[prost(uint64, tag = "1")]
+    pub version: u64,
+}
+
+#[derive(Message)]
+pub(crate) struct Update {
+    #[prost(uint64, repeated, tag = "1")]
+    pub removed: Vec<u64>,
+    #[prost(message, repeated, tag = "2")]
+    pub updated: Vec<Fragment>,
+    #[prost(message, repeated, tag = "3")]
+    pub new: Vec<Fragment>,
+    #[prost(int32, repeated, tag = "4")]
+    pub fields_modified: Vec<i32>,
+    #[prost(bool, tag = "7")]
+    pub rewrites_columns: bool,
+}
+
+#[derive(Message)]
+pub(crate) struct Project {
+    #[prost(message, repeated, tag = "1")]
+    pub fields: Vec<FieldMessage>,
+    #[prost(bool, tag = "2")]
+    pub preserves_nullability: bool,
+}
+
+#[derive(Message)]
+pub(crate) struct UpdateConfig {
+    #[prost(message, optional, tag = "6")]
+    pub config: Option<Entries>,
+    #[prost(message, optional, tag = "7")]
+    pub table_metadata: Option<Entries>,
+    #[prost(message, optional, tag = "8")]
+    pub schema_metadata: Option<Entries>,
+    #[prost(btree_map = "int32, message", tag = "9")]
+    pub field_metadata: BTreeMap<i32, Entries>,
+}
+
+#[derive(PartialEq, Message)]
+pub(crate) struct Entries {
+    #[prost(message, repeated, tag = "1")]
+    pub entries: Vec<Entry>,
+    #[prost(bool, tag = "2")]
+    pub replace: bool,
+}
+
+#[derive(PartialEq, Message)]
+pub(crate) struct Entry {
+    #[prost(string, tag = "1")]
+    pub key: String,
+    #[prost(string, optional, tag = "2")]
+    pub value: Option<String>,
+}
+
+/// Every operation that Lance has, in the order of its field number from 100.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OperationKind {
+    Append,
+    Delete,
+    Overwrite,
+    CreateIndex,
+    Rewrite,
+    Merge,
+    Restore,
+    ReserveFragments,
+    Update,
+    Project,
+    UpdateConfig,
+    DataReplacement,
+    UpdateMemWalState,
+    Clone,
+    UpdateBases,
+    Unknown,
+}
+
+/// What is read of any writer's transaction. The rest is learnt by comparing manifests.
+pub(crate) struct Record {
+    pub kind: OperationKind,
+    pub restores: Option<u64>,
+}
+
+impl Record {
+    /// The record of the change that made a version, if it was kept.
+    pub(crate) fn of(root: &Root, version: &ManifestFile) -> Result<Option<Self>> {
+        let place = version.transaction()?;
+        match place.inline {
+            Some(bytes) => Ok(Some(Self::decode(&bytes))),
+            None if place.file.is_empty() => Ok(None),
+            None => Self::read(root, &place.file),
+        }
+    }
+
+    /// The record in the file `name` of `_transactions`, if it is there.
+    pub(crate) fn read(root: &Root, name: &str) -> Result<Option<Self>> {
+        match Root::read_small(&root.store, &[format!("{TRANSACTIONS}/{name}")]).remove(0) {
+            Ok(bytes) => Ok(Some(Self::decode(&bytes))),
+            Err(error) if error.kind() == crate::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn decode(bytes: &[u8]) -> Self {
+        let kind = Self::kind(bytes).unwrap_or(OperationKind::Unknown);
+        let whole =
+            (kind == OperationKind::Restore).then(|| Transaction::decode(bytes).ok()?.change);
+        match whole.flatten() {
+            Some(Change::Restore(Restore { version })) => Self { kind, restores: Some(version) },
+            _ => Self { kind, restores: None },
+        }
+    }
+
+    fn kind(bytes: &[u8]) -> Option<OperationKind> {
+        use OperationKind::*;
+        #[rustfmt::skip]
+        const KINDS: [OperationKind; 15] = [
+            Append, Delete, Overwrite, CreateIndex, Rewrite, Merge, Restore, ReserveFragments, Update,
+            Project, UpdateConfig, DataReplacement, UpdateMemWalState, Clone, UpdateBases,
+        ];
+        let number = parts(bytes).find_map(|(tag, _)| tag.checked_sub(100))?;
+        KINDS.get(number as usize).copied()
+    }
+}

@@ -1,0 +1,97 @@
+//! What decides which rows a scan or a change is of.
+
+use std::{fmt, sync::Arc};
+
+use arrow_array::{Array, BooleanArray, RecordBatch};
+use arrow_buffer::BooleanBuffer;
+use arrow_schema::ArrowError;
+use pennon_expr::SqlOrExpr;
+
+use crate::{Error, Result};
+
+type Test = dyn Fn(&RecordBatch) -> std::result::Result<BooleanArray, ArrowError> + Send + Sync;
+
+/// Conditions that must all hold. SQL text and an [`Expr`](crate::Expr) convert to it. The default
+/// keeps every row.
+#[derive(Clone, Default)]
+pub struct Filter {
+    pub(super) conditions: Vec<SqlOrExpr>,
+    functions: Vec<Arc<Test>>,
+    /// What the functions read.
+    pub(super) columns: Vec<String>,
+}
+
+impl Filter {
+    /// Keeps the rows for which `test` gives true. It is called on the thread that asks for the
+    /// rows, with batches of those that pass every other condition. They have at least these
+    /// top-level `columns`, and `_rowaddr`.
+    pub fn function(
+        columns: impl IntoIterator<Item = impl Into<String>>,
+        test: impl Fn(&RecordBatch) -> std::result::Result<BooleanArray, ArrowError>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Self {
+        let function = Self { functions: vec![Arc::new(test)], ..Self::default() };
+        function
+            .and(Self { columns: columns.into_iter().map(Into::into).collect(), ..Self::default() })
+    }
+
+    pub fn and(mut self, other: impl Into<Self>) -> Self {
+        let other = other.into();
+        self.conditions.extend(other.conditions);
+        self.functions.extend(other.functions);
+        self.columns.extend(other.columns);
+        self.columns.sort_unstable();
+        self.columns.dedup();
+        self
+    }
+
+    pub(super) fn has_functions(&self) -> bool {
+        !self.functions.is_empty()
+    }
+
+    /// The rows of `batch` that every function keeps.
+    pub(super) fn call_functions(&self, batch: &RecordBatch) -> Result<BooleanBuffer> {
+        let rows = batch.num_rows();
+        self.functions.iter().try_fold(BooleanBuffer::new_set(rows), |kept, test| {
+            let answers = test(batch).map_err(Error::input)?;
+            if answers.len() != rows {
+                let count = answers.len();
+                return Err(Error::invalid(format!(
+                    "a filter gave {count} answers for {rows} rows"
+                )));
+            }
+            let kept = &kept & answers.values();
+            Ok(answers.nulls().map_or(kept.clone(), |known| &kept & known.inner()))
+        })
+    }
+
+    /// The SQL that a transaction records, which is none where that would not say it all, or briefly.
+    pub(crate) fn recorded(&self) -> String {
+        match &self.conditions[..] {
+            [SqlOrExpr::Sql(text)] if !self.has_functions() => text.clone(),
+            [tree] if !self.has_functions() => match pennon_expr::beginning(tree, 64 << 10) {
+                (whole, true) => whole,
+                _ => String::new(),
+            },
+            _ => String::new(),
+        }
+    }
+}
+
+impl<T: Into<SqlOrExpr>> From<T> for Filter {
+    fn from(condition: T) -> Self {
+        Self { conditions: vec![condition.into()], ..Self::default() }
+    }
+}
+
+impl fmt::Debug for Filter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut filter = f.debug_struct("Filter");
+        filter
+            .field("conditions", &self.conditions)
+            .field("functions", &self.functions.len())
+            .finish()
+    }
+}

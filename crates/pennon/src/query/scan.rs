@@ -1,0 +1,254 @@
+//! A scan as its caller describes it, and its results.
+
+use std::{
+    ops::Range,
+    sync::{Arc, OnceLock},
+};
+
+use arrow_array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
+use arrow_schema::SchemaRef;
+
+use super::{
+    Filter,
+    plan::{Candidates, Limit, Order, Plan, Residual},
+};
+use crate::{
+    Error, Result,
+    blob::{self, Conversion},
+    manifest::FragmentInfo,
+    read::{self, BatchBounds, BatchStream, Condition, Projection},
+    rows::RowSet,
+    snapshot::Snapshot,
+};
+
+/// A read of rows in table order. Nothing is checked or read until its results are asked for.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Scan {
+    snapshot: Snapshot,
+    projection: Projection,
+    filter: Filter,
+    /// The filter's conditions, once they have been checked.
+    checked: OnceLock<Arc<Condition>>,
+    limit: Limit,
+    bounds: BatchBounds,
+    /// Their ids, and perhaps a part of the only one.
+    fragments: Option<(Vec<u32>, Option<RowSet>)>,
+    rows: Option<RowSet>,
+    with_deleted: bool,
+    pruning: bool,
+    true_blob_sizes: bool,
+}
+
+impl Scan {
+    pub(crate) fn of(snapshot: &Snapshot) -> Self {
+        Self {
+            snapshot: snapshot.clone(),
+            projection: Projection::all(),
+            filter: Filter::default(),
+            checked: OnceLock::new(),
+            limit: Limit::default(),
+            bounds: BatchBounds::default(),
+            fragments: None,
+            rows: None,
+            with_deleted: false,
+            pruning: true,
+            true_blob_sizes: false,
+        }
+    }
+
+    /// Chooses the columns.
+    pub fn project(self, projection: Projection) -> Self {
+        Self { projection, ..self }
+    }
+
+    /// Keeps the rows that pass: SQL text, an expression or a [`Filter`]. A second call adds to it.
+    pub fn filter(self, filter: impl Into<Filter>) -> Self {
+        Self { filter: self.filter.and(filter), checked: OnceLock::new(), ..self }
+    }
+
+    /// Keeps only the rows in a set. A second call keeps those that are in both.
+    pub fn within(self, rows: &RowSet) -> Self {
+        Self { rows: Some(self.rows.map_or_else(|| rows.clone(), |own| &own & rows)), ..self }
+    }
+
+    /// Whether a further [`filter`](Self::filter) would do just what filtering the result does. It
+    /// would not after a limit or an offset, or where columns are computed.
+    pub fn is_filterable(&self) -> bool {
+        matches!(self.limit, Limit { skip: 0, rows: None }) && self.projection.is_as_filtered()
+    }
+
+    /// Like [`limit`](Self::limit), but never raises one.
+    pub fn head(self, rows: u64) -> Self {
+        let rows = self.limit.rows.map_or(rows, |own| own.min(rows));
+        self.limit(rows)
+    }
+
+    /// Returns at most this many rows.
+    pub fn limit(self, rows: u64) -> Self {
+        Self { limit: Limit { rows: Some(rows), ..self.limit }, ..self }
+    }
+
+    /// Skips this many of the rows that pass the filter.
+    pub fn offset(self, rows: u64) -> Self {
+        Self { limit: Limit { skip: rows, ..self.limit }, ..self }
+    }
+
+    /// The most rows in a batch. By default 65,536.
+    pub fn batch_size(self, rows: usize) -> Self {
+        Self { bounds: BatchBounds { rows: Some(rows), ..self.bounds }, ..self }
+    }
+
+    /// The most bytes in a batch of more than one row, not counting the dictionaries that rows
+    /// share. By default 8 MiB, up to 48 MiB for many columns, or 256 MiB if a batch size is given.
+    pub fn batch_bytes(self, bytes: usize) -> Self {
+        Self { bounds: BatchBounds { bytes: Some(bytes), ..self.bounds }, ..self }
+    }
+
+    /// Reads only these fragments, in this order.
+    pub fn fragments(self, ids: impl IntoIterator<Item = u32>) -> Self {
+        Self { fragments: Some((ids.into_iter().collect(), None)), ..self }
+    }
+
+    /// Reads only these physical rows of one fragment. Deleted rows count, and are not returned.
+    pub fn fragment_rows(self, id: u32, rows: Range<u64>) -> Self {
+        Self { fragments: Some((vec![id], Some(RowSet::of_fragment(id, rows)))), ..self }
+    }
+
+    /// Whether statistics may be used to skip rows. On by default; the result is the same.
+    pub fn pruning(self, on: bool) -> Self {
+        Self { pruning: on, ..self }
+    }
+
+    /// Makes the filter see blobs as a delete or an update does: the `size` of a whole external
+    /// file is looked up, where its descriptor says 0.
+    pub fn true_blob_sizes(self) -> Self {
+        Self { true_blob_sizes: true, checked: OnceLock::new(), ..self }
+    }
+
+    /// Returns every physical row. An index knows nothing of deleted ones, so none is used.
+    pub(crate) fn with_deleted_rows(self) -> Self {
+        Self { with_deleted: true, pruning: false, ..self }
+    }
+
+    /// The schema of the batches. It checks the columns and the filter, and reads nothing.
+    pub fn schema(&self) -> Result<SchemaRef> {
+        self.condition()?;
+        Ok(self.conversion()?.1)
+    }
+
+    /// Starts the scan. No batch is empty.
+    pub fn batches(&self) -> Result<Batches> {
+        if self.bounds.rows == Some(0) || self.bounds.bytes == Some(0) {
+            return Err(Error::invalid("the batch size must be at least 1"));
+        }
+        let (plan, (conversion, schema)) = (self.plan()?, self.conversion()?);
+        let running = match conversion {
+            None => plan.run(&self.projection, self.bounds)?,
+            Some(blobs) => {
+                let descriptors = plan.run(&blobs.descriptors, self.bounds)?;
+                Box::new(blobs.stream(descriptors, self.bounds.most_bytes(1)))
+            }
+        };
+        Ok(Batches { schema, running: Some(running) })
+    }
+
+    /// Every batch, in memory at once.
+    pub fn collect(&self) -> Result<Vec<RecordBatch>> {
+        self.batches()?.collect()
+    }
+
+    /// The number of rows that the scan would return. Only the filter's columns are read.
+    pub fn count(&self) -> Result<u64> {
+        self.plan()?.count()
+    }
+
+    /// The rows that the scan would return. Only the filter's columns are read.
+    pub fn row_set(&self) -> Result<RowSet> {
+        self.plan()?.row_set()
+    }
+
+    /// The fragments that statistics cannot rule out for the filter.
+    pub fn candidate_fragments(&self) -> Result<Vec<FragmentInfo>> {
+        let info = |position: usize| FragmentInfo::of(&self.snapshot.manifest.fragments[position]);
+        Ok(self.plan()?.fragments()?.into_iter().map(info).collect())
+    }
+
+    /// What must be done to descriptors, if anything, and the schema of the result.
+    fn conversion(&self) -> Result<(Option<Conversion>, SchemaRef)> {
+        let conversion = Conversion::new(&self.snapshot, &self.projection)?;
+        let schema = match &conversion {
+            Some(conversion) => conversion.schema.clone(),
+            None => read::outputs(&self.snapshot, &self.projection)?.schema.clone(),
+        };
+        Ok((conversion, schema))
+    }
+
+    fn condition(&self) -> Result<Option<Arc<Condition>>> {
+        let Self { snapshot, filter, checked, .. } = self;
+        if filter.conditions.is_empty() || checked.get().is_some() {
+            return Ok(checked.get().cloned());
+        }
+        let scope = if self.true_blob_sizes { blob::change_scope } else { read::scope }(snapshot)?;
+        let condition = Arc::new(Condition::new(snapshot, &filter.conditions, scope)?);
+        Ok(Some(match condition.expr.reads_clock() {
+            true => condition,
+            false => checked.get_or_init(|| condition).clone(),
+        }))
+    }
+
+    fn plan(&self) -> Result<Plan> {
+        let (snapshot, condition) = (self.snapshot.clone(), self.condition()?);
+        snapshot.check_counted()?;
+        let position = |id: &u32| {
+            let version = snapshot.manifest.version;
+            let missing = || Error::invalid(format!("version {version} has no fragment {id}"));
+            snapshot.manifest.position((*id).into()).ok_or_else(missing)
+        };
+        let (order, part) = match &self.fragments {
+            Some((ids, part)) => {
+                (Order::Fragments(ids.iter().map(position).collect::<Result<_>>()?), part.clone())
+            }
+            None => (Order::Table, None),
+        };
+        let rows = part.into_iter().chain(self.rows.clone()).reduce(|a, b| &a & &b);
+        let mut candidates = Candidates { rows, with_deleted: self.with_deleted, search: None };
+        if let Some(condition) = condition.as_ref().filter(|_| self.pruning) {
+            candidates.narrow(&snapshot, condition)?;
+        }
+        let functions = self.filter.has_functions().then(|| self.filter.clone());
+        let residual = Residual { condition, functions };
+        Ok(Plan { snapshot, candidates, residual, order, limit: self.limit })
+    }
+}
+
+/// The batches of a scan, decoded a little ahead of the consumer. It ends after an error.
+pub struct Batches {
+    schema: SchemaRef,
+    running: Option<BatchStream>,
+}
+
+impl Batches {
+    /// The schema of every batch.
+    pub fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    /// The same batches behind Arrow's trait.
+    pub fn into_reader(self) -> Box<dyn RecordBatchReader + Send> {
+        let schema = self.schema();
+        Box::new(RecordBatchIterator::new(self.map(|batch| Ok(batch?)), schema))
+    }
+}
+
+impl Iterator for Batches {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let next = self.running.as_mut()?.next();
+        if !matches!(next, Some(Ok(_))) {
+            self.running = None;
+        }
+        next
+    }
+}

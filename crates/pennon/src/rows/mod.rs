@@ -1,0 +1,14 @@
+//! "These rows": addresses, sets of them, and the way from stable ids to them.
+
+pub(crate) mod address;
+mod containers;
+mod fragment_rows;
+mod id_index;
+mod set;
+
+pub(crate) use address::StoredRow;
+pub use address::{ROW_ADDRESS, ROW_ID};
+pub(crate) use fragment_rows::FragmentRows;
+pub(crate) use id_index::IdIndex;
+pub use set::RowSet;
+pub(crate) use set::RowSetBuilder;
