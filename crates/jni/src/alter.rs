@@ -7,10 +7,10 @@ use serde::Deserialize;
 
 use crate::{
     declare::{self, Declarations},
-    job, properties,
+    properties,
     spark_types::{self, COMMENT},
     table::Snapshot,
-    unsupported,
+    unsupported, write_job,
 };
 
 #[derive(Deserialize)]
@@ -137,7 +137,7 @@ fn set_properties(dataset: &Dataset, changes: &MetadataChanges) -> Result<()> {
     let set = changes.iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
     for (key, value) in set.clone() {
         properties::check(key)?;
-        job::configure(&mut Default::default(), key, value)?;
+        write_job::configure(&mut Default::default(), key, value)?;
     }
     Declarations::among(set).confirm(dataset.schema().fields(), "")?;
     dataset.update_schema_metadata(changes, false).map(drop)

@@ -13,7 +13,7 @@ use pennon_format::schema::{children, retype_children};
 
 use crate::{
     invalid,
-    references::Sources,
+    references::BlobSources,
     spark_types::is_described_blob,
     to_spark::{cast, named_as},
 };
@@ -31,7 +31,7 @@ pub fn written(stored: &FieldRef) -> FieldRef {
 pub fn convert_struct(
     given: &StructArray,
     target: &Fields,
-    sources: &mut Sources,
+    sources: &mut BlobSources,
 ) -> Result<StructArray> {
     let mut children = vec![None; target.len()];
     for (field, array) in given.fields().iter().zip(given.columns()) {
@@ -52,7 +52,7 @@ pub fn convert_struct(
     Ok(StructArray::try_new_with_length(target.clone(), children.collect(), nulls, given.len())?)
 }
 
-fn convert(array: &ArrayRef, target: &Field, sources: &mut Sources) -> Result<ArrayRef> {
+fn convert(array: &ArrayRef, target: &Field, sources: &mut BlobSources) -> Result<ArrayRef> {
     use DataType::*;
     Ok(match (array.data_type(), target.data_type()) {
         (Null, to) => new_null_array(to, array.len()),
@@ -84,7 +84,7 @@ fn vectors(
     lists: &ListArray,
     item: &FieldRef,
     width: i32,
-    sources: &mut Sources,
+    sources: &mut BlobSources,
 ) -> Result<ArrayRef> {
     let rows = 0..lists.len();
     if let Some(row) =
@@ -127,7 +127,11 @@ fn leaf(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
 }
 
 /// The blobs that references name. A version 1 column holds no URIs, so it gets their bytes.
-fn copies(descriptors: &StructArray, target: &Field, sources: &mut Sources) -> Result<ArrayRef> {
+fn copies(
+    descriptors: &StructArray,
+    target: &Field,
+    sources: &mut BlobSources,
+) -> Result<ArrayRef> {
     let holds_uris = target.extension_type_name().is_some();
     let references = descriptors.column(descriptors.num_columns() - 1).as_string::<i64>();
     let present = (0..descriptors.len()).filter(|&row| descriptors.is_valid(row));
@@ -145,7 +149,7 @@ fn copies(descriptors: &StructArray, target: &Field, sources: &mut Sources) -> R
 }
 
 /// Takes bytes, URIs, structs of `data`, `uri`, `position` and `size`, and other tables' blobs.
-fn blobs(array: &ArrayRef, target: &Field, sources: &mut Sources) -> Result<ArrayRef> {
+fn blobs(array: &ArrayRef, target: &Field, sources: &mut BlobSources) -> Result<ArrayRef> {
     if is_described_blob(array.data_type()) {
         return copies(array.as_struct(), target, sources);
     }

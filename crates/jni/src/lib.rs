@@ -4,10 +4,9 @@
 //! Every error and panic becomes a `PennonException`.
 
 mod alter;
-mod catalog;
 mod declare;
 mod from_spark;
-mod job;
+mod namespace;
 mod properties;
 mod reader;
 mod references;
@@ -15,6 +14,7 @@ mod spark_types;
 mod table;
 mod to_spark;
 mod worker;
+mod write_job;
 mod writer;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -65,11 +65,11 @@ fn run(operation: &str, request: &str) -> Result<String> {
         "delete_rows" => serve(request, table::delete_rows),
         "plan" => serve(request, reader::plan),
         "alter" => serve(request, alter::apply),
-        "check_schema" => serve(request, job::check_schema),
-        "check_write" => serve(request, job::check),
-        "commit" => serve(request, job::commit),
-        "discard" => serve(request, job::discard),
-        _ => serve(request, |request| catalog::run(operation, request)),
+        "check_schema" => serve(request, write_job::check_schema),
+        "check_write" => serve(request, write_job::check),
+        "commit" => serve(request, write_job::commit),
+        "discard" => serve(request, write_job::discard),
+        _ => serve(request, |request| namespace::run(operation, request)),
     }
 }
 

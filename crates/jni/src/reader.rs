@@ -25,7 +25,7 @@ const BATCH_BYTES: u64 = 64 << 20;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Query {
+pub struct ScanQuery {
     snapshot: Snapshot,
     schema: String,
     filter: Option<String>,
@@ -34,7 +34,7 @@ pub struct Query {
     batch_size: usize,
 }
 
-impl Query {
+impl ScanQuery {
     fn scan(&self, dataset: &Dataset) -> Scan {
         self.filter.iter().fold(dataset.scan().project(Projection::none()), Scan::filter)
     }
@@ -42,7 +42,7 @@ impl Query {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Fragment {
+pub struct FragmentSize {
     id: u32,
     physical_rows: u64,
     rows: u64,
@@ -50,14 +50,14 @@ pub struct Fragment {
 }
 
 /// The fragments that may hold matching rows, and no more of them than a limit needs.
-pub fn plan(query: Query) -> Result<Vec<Fragment>> {
+pub fn plan(query: ScanQuery) -> Result<Vec<FragmentSize>> {
     let mut wanted = query.limit.filter(|_| query.filter.is_none()).unwrap_or(u64::MAX);
     let mut fragments = Vec::new();
     for found in query.scan(&query.snapshot.planned()?).candidate_fragments()? {
         let rows = found.physical_rows.saturating_sub(found.deleted_rows);
         if wanted > 0 && rows > 0 {
             let (id, physical_rows, bytes) = (found.id, found.physical_rows, found.bytes);
-            fragments.push(Fragment { id, physical_rows, rows, bytes });
+            fragments.push(FragmentSize { id, physical_rows, rows, bytes });
             wanted = wanted.saturating_sub(rows);
         }
     }
@@ -65,16 +65,16 @@ pub fn plan(query: Query) -> Result<Vec<Fragment>> {
 }
 
 #[derive(Deserialize)]
-struct Rows {
+struct RowRange {
     fragment: u32,
     start: u64,
     end: u64,
 }
 
 #[derive(Deserialize)]
-pub struct Task {
-    query: Query,
-    ranges: VecDeque<Rows>,
+pub struct ScanTask {
+    query: ScanQuery,
+    ranges: VecDeque<RowRange>,
 }
 
 /// One column that Spark wants.
@@ -130,7 +130,7 @@ impl Needs {
 }
 
 pub struct Reader {
-    task: Task,
+    task: ScanTask,
     dataset: Dataset,
     columns: Vec<Column>,
     projection: Projection,
@@ -142,7 +142,7 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn open(task: Task) -> Result<Self> {
+    pub fn open(task: ScanTask) -> Result<Self> {
         let dataset = task.query.snapshot.open()?;
         let (columns, projection) = match task.query.count {
             true => (Vec::new(), Projection::none()),
@@ -156,7 +156,7 @@ impl Reader {
         self.dataset.io_stats()
     }
 
-    fn scan(&self, rows: &Rows) -> Scan {
+    fn scan(&self, rows: &RowRange) -> Scan {
         self.task.query.scan(&self.dataset).fragment_rows(rows.fragment, rows.start..rows.end)
     }
 

@@ -20,7 +20,7 @@ use crate::{
     unsupported,
 };
 
-/// `Revealed.java` has the same constant.
+/// `RevealBlobUris.java` has the same constant.
 const SCHEME: &str = "lance-blob:";
 const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%').add(b'|');
 
@@ -45,13 +45,13 @@ fn untraced() -> pennon::Error {
 }
 
 /// The tables that references lead to, opened as they are met.
-pub struct Sources {
+pub struct BlobSources {
     known: Vec<Snapshot>,
     /// By the table as references spell it, the versions that have had some of their blobs.
     opened: HashMap<String, Vec<Dataset>>,
 }
 
-impl Sources {
+impl BlobSources {
     pub fn new(known: Vec<Snapshot>) -> Self {
         Self { known, opened: HashMap::new() }
     }

@@ -10,12 +10,12 @@ use arrow_data::ArrayData;
 use pennon::{IoStats, Result};
 use serde_json::json;
 
-use crate::{decode, invalid, reader::Reader, references::Sources, serve, writer::Writer};
+use crate::{decode, invalid, reader::Reader, references::BlobSources, serve, writer::Writer};
 
 enum Role {
     Reader(Box<Reader>),
     Writer(Writer),
-    Fetcher(Sources),
+    Fetcher(BlobSources),
 }
 
 pub struct Worker {
@@ -29,7 +29,7 @@ impl Worker {
         let role = match kind {
             "reader" => Role::Reader(Reader::open(decode(request)?)?.into()),
             "writer" => Role::Writer(Writer::open(decode(request)?)?),
-            "fetcher" => Role::Fetcher(Sources::new(decode(request)?)),
+            "fetcher" => Role::Fetcher(BlobSources::new(decode(request)?)),
             _ => return Err(invalid(format!("there is no worker of kind {kind}"))),
         };
         Ok(Self { role, lent: None })

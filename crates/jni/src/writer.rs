@@ -10,7 +10,7 @@ use arrow_array::{ArrayRef, RecordBatch, RecordBatchIterator, cast::AsArray};
 use arrow_schema::{DataType, Fields, SchemaRef};
 use pennon::{Dataset, NewFragment, Result};
 
-use crate::{from_spark, invalid, job::Job, references::Sources, spark_types};
+use crate::{from_spark, invalid, references::BlobSources, spark_types, write_job::WriteJob};
 
 struct Running {
     /// `None` says that all rows were sent. Hanging up without it fails the write.
@@ -21,12 +21,12 @@ struct Running {
 pub struct Writer {
     input: Fields,
     schema: SchemaRef,
-    sources: Sources,
+    sources: BlobSources,
     running: Option<Running>,
 }
 
 impl Writer {
-    pub fn open(job: Job) -> Result<Self> {
+    pub fn open(job: WriteJob) -> Result<Self> {
         let (schema, options) = job.resolve()?;
         let input = spark_types::parse(&job.input)?;
         let (batches, receiver) = sync_channel(2);
@@ -39,7 +39,7 @@ impl Writer {
             .name("pennon-spark-write".into())
             .spawn(move || Dataset::write_fragments(&uri, stream, &options))?;
         let running = Some(Running { batches, thread });
-        Ok(Self { input, schema, sources: Sources::new(job.sources), running })
+        Ok(Self { input, schema, sources: BlobSources::new(job.sources), running })
     }
 
     pub fn input_type(&self) -> DataType {

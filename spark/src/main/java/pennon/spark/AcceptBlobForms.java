@@ -24,7 +24,7 @@ final class AcceptBlobForms extends Rule<LogicalPlan> {
         && write.query().resolved()
         && write.table() instanceof DataSourceV2Relation relation
         && relation.table() instanceof LanceTable table
-        && table.intake().columns() == null) {
+        && table.writeInput().columns() == null) {
       var columns =
           (StructType)
               accept(table.description().struct(), write.query().schema(), write.isByName());

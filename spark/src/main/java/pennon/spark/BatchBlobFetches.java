@@ -32,12 +32,12 @@ final class BatchBlobFetches extends Rule<SparkPlan> {
       return fetchBelow(project, rows);
     }
     SparkPlan split = node;
-    if (node instanceof FilterExec filter && BlobFetches.areIn(filter.condition())) {
+    if (node instanceof FilterExec filter && HoistedBlobCalls.areIn(filter.condition())) {
       split = filter(filter, rows);
     } else if (node instanceof TakeOrderedAndProjectExec top
-        && Scala.list(top.projectList()).stream()
-            .anyMatch(e -> BlobFetches.areIn((Expression) e))) {
-      Seq<NamedExpression> all = Scala.seq(Scala.list(top.child().output()));
+        && ScalaCollections.list(top.projectList()).stream()
+            .anyMatch(e -> HoistedBlobCalls.areIn((Expression) e))) {
+      Seq<NamedExpression> all = ScalaCollections.seq(ScalaCollections.list(top.child().output()));
       SparkPlan taken = top.copy(top.limit(), top.sortOrder(), all, top.child(), top.offset());
       split = fetchBelow(new ProjectExec(top.projectList(), taken), rows);
     }
@@ -46,11 +46,12 @@ final class BatchBlobFetches extends Rule<SparkPlan> {
   }
 
   private static SparkPlan fetchBelow(SparkPlan node, int rows) {
-    BlobFetches fetches = new BlobFetches();
+    HoistedBlobCalls fetches = new HoistedBlobCalls();
     SparkPlan rest = node.mapExpressions(fetches::hoist);
     return fetches.isEmpty()
         ? node
-        : rest.mapChildren(child -> new FetchBlobsExec(Scala.seq(fetches.aliases()), rows, child));
+        : rest.mapChildren(
+            child -> new FetchBlobsExec(ScalaCollections.seq(fetches.aliases()), rows, child));
   }
 
   /** Applies the conditions one by one, those that need no bytes first. */
@@ -58,14 +59,14 @@ final class BatchBlobFetches extends Rule<SparkPlan> {
     List<Expression> conditions = conjuncts(filter.condition()).toList();
     SparkPlan plan = filter.child();
     Optional<Expression> cheap =
-        conditions.stream().filter(c -> !BlobFetches.areIn(c)).reduce(And::new);
+        conditions.stream().filter(c -> !HoistedBlobCalls.areIn(c)).reduce(And::new);
     if (cheap.isPresent()) {
       plan = new FilterExec(cheap.get(), plan);
     }
     Expression costly =
-        conditions.stream().filter(BlobFetches::areIn).reduce(And::new).orElseThrow();
+        conditions.stream().filter(HoistedBlobCalls::areIn).reduce(And::new).orElseThrow();
     plan = fetchBelow(new FilterExec(costly, plan), rows);
-    return new ProjectExec(Scala.seq(Scala.list(filter.output())), plan);
+    return new ProjectExec(ScalaCollections.seq(ScalaCollections.list(filter.output())), plan);
   }
 
   private static Stream<Expression> conjuncts(Expression condition) {

@@ -116,7 +116,7 @@ public final class BlobCall extends UnaryCall {
   }
 
   @Override
-  public List<Object> parts() {
+  public List<Object> constructorArguments() {
     return Arrays.asList(child, part, sources);
   }
 }

@@ -31,7 +31,7 @@ enum BlobMode {
   }
 
   static BlobMode of(CaseInsensitiveStringMap options) {
-    String name = options.getOrDefault(Options.BLOB_MODE, "descriptor");
+    String name = options.getOrDefault(TableOptions.BLOB_MODE, "descriptor");
     for (BlobMode mode : values()) {
       if (mode.name().equalsIgnoreCase(name)) {
         return mode;

@@ -42,33 +42,33 @@ final class DeferBlobFetches extends Rule<LogicalPlan> {
     }
     // An outer join makes its inputs nullable, which expressions above it must know.
     Map<ExprId, Attribute> inputs = new HashMap<>();
-    Scala.list(below.output()).forEach(column -> inputs.put(column.exprId(), column));
+    ScalaCollections.list(below.output()).forEach(column -> inputs.put(column.exprId(), column));
     List<NamedExpression> columns = new ArrayList<>();
-    for (Attribute column : Scala.list(node.output())) {
+    for (Attribute column : ScalaCollections.list(node.output())) {
       Alias fetch = deferred.get(column.exprId());
-      columns.add(fetch == null ? column : (NamedExpression) Plans.over(inputs, fetch));
+      columns.add(fetch == null ? column : (NamedExpression) BlobPlans.over(inputs, fetch));
     }
-    return new Project(Scala.seq(columns), below);
+    return new Project(ScalaCollections.seq(columns), below);
   }
 
   /** A projection that gives the inputs of its fetches in their place. */
   private static Project without(Project project, LogicalPlan parent, Map<ExprId, Alias> deferred) {
     Set<NamedExpression> columns = new LinkedHashSet<>();
-    for (NamedExpression column : Scala.list(project.projectList())) {
+    for (NamedExpression column : ScalaCollections.list(project.projectList())) {
       if (column instanceof Alias named && canWait(named, parent)) {
         deferred.put(named.exprId(), named);
-        columns.addAll(Scala.list(named.references().toSeq()));
+        columns.addAll(ScalaCollections.list(named.references().toSeq()));
       } else {
         columns.add(column);
       }
     }
-    return new Project(Scala.seq(columns), project.child());
+    return new Project(ScalaCollections.seq(columns), project.child());
   }
 
   /** A join can repeat rows and add nulls, so only the plain fetch of a column passes one. */
   private static boolean canWait(Alias column, LogicalPlan parent) {
     boolean plain = column.child() instanceof BlobCall call && call.child() instanceof Attribute;
-    return BlobFetches.areIn(column)
+    return HoistedBlobCalls.areIn(column)
         && column.deterministic()
         && !parent.references().contains(column)
         && (plain || parent instanceof Sort);

@@ -18,7 +18,7 @@ import scala.collection.immutable.Seq;
 import scala.reflect.ClassTag;
 
 /** The step of a plan that adds blobs' bytes to its rows. Public for Spark, which copies it. */
-public final class FetchBlobsExec extends SparkPlan implements Parts {
+public final class FetchBlobsExec extends SparkPlan implements CaseClass {
   private static final long serialVersionUID = 1L;
 
   private final Seq<Alias> calls;
@@ -35,9 +35,9 @@ public final class FetchBlobsExec extends SparkPlan implements Parts {
 
   @Override
   public Seq<Attribute> output() {
-    List<Attribute> columns = Scala.list(child.output());
-    Scala.list(calls).forEach(call -> columns.add(call.toAttribute()));
-    return Scala.seq(columns);
+    List<Attribute> columns = ScalaCollections.list(child.output());
+    ScalaCollections.list(calls).forEach(call -> columns.add(call.toAttribute()));
+    return ScalaCollections.seq(columns);
   }
 
   @Override
@@ -60,16 +60,17 @@ public final class FetchBlobsExec extends SparkPlan implements Parts {
               "reads", SQLMetrics.createMetric(context, "reads from storage"),
               "bytesRead", SQLMetrics.createSizeMetric(context, "bytes read from storage", 0));
     }
-    return Scala.map(metrics);
+    return ScalaCollections.map(metrics);
   }
 
   @Override
   public RDD<InternalRow> doExecute() {
-    List<BlobCall> blobs = Scala.list(calls).stream().map(call -> (BlobCall) call.child()).toList();
+    List<BlobCall> blobs =
+        ScalaCollections.list(calls).stream().map(call -> (BlobCall) call.child()).toList();
     var fetch =
         new FetchedRows.Plan(
             child.output(),
-            Scala.seq(blobs.stream().map(BlobCall::child).toList()),
+            ScalaCollections.seq(blobs.stream().map(BlobCall::child).toList()),
             Objects.requireNonNullElse(blobs.get(0).sources(), List.of()),
             batchRows,
             longMetric("blobs"),
@@ -80,7 +81,7 @@ public final class FetchBlobsExec extends SparkPlan implements Parts {
 
   @Override
   public Seq<SparkPlan> children() {
-    return Scala.seq(List.of(child));
+    return ScalaCollections.seq(List.of(child));
   }
 
   @Override
@@ -89,17 +90,17 @@ public final class FetchBlobsExec extends SparkPlan implements Parts {
   }
 
   @Override
-  public List<Object> parts() {
+  public List<Object> constructorArguments() {
     return List.of(calls, batchRows, child);
   }
 
   @Override
   public boolean equals(Object other) {
-    return hasSameParts(other);
+    return hasSameArguments(other);
   }
 
   @Override
   public int hashCode() {
-    return parts().hashCode();
+    return constructorArguments().hashCode();
   }
 }

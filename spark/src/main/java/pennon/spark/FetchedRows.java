@@ -57,7 +57,7 @@ final class FetchedRows extends scala.collection.AbstractIterator<InternalRow> {
     this.plan = plan;
     this.input = input;
     List<DataType> types = new ArrayList<>();
-    Scala.list(plan.input()).forEach(column -> types.add(column.dataType()));
+    ScalaCollections.list(plan.input()).forEach(column -> types.add(column.dataType()));
     keep = UnsafeProjection.create(types.toArray(DataType[]::new));
     types.addAll(Collections.nCopies(plan.blobs().size(), DataTypes.BinaryType));
     emit = UnsafeProjection.create(types.toArray(DataType[]::new));

@@ -46,7 +46,7 @@ abstract class LanceCatalog implements StagingTableCatalog {
   @Override
   public void initialize(String catalog, CaseInsensitiveStringMap options) {
     name = catalog;
-    externalPrefixes = Options.externalPrefixes(options);
+    externalPrefixes = TableOptions.externalPrefixes(options);
   }
 
   @Override
@@ -56,7 +56,7 @@ abstract class LanceCatalog implements StagingTableCatalog {
 
   @Override
   public Set<String> tableStateOptionKeys() {
-    return Options.OF_LOADING;
+    return TableOptions.OF_LOADING;
   }
 
   @Override
@@ -65,9 +65,9 @@ abstract class LanceCatalog implements StagingTableCatalog {
     Location place = locate(table).orElseThrow(() -> new NoSuchTableException(table));
     // A limit set on the catalog is not for a query to lift.
     List<String> prefixes =
-        externalPrefixes != null ? externalPrefixes : Options.externalPrefixes(options);
+        externalPrefixes != null ? externalPrefixes : TableOptions.externalPrefixes(options);
     Location location = new Location(place.uri(), place.storage(), prefixes);
-    var found = Snapshot.describe(location, Options.at(context, options));
+    var found = Snapshot.describe(location, TableOptions.at(context, options));
     return open(table, location, found, BlobMode.of(options), context.writePrivileges());
   }
 

@@ -68,7 +68,7 @@ final class LanceReader implements PartitionReader<ColumnarBatch> {
 
   @Override
   public CustomTaskMetric[] currentMetricsValues() {
-    return new CustomTaskMetric[] {new Metrics.BytesRead().of(bytesRead)};
+    return new CustomTaskMetric[] {new ScanMetrics.BytesRead().of(bytesRead)};
   }
 
   @Override

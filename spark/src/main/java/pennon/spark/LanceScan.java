@@ -143,12 +143,12 @@ final class LanceScan implements Scan, Batch, SupportsReportStatistics {
 
   @Override
   public CustomMetric[] supportedCustomMetrics() {
-    return new CustomMetric[] {new Metrics.BytesRead(), new Metrics.Fragments()};
+    return new CustomMetric[] {new ScanMetrics.BytesRead(), new ScanMetrics.Fragments()};
   }
 
   @Override
   public CustomTaskMetric[] reportDriverMetrics() {
-    return new CustomTaskMetric[] {new Metrics.Fragments().of(fragments().size())};
+    return new CustomTaskMetric[] {new ScanMetrics.Fragments().of(fragments().size())};
   }
 
   /** Equal scans let Spark reuse an exchange. */

@@ -32,8 +32,8 @@ final class LanceScanBuilder
 
   LanceScanBuilder(LanceTable table, CaseInsensitiveStringMap options) {
     this.table = table;
-    Options.checkRead(options, table.intake().byPath());
-    batchSize = Options.batchSize(options);
+    TableOptions.checkRead(options, table.writeInput().byPath());
+    batchSize = TableOptions.batchSize(options);
     columns = table.struct();
   }
 

@@ -30,9 +30,10 @@ import org.apache.spark.sql.types.StructType;
 import org.apache.spark.sql.util.CaseInsensitiveStringMap;
 
 /** One version of a Lance table, as Spark reads, appends to, overwrites and deletes from it. */
-record LanceTable(String name, Snapshot.Description description, BlobMode mode, Intake intake)
+record LanceTable(
+    String name, Snapshot.Description description, BlobMode mode, WriteInput writeInput)
     implements SupportsRead,
-        Destination,
+        WritableTable,
         SupportsMetadataColumns,
         SupportsDeleteV2,
         SupportsRowLevelOperations {
@@ -43,7 +44,7 @@ record LanceTable(String name, Snapshot.Description description, BlobMode mode, 
    * @param columns the columns that Spark fits a query to; null while it takes them as they come
    * @param sources the tables from which blobs may be copied
    */
-  record Intake(StructType columns, boolean byPath, List<Snapshot> sources) {}
+  record WriteInput(StructType columns, boolean byPath, List<Snapshot> sources) {}
 
   private record RowNumber(String name, String comment) implements MetadataColumn {
     @Override
@@ -64,18 +65,24 @@ record LanceTable(String name, Snapshot.Description description, BlobMode mode, 
       String name, Snapshot.Description description, BlobMode mode, boolean byPath) {
     StructType struct = description.struct();
     StructType columns = BlobMode.DESCRIPTOR.isWithin(struct) ? null : struct;
-    return new LanceTable(name, description, mode, new Intake(columns, byPath, List.of()));
+    return new LanceTable(name, description, mode, new WriteInput(columns, byPath, List.of()));
   }
 
   LanceTable taking(StructType columns) {
     return new LanceTable(
-        name, description, mode, new Intake(columns, intake.byPath(), intake.sources()));
+        name,
+        description,
+        mode,
+        new WriteInput(columns, writeInput.byPath(), writeInput.sources()));
   }
 
   @Override
   public LanceTable copyingFrom(List<Snapshot> sources) {
     return new LanceTable(
-        name, description, mode, new Intake(intake.columns(), intake.byPath(), sources));
+        name,
+        description,
+        mode,
+        new WriteInput(writeInput.columns(), writeInput.byPath(), sources));
   }
 
   Snapshot snapshot() {
@@ -83,8 +90,8 @@ record LanceTable(String name, Snapshot.Description description, BlobMode mode, 
   }
 
   StructType struct() {
-    return intake.columns() != null
-        ? intake.columns()
+    return writeInput.columns() != null
+        ? writeInput.columns()
         : (StructType) mode.show(description.struct());
   }
 
@@ -122,7 +129,7 @@ record LanceTable(String name, Snapshot.Description description, BlobMode mode, 
     Set<TableCapability> capabilities =
         EnumSet.of(
             TableCapability.BATCH_READ, TableCapability.BATCH_WRITE, TableCapability.TRUNCATE);
-    if (intake.columns() == null) {
+    if (writeInput.columns() == null) {
       capabilities.add(TableCapability.ACCEPT_ANY_SCHEMA);
     }
     return capabilities;
@@ -135,7 +142,7 @@ record LanceTable(String name, Snapshot.Description description, BlobMode mode, 
 
   @Override
   public WriteBuilder newWriteBuilder(LogicalWriteInfo info) {
-    boolean unfitted = intake.columns() == null && !intake.byPath();
+    boolean unfitted = writeInput.columns() == null && !writeInput.byPath();
     if (unfitted && !Arrays.equals(info.schema().fieldNames(), struct().fieldNames())) {
       throw PennonException.invalid(
           "to write to "
@@ -157,7 +164,7 @@ record LanceTable(String name, Snapshot.Description description, BlobMode mode, 
       public Write build() {
         var target = new LanceWrite.Target(snapshot().location(), how, snapshot(), null, Map.of());
         return new LanceWrite(
-            target, info.schema(), settings, intake.sources(), LanceWrite::commit);
+            target, info.schema(), settings, writeInput.sources(), LanceWrite::commit);
       }
     };
   }

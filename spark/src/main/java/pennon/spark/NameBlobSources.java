@@ -26,24 +26,24 @@ final class NameBlobSources extends Rule<LogicalPlan> {
   @Override
   public LogicalPlan apply(LogicalPlan given) {
     boolean deletes =
-        given instanceof RowLevelWrite && Plans.nodes(given).anyMatch(Plans::givesBlobs);
+        given instanceof RowLevelWrite && BlobPlans.nodes(given).anyMatch(BlobPlans::givesBlobs);
     LogicalPlan plan = deletes ? given.mapChildren(NameBlobSources::withTrueSizes) : given;
-    if (Plans.nodes(plan).noneMatch(node -> writesBlobs(node) || hasPendingCalls(node))) {
+    if (BlobPlans.nodes(plan).noneMatch(node -> writesBlobs(node) || hasPendingCalls(node))) {
       return plan;
     }
     List<Snapshot> sources =
-        Plans.nodes(plan)
-            .flatMap(node -> Plans.tableOf(node).stream())
+        BlobPlans.nodes(plan)
+            .flatMap(node -> BlobPlans.tableOf(node).stream())
             .filter(LanceTable::hasBlobs)
             .map(LanceTable::snapshot)
             .distinct()
             .toList();
-    return Plans.rewrite(plan, node -> name(node, sources));
+    return BlobPlans.rewrite(plan, node -> name(node, sources));
   }
 
   /** A descriptor says 0 for a whole external file, which a DELETE must not take for empty. */
   private static LogicalPlan withTrueSizes(LogicalPlan rows) {
-    return Plans.rewrite(rows, node -> node.mapExpressions(NameBlobSources::withTrueSizes));
+    return BlobPlans.rewrite(rows, node -> node.mapExpressions(NameBlobSources::withTrueSizes));
   }
 
   private static Expression withTrueSizes(Expression tree) {
@@ -62,7 +62,7 @@ final class NameBlobSources extends Rule<LogicalPlan> {
   }
 
   private static boolean writesBlobs(LogicalPlan node) {
-    return Plans.writesToLance(node)
+    return BlobPlans.writesToLance(node)
         && ((V2WriteCommand) node).query().schema().existsRecursively(BlobMode::isBlob);
   }
 
@@ -96,7 +96,7 @@ final class NameBlobSources extends Rule<LogicalPlan> {
     return (LogicalPlan)
         write.withNewTable(
             relation.copy(
-                ((Destination) relation.table()).copyingFrom(sources),
+                ((WritableTable) relation.table()).copyingFrom(sources),
                 relation.output(),
                 relation.catalog(),
                 relation.identifier(),
@@ -106,17 +106,17 @@ final class NameBlobSources extends Rule<LogicalPlan> {
 
   /** Moves fetches out of aggregate functions to a projection, where they can be batched. */
   private static LogicalPlan fetchBeforeAggregating(Aggregate aggregate) {
-    BlobFetches fetches = new BlobFetches();
+    HoistedBlobCalls fetches = new HoistedBlobCalls();
     LogicalPlan rest = aggregate.mapExpressions(e -> hoistFromFunctions(e, fetches));
     if (fetches.isEmpty()) {
       return aggregate;
     }
-    List<NamedExpression> columns = Scala.list(aggregate.child().output());
+    List<NamedExpression> columns = ScalaCollections.list(aggregate.child().output());
     columns.addAll(fetches.aliases());
-    return rest.mapChildren(child -> new Project(Scala.seq(columns), child));
+    return rest.mapChildren(child -> new Project(ScalaCollections.seq(columns), child));
   }
 
-  private static Expression hoistFromFunctions(Expression expression, BlobFetches fetches) {
+  private static Expression hoistFromFunctions(Expression expression, HoistedBlobCalls fetches) {
     if (expression instanceof AggregateExpression function) {
       return function.filter().isEmpty() ? fetches.hoist(function) : function;
     }

@@ -24,7 +24,7 @@ import org.apache.spark.sql.types.StructType;
  * A table whose columns come with its rows: one to be created, or replaced. Its columns and rows
  * are committed together, so a job that fails leaves nothing, or the table as it was.
  */
-final class NewTable implements Destination, StagedTable {
+final class NewTable implements WritableTable, StagedTable {
   /** A finished job that waits for Spark to commit the staged table. */
   private record Finished(LanceWrite.Job job, List<JsonNode> fragments) {}
 

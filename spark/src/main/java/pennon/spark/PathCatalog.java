@@ -82,7 +82,8 @@ public final class PathCatalog extends LanceCatalog {
               Map.of()));
     }
     var description =
-        found.orElseThrow(() -> new NoSuchTableException(Scala.<String>seq(List.of(table.name()))));
+        found.orElseThrow(
+            () -> new NoSuchTableException(ScalaCollections.<String>seq(List.of(table.name()))));
     return LanceTable.of(table.name(), description, mode, true);
   }
 

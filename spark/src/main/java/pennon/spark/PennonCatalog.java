@@ -29,7 +29,8 @@ public final class PennonCatalog extends LanceCatalog implements SupportsNamespa
   private static final String DEFAULT = "default";
 
   private static final Set<String> OWN_KEYS =
-      Set.of("impl", "parent", "parent_delimiter", "single_level_ns", Options.EXTERNAL_PREFIXES);
+      Set.of(
+          "impl", "parent", "parent_delimiter", "single_level_ns", TableOptions.EXTERNAL_PREFIXES);
 
   private String kind;
   private Map<String, String> properties;
@@ -47,7 +48,7 @@ public final class PennonCatalog extends LanceCatalog implements SupportsNamespa
     }
     properties = new TreeMap<>(options.asCaseSensitiveMap());
     properties.keySet().removeIf(key -> OWN_KEYS.contains(key.toLowerCase(Locale.ROOT)));
-    storage = Options.storage(options);
+    storage = TableOptions.storage(options);
     String delimiter = java.util.regex.Pattern.quote(options.getOrDefault("parent_delimiter", "."));
     String path = options.getOrDefault("parent", "");
     parent = path.isEmpty() ? List.of() : List.of(path.split(delimiter));

@@ -16,7 +16,7 @@ public final class PennonException extends SparkRuntimeException {
     // Spark's constructors take only its own conditions, so this stands in for ours.
     super(
         "USER_RAISED_EXCEPTION",
-        Scala.map(Map.of("errorMessage", message)),
+        ScalaCollections.map(Map.of("errorMessage", message)),
         null,
         new QueryContext[0],
         "");

@@ -37,9 +37,9 @@ public final class PennonExtensions implements SparkSessionExtensionsProvider {
     }
     extensions.injectResolutionRule(session -> new AcceptBlobForms());
     extensions.injectPlanNormalizationRule(session -> new NameBlobSources());
-    extensions.injectPlanNormalizationRule(session -> new RevealWhereSeen());
+    extensions.injectPlanNormalizationRule(session -> new RevealUrisWhereSeen());
     extensions.injectPreCBORule(session -> new RefuseBareDescriptors());
-    extensions.injectPreCBORule(session -> new RevealResult());
+    extensions.injectPreCBORule(session -> new RevealUrisInResult());
     extensions.injectPreCBORule(session -> new DeferBlobFetches());
     extensions.injectColumnar(
         session ->

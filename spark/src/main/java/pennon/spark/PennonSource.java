@@ -26,7 +26,7 @@ public final class PennonSource implements DataSourceRegister, SupportsCatalogOp
     if (path == null || path.isEmpty()) {
       throw PennonException.invalid("give the path of one table to load() or save()");
     }
-    return PathCatalog.identify(path, Options.storage(options));
+    return PathCatalog.identify(path, TableOptions.storage(options));
   }
 
   @Override

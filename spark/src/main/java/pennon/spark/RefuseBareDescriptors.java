@@ -50,13 +50,14 @@ final class RefuseBareDescriptors extends Rule<LogicalPlan> {
 
   @Override
   public LogicalPlan apply(LogicalPlan plan) {
-    if (Plans.nodes(plan).anyMatch(node -> keysOfFunction(node).exists(Plans::holdsBlobs))) {
+    if (BlobPlans.nodes(plan)
+        .anyMatch(node -> keysOfFunction(node).exists(BlobPlans::holdsBlobs))) {
       throw PennonException.invalid(
           "a function on groups gets only descriptors, which different blobs can share, so a blob"
               + " cannot be their key. Read the table with the option blob_mode=lazy");
     }
-    if (Plans.nodes(plan).noneMatch(Plans::givesBlobs)
-        || Plans.nodes(plan).noneMatch(RefuseBareDescriptors::comparesBlobs)) {
+    if (BlobPlans.nodes(plan).noneMatch(BlobPlans::givesBlobs)
+        || BlobPlans.nodes(plan).noneMatch(RefuseBareDescriptors::comparesBlobs)) {
       return plan;
     }
     List<Origin> origins = origins(plan).distinct().toList();
@@ -80,12 +81,13 @@ final class RefuseBareDescriptors extends Rule<LogicalPlan> {
     }
     return node instanceof FlatMapCoGroupsInArrow groups
         ? groups.leftAttributes()
-        : Scala.seq(List.of());
+        : ScalaCollections.seq(List.of());
   }
 
   private static boolean comparesBlobs(LogicalPlan node) {
-    if (node instanceof Aggregate groups && groups.groupingExpressions().exists(Plans::holdsBlobs)
-        || node instanceof Window window && window.partitionSpec().exists(Plans::holdsBlobs)) {
+    if (node instanceof Aggregate groups
+            && groups.groupingExpressions().exists(BlobPlans::holdsBlobs)
+        || node instanceof Window window && window.partitionSpec().exists(BlobPlans::holdsBlobs)) {
       return true;
     }
     return expressions(node).anyMatch(tree -> tree.exists(RefuseBareDescriptors::comparesBlobs));
@@ -93,31 +95,34 @@ final class RefuseBareDescriptors extends Rule<LogicalPlan> {
 
   private static boolean comparesBlobs(Expression expression) {
     if (expression instanceof AggregateExpression call && call.isDistinct()) {
-      return call.aggregateFunction().children().exists(Plans::holdsBlobs);
+      return call.aggregateFunction().children().exists(BlobPlans::holdsBlobs);
     }
     return (expression instanceof BinaryComparison
             || COMPARES.matcher(expression.nodeName()).matches())
-        && expression.children().exists(Plans::holdsBlobs);
+        && expression.children().exists(BlobPlans::holdsBlobs);
   }
 
   private static Stream<Expression> expressions(LogicalPlan node) {
-    return node instanceof Command ? Stream.empty() : Scala.list(node.expressions()).stream();
+    return node instanceof Command
+        ? Stream.empty()
+        : ScalaCollections.list(node.expressions()).stream();
   }
 
   /** Where the descriptors that a plan uses are from. */
   private static Stream<Origin> origins(LogicalPlan plan) {
     Set<ExprId> used = new HashSet<>();
     plan.output().foreach(column -> used.add(column.exprId()));
-    for (LogicalPlan node : Plans.nodes(plan).toList()) {
+    for (LogicalPlan node : BlobPlans.nodes(plan).toList()) {
       (node instanceof Union ? node.inputSet() : node.references())
           .toSeq()
           .foreach(column -> used.add(column.exprId()));
     }
-    return Plans.nodes(plan).flatMap(node -> Stream.concat(made(node, used), computed(node)));
+    return BlobPlans.nodes(plan).flatMap(node -> Stream.concat(made(node, used), computed(node)));
   }
 
   private static Stream<Origin> made(LogicalPlan node, Set<ExprId> used) {
-    if (!node.output().exists(column -> Plans.holdsBlobs(column) && used.contains(column.exprId()))
+    if (!node.output()
+            .exists(column -> BlobPlans.holdsBlobs(column) && used.contains(column.exprId()))
         || node instanceof CTERelationRef
         || node instanceof LocalRelation rows && rows.data().isEmpty()) {
       return Stream.empty();
@@ -125,10 +130,10 @@ final class RefuseBareDescriptors extends Rule<LogicalPlan> {
       return origins(cached.cacheBuilder().logicalPlan());
     } else if (node instanceof LogicalRDD
         || node instanceof SerializeFromObject
-        || Plans.handsOutRows(node)) {
+        || BlobPlans.handsOutRows(node)) {
       return Stream.of(Origin.PROGRAM);
     }
-    Origin origin = Plans.tableOf(node).isPresent() ? Origin.SCAN : Origin.DATA;
+    Origin origin = BlobPlans.tableOf(node).isPresent() ? Origin.SCAN : Origin.DATA;
     return node.children().isEmpty() ? Stream.of(origin) : Stream.empty();
   }
 
@@ -137,11 +142,11 @@ final class RefuseBareDescriptors extends Rule<LogicalPlan> {
   }
 
   private static Stream<Origin> computed(Expression tree) {
-    if (tree instanceof UserDefinedExpression && Plans.holdsBlobs(tree)) {
+    if (tree instanceof UserDefinedExpression && BlobPlans.holdsBlobs(tree)) {
       return Stream.of(Origin.PROGRAM);
     } else if (tree instanceof Literal constant && constant.value() != null) {
-      return Plans.holdsBlobs(tree) ? Stream.of(Origin.DATA) : Stream.empty();
+      return BlobPlans.holdsBlobs(tree) ? Stream.of(Origin.DATA) : Stream.empty();
     }
-    return Scala.list(tree.children()).stream().flatMap(RefuseBareDescriptors::computed);
+    return ScalaCollections.list(tree.children()).stream().flatMap(RefuseBareDescriptors::computed);
   }
 }

@@ -14,7 +14,7 @@ import org.apache.spark.sql.catalyst.expressions.codegen.Inline;
 import scala.collection.immutable.Seq;
 
 /** An expression of one argument that is null where that is. Public for Spark's generated code. */
-public abstract class UnaryCall extends Expression implements Parts, Serializable {
+public abstract class UnaryCall extends Expression implements CaseClass, Serializable {
   private static final long serialVersionUID = 1L;
 
   final Expression child;
@@ -32,7 +32,7 @@ public abstract class UnaryCall extends Expression implements Parts, Serializabl
 
   @Override
   public Seq<Expression> children() {
-    return Scala.seq(List.of(child));
+    return ScalaCollections.seq(List.of(child));
   }
 
   @Override
@@ -69,18 +69,21 @@ public abstract class UnaryCall extends Expression implements Parts, Serializabl
                 CodeGenerator.boxedType(dataType()),
                 call,
                 argument.value());
-    Block block = new CodeBlock(Scala.seq(List.of("", "")), Scala.seq(List.of(new Inline(source))));
+    Block block =
+        new CodeBlock(
+            ScalaCollections.seq(List.of("", "")),
+            ScalaCollections.seq(List.of(new Inline(source))));
     return code.copy(block, code.isNull(), code.value());
   }
 
   @Override
   public scala.collection.Iterator<Object> stringArgs() {
-    return Scala.<Object>seq(List.of(child)).iterator();
+    return ScalaCollections.<Object>seq(List.of(child)).iterator();
   }
 
   @Override
   public boolean equals(Object other) {
-    return hasSameParts(other);
+    return hasSameArguments(other);
   }
 
   @Override

@@ -8,8 +8,8 @@ import scala.collection.immutable.Seq;
 import scala.jdk.javaapi.CollectionConverters;
 
 /** Conversions between Java's collections and those of Spark's Scala classes. */
-final class Scala {
-  private Scala() {}
+final class ScalaCollections {
+  private ScalaCollections() {}
 
   static <T> Seq<T> seq(Collection<? extends T> items) {
     return CollectionConverters.asScala(new ArrayList<T>(items)).toList();

@@ -19,7 +19,7 @@ import scala.collection.immutable.IndexedSeq;
  * A value as users see it, with the true {@code blob_uri} in place of each reference. The argument
  * holds descriptors, or is nothing but that field of them. Public for Spark, which copies it.
  */
-public final class Revealed extends UnaryCall {
+public final class RevealBlobUris extends UnaryCall {
   private static final long serialVersionUID = 1L;
 
   /** Rust has the same constant. */
@@ -29,9 +29,9 @@ public final class Revealed extends UnaryCall {
 
   private final boolean ofUris;
 
-  public Revealed(Expression child) {
+  public RevealBlobUris(Expression child) {
     super(child);
-    ofUris = !Plans.holdsBlobs(child);
+    ofUris = !BlobPlans.holdsBlobs(child);
   }
 
   @Override
@@ -89,11 +89,11 @@ public final class Revealed extends UnaryCall {
 
   @Override
   public Expression withNewChildrenInternal(IndexedSeq<Expression> children) {
-    return new Revealed(children.head());
+    return new RevealBlobUris(children.head());
   }
 
   @Override
-  public List<Object> parts() {
+  public List<Object> constructorArguments() {
     return List.of(child);
   }
 }

@@ -33,34 +33,34 @@ import org.apache.spark.sql.types.VariantType;
  * <p>Two blobs can have equal descriptors. So a scan puts a reference in each one's {@code
  * blob_uri}, and from there on it is an ordinary value, which every operator and cache carries and
  * compares rightly. This rule puts the true URI back where an expression or a user's program would
- * see it, and {@link RevealResult} does so at the end.
+ * see it, and {@link RevealUrisInResult} does so at the end.
  */
-final class RevealWhereSeen extends Rule<LogicalPlan> {
+final class RevealUrisWhereSeen extends Rule<LogicalPlan> {
   private static final int URI = 4;
 
   @Override
   public LogicalPlan apply(LogicalPlan plan) {
     boolean hasBlobs =
-        Plans.nodes(plan)
-            .anyMatch(node -> Plans.givesBlobs(node) || BlobMode.LAZY.isWithin(node.schema()));
-    return hasBlobs ? Plans.rewrite(plan, RevealWhereSeen::rewrite) : plan;
+        BlobPlans.nodes(plan)
+            .anyMatch(node -> BlobPlans.givesBlobs(node) || BlobMode.LAZY.isWithin(node.schema()));
+    return hasBlobs ? BlobPlans.rewrite(plan, RevealUrisWhereSeen::rewrite) : plan;
   }
 
   private static LogicalPlan rewrite(LogicalPlan node) {
-    if (!Plans.handsOutRows(node)) {
-      return node instanceof Command ? node : node.mapExpressions(RevealWhereSeen::rewrite);
+    if (!BlobPlans.handsOutRows(node)) {
+      return node instanceof Command ? node : node.mapExpressions(RevealUrisWhereSeen::rewrite);
     }
     Map<ExprId, Attribute> shown = new HashMap<>();
     LogicalPlan changed =
         node.mapChildren(
             child -> {
-              LogicalPlan revealed = Plans.revealed(child);
+              LogicalPlan revealed = BlobPlans.revealed(child);
               for (int i = 0; i < child.output().size(); i++) {
                 shown.put(child.output().apply(i).exprId(), revealed.output().apply(i));
               }
               return revealed;
             });
-    return changed.mapExpressions(expression -> Plans.over(shown, expression));
+    return changed.mapExpressions(expression -> BlobPlans.over(shown, expression));
   }
 
   private static Expression rewrite(Expression tree) {
@@ -69,20 +69,21 @@ final class RevealWhereSeen extends Rule<LogicalPlan> {
       Expression uri = tree.children().last();
       return tree.mapChildren(part -> part == uri ? keepingReference(part) : rewrite(part));
     }
-    Expression expression = tree.mapChildren(RevealWhereSeen::rewrite);
+    Expression expression = tree.mapChildren(RevealUrisWhereSeen::rewrite);
     if (isUri(expression)) {
-      return new Revealed(expression);
+      return new RevealBlobUris(expression);
     }
-    return expression.children().exists(Plans::holdsBlobs) && looksInside(expression)
-        ? expression.mapChildren(child -> Plans.holdsBlobs(child) ? new Revealed(child) : child)
+    return expression.children().exists(BlobPlans::holdsBlobs) && looksInside(expression)
+        ? expression.mapChildren(
+            child -> BlobPlans.holdsBlobs(child) ? new RevealBlobUris(child) : child)
         : expression;
   }
 
   private static Expression keepingReference(Expression uri) {
     if (uri instanceof Cast || uri instanceof Alias) {
-      return uri.mapChildren(RevealWhereSeen::keepingReference);
+      return uri.mapChildren(RevealUrisWhereSeen::keepingReference);
     }
-    return isUri(uri) ? uri.mapChildren(RevealWhereSeen::rewrite) : rewrite(uri);
+    return isUri(uri) ? uri.mapChildren(RevealUrisWhereSeen::rewrite) : rewrite(uri);
   }
 
   private static boolean isUri(Expression expression) {
@@ -108,11 +109,11 @@ final class RevealWhereSeen extends Rule<LogicalPlan> {
             || expression instanceof HigherOrderFunction
             || expression instanceof LambdaFunction
             || expression instanceof SubqueryExpression
-            || Plans.isTypeless(expression)
+            || BlobPlans.isTypeless(expression)
             || expression instanceof With;
     return !passesOn
-        && !Plans.holdsBlobs(expression)
-        && expression.dataType().existsRecursively(RevealWhereSeen::canHoldText);
+        && !BlobPlans.holdsBlobs(expression)
+        && expression.dataType().existsRecursively(RevealUrisWhereSeen::canHoldText);
   }
 
   private static boolean canHoldText(DataType type) {

@@ -3,18 +3,17 @@ package pennon.spark;
 import java.util.List;
 
 /** What Scala gives a case class, by which Spark copies and compares the nodes of its trees. */
-interface Parts extends scala.Product {
-  /** The arguments of the constructor. */
-  List<Object> parts();
+interface CaseClass extends scala.Product {
+  List<Object> constructorArguments();
 
   @Override
   default int productArity() {
-    return parts().size();
+    return constructorArguments().size();
   }
 
   @Override
   default Object productElement(int index) {
-    return parts().get(index);
+    return constructorArguments().get(index);
   }
 
   @Override
@@ -22,7 +21,8 @@ interface Parts extends scala.Product {
     return getClass().isInstance(other);
   }
 
-  default boolean hasSameParts(Object other) {
-    return canEqual(other) && parts().equals(((Parts) other).parts());
+  default boolean hasSameArguments(Object other) {
+    return canEqual(other)
+        && constructorArguments().equals(((CaseClass) other).constructorArguments());
   }
 }

@@ -28,18 +28,20 @@ import scala.Option;
 import scala.collection.immutable.Seq;
 
 /** What the rules for blobs ask of a logical plan, and how they walk one. */
-final class Plans {
+final class BlobPlans {
   /** Spark has no common type for the steps that hand whole rows to a user's program. */
   private static final Pattern HANDS_OUT_ROWS =
       Pattern.compile("(MapIn|FlatMap(Co)?GroupsIn|TransformWithStateIn).*|ScriptTransformation");
 
-  private Plans() {}
+  private BlobPlans() {}
 
   /** Every node, those of subqueries included. */
   static Stream<LogicalPlan> nodes(LogicalPlan plan) {
     Stream<LogicalPlan> below =
-        Stream.concat(Scala.list(plan.children()).stream(), Scala.list(plan.subqueries()).stream());
-    return Stream.concat(Stream.of(plan), below.flatMap(Plans::nodes));
+        Stream.concat(
+            ScalaCollections.list(plan.children()).stream(),
+            ScalaCollections.list(plan.subqueries()).stream());
+    return Stream.concat(Stream.of(plan), below.flatMap(BlobPlans::nodes));
   }
 
   /** Changes every node, those of subqueries included, from the leaves up. */
@@ -64,7 +66,7 @@ final class Plans {
   static boolean writesToLance(LogicalPlan node) {
     return node instanceof V2WriteCommand write
         && write.table() instanceof DataSourceV2Relation relation
-        && relation.table() instanceof Destination;
+        && relation.table() instanceof WritableTable;
   }
 
   static boolean handsOutRows(LogicalPlan node) {
@@ -84,7 +86,7 @@ final class Plans {
   }
 
   static boolean givesBlobs(LogicalPlan node) {
-    return node.output().exists(Plans::holdsBlobs);
+    return node.output().exists(BlobPlans::holdsBlobs);
   }
 
   /** The expression on these columns, in place of those that have their keys as ids. */
@@ -95,19 +97,19 @@ final class Plans {
   }
 
   static Alias alias(Expression value, String name, Metadata metadata) {
-    Seq<String> none = Scala.seq(List.of());
+    Seq<String> none = ScalaCollections.seq(List.of());
     return new Alias(value, name, NamedExpression.newExprId(), none, Option.apply(metadata), none);
   }
 
   /** The plan's rows as users see them. */
   static LogicalPlan revealed(LogicalPlan plan) {
     List<NamedExpression> columns = new ArrayList<>();
-    for (Attribute column : Scala.list(plan.output())) {
+    for (Attribute column : ScalaCollections.list(plan.output())) {
       columns.add(
           holdsBlobs(column)
-              ? alias(new Revealed(column), column.name(), column.metadata())
+              ? alias(new RevealBlobUris(column), column.name(), column.metadata())
               : column);
     }
-    return givesBlobs(plan) ? new Project(Scala.seq(columns), plan) : plan;
+    return givesBlobs(plan) ? new Project(ScalaCollections.seq(columns), plan) : plan;
   }
 }

@@ -4,7 +4,7 @@ import java.util.List;
 import org.apache.spark.sql.connector.catalog.SupportsWrite;
 
 /** A table that Pennon writes to, whether or not it exists yet. */
-interface Destination extends SupportsWrite {
+interface WritableTable extends SupportsWrite {
   /** The same table, able to fetch the blobs that references into these tables name. */
-  Destination copyingFrom(List<Snapshot> sources);
+  WritableTable copyingFrom(List<Snapshot> sources);
 }

@@ -13,7 +13,7 @@ import org.apache.spark.sql.catalyst.expressions.TryEval;
 import org.apache.spark.sql.types.Metadata;
 
 /** Takes the calls of {@code lance_blob} out of expressions, to be evaluated ahead of them. */
-final class BlobFetches {
+final class HoistedBlobCalls {
   private final Map<Expression, Alias> found = new LinkedHashMap<>();
 
   static boolean areIn(Expression expression) {
@@ -25,7 +25,7 @@ final class BlobFetches {
     if (expression instanceof BlobCall call && call.fetches() && call.deterministic()) {
       return found
           .computeIfAbsent(
-              call.canonicalized(), key -> Plans.alias(call, "bytes", Metadata.empty()))
+              call.canonicalized(), key -> BlobPlans.alias(call, "bytes", Metadata.empty()))
           .toAttribute();
     }
     if (expression instanceof LambdaFunction || expression instanceof TryEval) {
@@ -34,9 +34,9 @@ final class BlobFetches {
     if (expression instanceof ConditionalExpression
         || expression instanceof And
         || expression instanceof Or) {
-      List<Expression> children = Scala.list(expression.children());
+      List<Expression> children = ScalaCollections.list(expression.children());
       children.set(0, hoist(children.get(0)));
-      return expression.withNewChildren(Scala.seq(children));
+      return expression.withNewChildren(ScalaCollections.seq(children));
     }
     return expression.mapChildren(this::hoist);
   }

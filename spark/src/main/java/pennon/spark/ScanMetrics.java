@@ -4,8 +4,8 @@ import org.apache.spark.sql.connector.metric.CustomSumMetric;
 import org.apache.spark.sql.connector.metric.CustomTaskMetric;
 
 /** The figures that scans show in Spark's plans. Spark makes these classes by name. */
-public final class Metrics {
-  private Metrics() {}
+public final class ScanMetrics {
+  private ScanMetrics() {}
 
   private record Value(String name, long value) implements CustomTaskMetric {}
 

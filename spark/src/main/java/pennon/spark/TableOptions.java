@@ -11,7 +11,7 @@ import org.apache.spark.sql.connector.catalog.TimeTravel;
 import org.apache.spark.sql.util.CaseInsensitiveStringMap;
 
 /** The options of reads and writes, and the keys that a catalog shares with them. */
-final class Options {
+final class TableOptions {
   static final String BLOB_MODE = "blob_mode";
   static final String VERSION = "version";
   static final String TAG = "tag";
@@ -22,7 +22,7 @@ final class Options {
 
   private static final String STORAGE = "storage.";
 
-  private Options() {}
+  private TableOptions() {}
 
   static Map<String, String> storage(CaseInsensitiveStringMap options) {
     Map<String, String> storage = new TreeMap<>();

@@ -16,21 +16,23 @@ import org.apache.spark.sql.execution.command.DataWritingCommand;
 
 /**
  * Takes the references out of the rows that leave Spark's plans: a query's result, and a write to
- * anything but Lance. See {@link RevealWhereSeen}. It runs once caches have been looked for.
+ * anything but Lance. See {@link RevealUrisWhereSeen}. It runs once caches have been looked for.
  */
-final class RevealResult extends Rule<LogicalPlan> {
+final class RevealUrisInResult extends Rule<LogicalPlan> {
   @Override
   public LogicalPlan apply(LogicalPlan plan) {
-    if (plan instanceof Subquery || plan instanceof RowLevelWrite || Plans.writesToLance(plan)) {
+    if (plan instanceof Subquery
+        || plan instanceof RowLevelWrite
+        || BlobPlans.writesToLance(plan)) {
       return plan;
     } else if (plan instanceof Command) {
       boolean writes = plan instanceof V2WriteCommand || plan instanceof DataWritingCommand;
-      return writes ? plan.mapChildren(Plans::revealed) : plan;
+      return writes ? plan.mapChildren(BlobPlans::revealed) : plan;
     } else if (plan instanceof Union && plan.output().isEmpty()) {
       // One statement can hold several inserts.
       return plan.mapChildren(this::apply);
     }
-    return Plans.givesBlobs(plan) && !fillsCache() ? belowLimits(plan) : plan;
+    return BlobPlans.givesBlobs(plan) && !fillsCache() ? belowLimits(plan) : plan;
   }
 
   /** A cache keeps its references. Only the caller tells its plan from that of the same query. */
@@ -47,6 +49,6 @@ final class RevealResult extends Rule<LogicalPlan> {
             || plan instanceof LocalLimit
             || plan instanceof Offset
             || plan instanceof Tail;
-    return limits ? plan.mapChildren(RevealResult::belowLimits) : Plans.revealed(plan);
+    return limits ? plan.mapChildren(RevealUrisInResult::belowLimits) : BlobPlans.revealed(plan);
   }
 }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use crate::{
     declare::{self, Declarations},
     from_spark, invalid, properties,
-    references::Sources,
+    references::BlobSources,
     spark_types,
     table::{Location, Snapshot},
 };
@@ -26,7 +26,7 @@ enum Mode {
 }
 
 #[derive(Deserialize)]
-pub struct Target {
+pub struct WriteTarget {
     pub location: Location,
     mode: Mode,
     base: Option<Snapshot>,
@@ -35,8 +35,8 @@ pub struct Target {
 }
 
 #[derive(Deserialize)]
-pub struct Job {
-    pub target: Target,
+pub struct WriteJob {
+    pub target: WriteTarget,
     pub input: String,
     options: Settings,
     pub sources: Vec<Snapshot>,
@@ -93,7 +93,7 @@ fn new_schema(
     Ok(Schema::new_with_metadata(fields, metadata))
 }
 
-impl Job {
+impl WriteJob {
     /// The schema of the batches to write, and the options to write them with.
     pub fn resolve(&self) -> Result<(SchemaRef, WriteOptions)> {
         let target = &self.target;
@@ -163,16 +163,16 @@ pub fn check_schema(Columns { schema, properties }: Columns) -> Result<()> {
 }
 
 /// Refuses wrong options and columns before any task starts.
-pub fn check(job: Job) -> Result<()> {
+pub fn check(job: WriteJob) -> Result<()> {
     let (schema, _) = job.resolve()?;
     let no_rows = new_empty_array(&DataType::Struct(spark_types::parse(&job.input)?));
-    let sources = &mut Sources::new(Vec::new());
+    let sources = &mut BlobSources::new(Vec::new());
     from_spark::convert_struct(no_rows.as_struct(), schema.fields(), sources).map(drop)
 }
 
 #[derive(Deserialize)]
 pub struct Written {
-    job: Job,
+    job: WriteJob,
     fragments: Vec<Vec<u8>>,
 }
 
@@ -184,7 +184,7 @@ impl Written {
 
 pub fn commit(written: Written) -> Result<()> {
     let (schema, options) = written.job.resolve()?;
-    let Target { location, base, .. } = &written.job.target;
+    let WriteTarget { location, base, .. } = &written.job.target;
     let version = base.as_ref().map(|base| base.version);
     Dataset::commit_fragments(&location.uri, written.fragments()?, Some(&schema), version, &options)
         .map(drop)
