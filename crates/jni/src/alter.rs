@@ -14,52 +14,56 @@ use crate::{
 };
 
 #[derive(Deserialize)]
-struct Added {
+#[serde(deny_unknown_fields)]
+pub enum ColumnChange {
+    Add(NewField),
+    Rename { path: Vec<String>, name: String },
+    SetNullable { path: Vec<String>, nullable: bool },
+    SetComment { path: Vec<String>, comment: String },
+    Drop { path: Vec<String> },
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NewField {
     parent: Vec<String>,
     field: String,
 }
 
-#[derive(Deserialize)]
-struct Altered {
-    path: Vec<String>,
-    name: Option<String>,
-    nullable: Option<bool>,
-}
-
-#[derive(Deserialize)]
-struct Commented {
-    path: Vec<String>,
-    comment: String,
-}
-
-#[derive(Deserialize)]
-pub struct Changes {
-    snapshot: Snapshot,
-    add: Vec<Added>,
-    alter: Vec<Altered>,
-    drop: Vec<Vec<String>>,
-    comment: Vec<Commented>,
-    properties: MetadataChanges,
-}
-
 /// Makes one commit, or none.
-pub fn apply(changes: Changes) -> Result<()> {
-    let Changes { snapshot, add, alter, drop, comment, properties } = changes;
+pub fn apply(
+    snapshot: &Snapshot,
+    columns: Vec<ColumnChange>,
+    properties: &MetadataChanges,
+) -> Result<()> {
     let dataset = snapshot.open()?;
-    let comments = comment.into_iter().map(|Commented { path, comment }| {
-        let mut alteration = Alteration::of(stored_path(&dataset, &path)?);
-        alteration.metadata.insert(COMMENT.into(), Some(comment));
-        Ok(alteration)
-    });
-    let others = alter.into_iter().map(|Altered { path, name, nullable }| {
-        let mut alteration = Alteration::of(stored_path(&dataset, &path)?);
-        (alteration.name, alteration.nullable) = (name, nullable);
-        Ok(alteration)
-    });
-    let alterations = comments.chain(others).collect::<Result<Vec<_>>>()?;
+    let (mut add, mut comments, mut others, mut drop) = (vec![], vec![], vec![], vec![]);
+    let alteration_of = |path: &[String]| stored_path(&dataset, path).map(Alteration::of);
+    for change in columns {
+        match change {
+            ColumnChange::Add(field) => add.push(field),
+            ColumnChange::Rename { path, name } => {
+                let mut alteration = alteration_of(&path)?;
+                alteration.name = Some(name);
+                others.push(alteration);
+            }
+            ColumnChange::SetNullable { path, nullable } => {
+                let mut alteration = alteration_of(&path)?;
+                alteration.nullable = Some(nullable);
+                others.push(alteration);
+            }
+            ColumnChange::SetComment { path, comment } => {
+                let mut alteration = alteration_of(&path)?;
+                alteration.metadata.insert(COMMENT.into(), Some(comment));
+                comments.push(alteration);
+            }
+            ColumnChange::Drop { path } => drop.push(path),
+        }
+    }
+    let alterations: Vec<_> = comments.into_iter().chain(others).collect();
     match (&add[..], &alterations[..], &drop[..], properties.is_empty()) {
         ([], [], [], true) => return Ok(()),
-        ([], [], [], false) => return set_properties(&dataset, &properties),
+        ([], [], [], false) => return set_properties(&dataset, properties),
         (added, [], [], true) => dataset.add_null_columns(&new_columns(&dataset, added)?)?,
         ([], altered, [], true) => dataset.alter_columns(altered)?,
         ([], [], dropped, true) => {
@@ -102,10 +106,10 @@ fn stored_path(dataset: &Dataset, path: &[String]) -> Result<String> {
 }
 
 /// A column is declared a vector or a blob by a property that was set before it is added.
-fn new_columns(dataset: &Dataset, added: &[Added]) -> Result<Schema> {
+fn new_columns(dataset: &Dataset, added: &[NewField]) -> Result<Schema> {
     let mut declarations = Declarations::among(dataset.schema().metadata());
     let mut columns = Vec::<Field>::new();
-    for Added { parent, field } in added {
+    for NewField { parent, field } in added {
         let path: String = parent.iter().map(|name| name.to_lowercase() + ".").collect();
         let fields =
             declarations.apply(&spark_types::parse(field)?, &path, dataset.file_version()?)?;

@@ -24,7 +24,7 @@ use crate::{
 const BATCH_BYTES: u64 = 64 << 20;
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ScanQuery {
     snapshot: Snapshot,
     schema: String,
@@ -65,6 +65,7 @@ pub fn plan(query: ScanQuery) -> Result<Vec<FragmentSize>> {
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct RowRange {
     fragment: u32,
     start: u64,
@@ -72,6 +73,7 @@ struct RowRange {
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct ScanTask {
     query: ScanQuery,
     ranges: VecDeque<RowRange>,

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::{invalid, spark_types};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Location {
     pub uri: String,
     pub storage: HashMap<String, String>,
@@ -31,6 +31,7 @@ impl Location {
 
 /// One version of a table. `stamp` tells it from that of a later table at the same place.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Snapshot {
     pub location: Location,
     /// Where the table is, spelt one way however the location is.
@@ -67,6 +68,19 @@ impl Snapshot {
         found.map_or_else(|| self.open(), Ok)
     }
 
+    /// Whether a filter compiles. One that is too deep, for example, is left to Spark.
+    pub fn accepts_filter(&self, filter: &str) -> Result<bool> {
+        Ok(self.planned()?.scan().project(Projection::none()).filter(filter).schema().is_ok())
+    }
+
+    pub fn delete_where(&self, filter: &str) -> Result<()> {
+        self.open()?.delete(filter, Retries::default()).map(drop)
+    }
+
+    pub fn delete_rows(&self, addresses: &[u64]) -> Result<()> {
+        self.open()?.delete_rows(addresses).map(drop)
+    }
+
     fn of(location: Location, dataset: &Dataset) -> Self {
         let root = dataset.uri().into();
         let snapshot = Self { location, root, version: dataset.version(), stamp: stamp(dataset) };
@@ -79,16 +93,12 @@ impl Snapshot {
 }
 
 #[derive(Deserialize)]
-struct When {
-    version: Option<u64>,
-    tag: Option<String>,
-    time: Option<i64>,
-}
-
-#[derive(Deserialize)]
-pub struct Describe {
-    location: Location,
-    at: When,
+#[serde(deny_unknown_fields)]
+pub enum VersionChoice {
+    Latest {},
+    Number { version: u64 },
+    Tag { name: String },
+    Time { micros: i64 },
 }
 
 #[derive(Serialize)]
@@ -100,19 +110,19 @@ pub struct Description {
 }
 
 /// `None` if no table is there.
-pub fn describe(Describe { location, at }: Describe) -> Result<Option<Description>> {
+pub fn describe(location: Location, at: VersionChoice) -> Result<Option<Description>> {
     let latest = match location.open(At::Latest) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         opened => opened?,
     };
     let dataset = match at {
-        When { version: Some(version), .. } => latest.checkout(&At::Version(version))?,
-        When { tag: Some(tag), .. } => latest.checkout(&At::Tag(tag))?,
-        When { time: Some(micros), .. } => {
+        VersionChoice::Latest {} => latest,
+        VersionChoice::Number { version } => latest.checkout(&At::Version(version))?,
+        VersionChoice::Tag { name } => latest.checkout(&At::Tag(name))?,
+        VersionChoice::Time { micros } => {
             let time = DateTime::from_timestamp_micros(micros);
             latest.checkout(&At::Time(time.ok_or_else(|| invalid("the time is out of range"))?))?
         }
-        _ => latest,
     };
     let schema = dataset.schema();
     Ok(Some(Description {
@@ -121,29 +131,4 @@ pub fn describe(Describe { location, at }: Describe) -> Result<Option<Descriptio
         inexact: spark_types::inexact_paths(schema.fields()),
         properties: schema.metadata().iter().map(|(k, v)| (k.clone(), v.clone())).collect(),
     }))
-}
-
-#[derive(Deserialize)]
-pub struct Filtered {
-    snapshot: Snapshot,
-    filter: String,
-}
-
-/// Whether a filter compiles. One that is too deep, for example, is left to Spark.
-pub fn accepts_filter(Filtered { snapshot, filter }: Filtered) -> Result<bool> {
-    Ok(snapshot.planned()?.scan().project(Projection::none()).filter(filter).schema().is_ok())
-}
-
-pub fn delete_where(Filtered { snapshot, filter }: Filtered) -> Result<()> {
-    snapshot.open()?.delete(&filter, Retries::default()).map(drop)
-}
-
-#[derive(Deserialize)]
-pub struct Rows {
-    snapshot: Snapshot,
-    addresses: Vec<u64>,
-}
-
-pub fn delete_rows(Rows { snapshot, addresses }: Rows) -> Result<()> {
-    snapshot.open()?.delete_rows(&addresses).map(drop)
 }

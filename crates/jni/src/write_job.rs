@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, str::FromStr, sync::Arc};
 use arrow_array::{cast::AsArray, new_empty_array};
 use arrow_schema::{DataType, Schema, SchemaRef};
 use pennon::{Dataset, ExternalBlobs, FileVersion, NewFragment, Result, WriteMode, WriteOptions};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     declare::{self, Declarations},
@@ -15,7 +15,7 @@ use crate::{
     table::{Location, Snapshot},
 };
 
-type Settings = BTreeMap<String, String>;
+pub type Settings = BTreeMap<String, String>;
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
@@ -26,6 +26,7 @@ enum Mode {
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct WriteTarget {
     pub location: Location,
     mode: Mode,
@@ -35,6 +36,7 @@ pub struct WriteTarget {
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct WriteJob {
     pub target: WriteTarget,
     pub input: String,
@@ -125,6 +127,27 @@ impl WriteJob {
         Ok((Arc::new(Schema::new_with_metadata(fields, schema.metadata)), options))
     }
 
+    /// Refuses wrong options and columns before any task starts.
+    pub fn check(&self) -> Result<()> {
+        let (schema, _) = self.resolve()?;
+        let no_rows = new_empty_array(&DataType::Struct(spark_types::parse(&self.input)?));
+        let sources = &mut BlobSources::new(Vec::new());
+        from_spark::convert_struct(no_rows.as_struct(), schema.fields(), sources).map(drop)
+    }
+
+    pub fn commit(&self, written: &[WrittenFragment]) -> Result<()> {
+        let (schema, options) = self.resolve()?;
+        let WriteTarget { location, base, .. } = &self.target;
+        let (fragments, version) = (new_fragments(written)?, base.as_ref().map(|it| it.version));
+        Dataset::commit_fragments(&location.uri, fragments, Some(&schema), version, &options)
+            .map(drop)
+    }
+
+    pub fn discard(&self, written: &[WrittenFragment]) -> Result<()> {
+        let uri = &self.target.location.uri;
+        Dataset::discard_fragments(uri, &new_fragments(written)?, &self.write_options()?)
+    }
+
     fn write_options(&self) -> Result<WriteOptions> {
         let mut options = WriteOptions::from(match self.target.mode {
             Mode::Create => WriteMode::Create,
@@ -145,56 +168,30 @@ impl WriteJob {
     }
 }
 
-#[derive(Deserialize)]
-pub struct Columns {
-    schema: String,
-    properties: Settings,
-}
-
 /// Refuses a table that cannot be made, before its name is declared in a namespace.
-pub fn check_schema(Columns { schema, properties }: Columns) -> Result<()> {
+pub fn check_schema(schema: &str, properties: &Settings) -> Result<()> {
     let mut options = WriteOptions::default();
-    for (key, value) in &properties {
+    for (key, value) in properties {
         configure(&mut options, key, value)?;
     }
     let version = options.file_version.unwrap_or_default();
-    let schema = new_schema(&schema, &properties, Declarations::among(&properties), version)?;
+    let schema = new_schema(schema, properties, Declarations::among(properties), version)?;
     Ok(pennon_format::Schema::from_arrow(&schema, version).map(drop)?)
 }
 
-/// Refuses wrong options and columns before any task starts.
-pub fn check(job: WriteJob) -> Result<()> {
-    let (schema, _) = job.resolve()?;
-    let no_rows = new_empty_array(&DataType::Struct(spark_types::parse(&job.input)?));
-    let sources = &mut BlobSources::new(Vec::new());
-    from_spark::convert_struct(no_rows.as_struct(), schema.fields(), sources).map(drop)
+/// A task's fragment on its way to the driver. Only Rust looks into it.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct WrittenFragment {
+    bytes: Vec<u8>,
 }
 
-#[derive(Deserialize)]
-pub struct Written {
-    job: WriteJob,
-    fragments: Vec<Vec<u8>>,
-}
-
-impl Written {
-    fn fragments(&self) -> Result<Vec<NewFragment>> {
-        self.fragments.iter().map(|bytes| NewFragment::from_bytes(bytes)).collect()
+impl From<&NewFragment> for WrittenFragment {
+    fn from(fragment: &NewFragment) -> Self {
+        Self { bytes: fragment.to_bytes() }
     }
 }
 
-pub fn commit(written: Written) -> Result<()> {
-    let (schema, options) = written.job.resolve()?;
-    let WriteTarget { location, base, .. } = &written.job.target;
-    let version = base.as_ref().map(|base| base.version);
-    Dataset::commit_fragments(&location.uri, written.fragments()?, Some(&schema), version, &options)
-        .map(drop)
-}
-
-pub fn discard(written: Written) -> Result<()> {
-    let job = &written.job;
-    Dataset::discard_fragments(
-        &job.target.location.uri,
-        &written.fragments()?,
-        &job.write_options()?,
-    )
+fn new_fragments(written: &[WrittenFragment]) -> Result<Vec<NewFragment>> {
+    written.iter().map(|fragment| NewFragment::from_bytes(&fragment.bytes)).collect()
 }

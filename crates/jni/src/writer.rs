@@ -10,7 +10,12 @@ use arrow_array::{ArrayRef, RecordBatch, RecordBatchIterator, cast::AsArray};
 use arrow_schema::{DataType, Fields, SchemaRef};
 use pennon::{Dataset, NewFragment, Result};
 
-use crate::{from_spark, invalid, references::BlobSources, spark_types, write_job::WriteJob};
+use crate::{
+    from_spark, invalid,
+    references::BlobSources,
+    spark_types,
+    write_job::{WriteJob, WrittenFragment},
+};
 
 struct Running {
     /// `None` says that all rows were sent. Hanging up without it fails the write.
@@ -57,13 +62,13 @@ impl Writer {
         self.finish().and(Err(invalid("the write ended early")))
     }
 
-    pub fn finish(&mut self) -> Result<Vec<Vec<u8>>> {
+    pub fn finish(&mut self) -> Result<Vec<WrittenFragment>> {
         let Running { batches, thread } =
             self.running.take().ok_or_else(|| invalid("the write has ended"))?;
         // If the thread is gone, joining it tells why.
         let _ = batches.send(None);
         let fragments = thread.join().unwrap_or_else(|panic| resume_unwind(panic))?;
-        Ok(fragments.iter().map(NewFragment::to_bytes).collect())
+        Ok(fragments.iter().map(WrittenFragment::from).collect())
     }
 }
 

@@ -3,7 +3,7 @@ package pennon.spark;
 import java.util.List;
 import org.apache.spark.TaskContext;
 import org.apache.spark.sql.catalyst.InternalRow;
-import org.apache.spark.sql.types.DataTypes;
+import org.apache.spark.sql.vectorized.ColumnVector;
 import org.apache.spark.util.TaskCompletionListener;
 
 /** Turns references into bytes, for as long as the task that made it runs. */
@@ -22,27 +22,27 @@ final class BlobFetcher {
     }
   }
 
-  private final Worker worker;
+  private final NativeBlobFetcher fetcher;
 
   BlobFetcher(List<Snapshot> sources) {
-    worker = new Worker("fetcher", sources);
+    fetcher = new NativeBlobFetcher(sources);
     TaskContext task = TaskContext.get();
     if (task != null) {
-      task.addTaskCompletionListener((TaskCompletionListener) context -> worker.close());
+      task.addTaskCompletionListener((TaskCompletionListener) context -> fetcher.close());
     }
   }
 
   /** The bytes of each blob, valid until the next fetch. */
-  ArrowVector fetch(List<Blob> blobs) {
+  ColumnVector fetch(List<Blob> blobs) {
     List<String> references = blobs.stream().map(Blob::reference).toList();
-    return new ArrowVector(DataTypes.BinaryType, worker.pull(references));
+    return fetcher.bytesOf(references);
   }
 
   long size(Blob blob) {
-    return blob.size() != null ? blob.size() : worker.ask("size", blob.reference(), Long.class);
+    return blob.size() != null ? blob.size() : fetcher.sizeOf(blob.reference());
   }
 
-  Worker.Reads reads() {
-    return worker.reads();
+  NativeBlobFetcher.StorageReads reads() {
+    return fetcher.storageReads();
   }
 }

@@ -19,6 +19,7 @@ import org.apache.spark.sql.execution.metric.SQLMetric;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.DataTypes;
 import org.apache.spark.sql.types.StructType;
+import org.apache.spark.sql.vectorized.ColumnVector;
 import scala.collection.immutable.Seq;
 
 /** Rows with their blobs' bytes added, fetched for a batch of rows at a time. */
@@ -51,7 +52,7 @@ final class FetchedRows extends scala.collection.AbstractIterator<InternalRow> {
   private final UnsafeProjection emit;
   private final BlobFetcher fetcher;
   private final Deque<Waiting> waiting = new ArrayDeque<>();
-  private ArrowVector bytes;
+  private ColumnVector bytes;
 
   private FetchedRows(Plan plan, scala.collection.Iterator<InternalRow> input) {
     this.plan = plan;
@@ -101,7 +102,7 @@ final class FetchedRows extends scala.collection.AbstractIterator<InternalRow> {
     }
     bytes = fetcher.fetch(blobs);
     plan.fetched().add(blobs.size());
-    Worker.Reads reads = fetcher.reads();
+    NativeBlobFetcher.StorageReads reads = fetcher.reads();
     plan.reads().set(reads.reads());
     plan.bytesRead().set(reads.bytes());
   }

@@ -57,9 +57,8 @@ final class FilterText {
       for (Predicate predicate : predicates) {
         all.add(condition(predicate));
       }
-      var request = Map.of("snapshot", table.snapshot(), "filter", all.toString());
       return Optional.of(all.toString())
-          .filter(sql -> Native.call("accepts_filter", request, Boolean.class));
+          .filter(sql -> Native.call(new Request.AcceptsFilter(table.snapshot(), sql)));
     } catch (Inexact e) {
       return Optional.empty();
     }

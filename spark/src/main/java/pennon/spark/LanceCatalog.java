@@ -98,7 +98,8 @@ abstract class LanceCatalog implements StagingTableCatalog {
   }
 
   private Optional<Snapshot.Description> latest(Identifier table) {
-    return locate(table).flatMap(location -> Snapshot.describe(location, Snapshot.At.LATEST));
+    return locate(table)
+        .flatMap(location -> Snapshot.describe(location, new VersionChoice.Latest()));
   }
 
   /** A table that cannot be read still exists, so that it is listed and can be dropped. */
@@ -159,16 +160,17 @@ abstract class LanceCatalog implements StagingTableCatalog {
     Map<String, String> properties = new HashMap<>(info.properties());
     properties.keySet().removeIf(key -> SPARKS_OWN.contains(key) || key.startsWith(OPTION_PREFIX));
     String schema = info.schema().json();
-    Native.call("check_schema", Map.of("schema", schema, "properties", properties));
+    Native.call(new Request.CheckSchema(schema, properties));
     Location location = replaced == null ? reserve(table, info) : replaced.location();
-    var mode = replaced == null ? LanceWrite.Mode.CREATE : LanceWrite.Mode.OVERWRITE;
+    var mode = replaced == null ? WriteTarget.Mode.CREATE : WriteTarget.Mode.OVERWRITE;
     return NewTable.staged(
-        table.toString(), new LanceWrite.Target(location, mode, replaced, schema, properties));
+        table.toString(), new WriteTarget(location, mode, replaced, schema, properties));
   }
 
   @Override
   public Table alterTable(Identifier table, TableChange... changes) throws NoSuchTableException {
-    TableChanges.apply(latest(table).orElseThrow(() -> new NoSuchTableException(table)), changes);
+    TableChanges.apply(
+        latest(table).orElseThrow(() -> new NoSuchTableException(table)).snapshot(), changes);
     return loadTable(table);
   }
 

@@ -1,27 +1,16 @@
 package pennon.spark;
 
-import java.io.Serializable;
 import java.util.List;
-import java.util.Map;
 import org.apache.spark.sql.catalyst.InternalRow;
 import org.apache.spark.sql.connector.metric.CustomTaskMetric;
 import org.apache.spark.sql.connector.read.InputPartition;
 import org.apache.spark.sql.connector.read.PartitionReader;
 import org.apache.spark.sql.connector.read.PartitionReaderFactory;
-import org.apache.spark.sql.types.DataType;
-import org.apache.spark.sql.types.StructType;
 import org.apache.spark.sql.vectorized.ColumnarBatch;
 
 /** One task's part of a scan. */
 final class LanceReader implements PartitionReader<ColumnarBatch> {
-  /** What every task of a scan reads. With {@code count}, each gives one row: its count. */
-  record Query(
-      Snapshot snapshot, String schema, String filter, Integer limit, boolean count, int batchSize)
-      implements PartitionReaderFactory {
-    StructType struct() {
-      return (StructType) DataType.fromJson(schema);
-    }
-
+  record Factory(ScanQuery query) implements PartitionReaderFactory {
     @Override
     public boolean supportColumnarReads(InputPartition task) {
       return true;
@@ -29,7 +18,7 @@ final class LanceReader implements PartitionReader<ColumnarBatch> {
 
     @Override
     public PartitionReader<ColumnarBatch> createColumnarReader(InputPartition task) {
-      return new LanceReader(this, (Task) task);
+      return new LanceReader(query, (Task) task);
     }
 
     @Override
@@ -38,26 +27,20 @@ final class LanceReader implements PartitionReader<ColumnarBatch> {
     }
   }
 
-  /** A range of the physical rows of a fragment. */
-  record Rows(long fragment, long start, long end) implements Serializable {}
+  record Task(List<RowRange> ranges) implements InputPartition {}
 
-  record Task(List<Rows> ranges) implements InputPartition {}
-
-  private final StructType schema;
-  private final Worker worker;
+  private final NativeReader reader;
   private ColumnarBatch batch;
   private long bytesRead;
 
-  private LanceReader(Query query, Task task) {
-    schema = query.struct();
-    worker = new Worker("reader", Map.of("query", query, "ranges", task.ranges()));
+  private LanceReader(ScanQuery query, Task task) {
+    reader = new NativeReader(query, task.ranges());
   }
 
   @Override
   public boolean next() {
-    long array = worker.pull(null);
-    bytesRead = worker.reads().bytes();
-    batch = array == 0 ? null : ArrowVector.batch(schema, array);
+    batch = reader.nextBatch();
+    bytesRead = reader.totalBytesRead();
     return batch != null;
   }
 
@@ -73,6 +56,6 @@ final class LanceReader implements PartitionReader<ColumnarBatch> {
 
   @Override
   public void close() {
-    worker.close();
+    reader.close();
   }
 }

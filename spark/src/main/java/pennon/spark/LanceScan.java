@@ -21,28 +21,25 @@ import org.apache.spark.sql.types.StructType;
  * A planned read: the fragments that statistics leave, their size, and their share-out to tasks.
  */
 final class LanceScan implements Scan, Batch, SupportsReportStatistics {
-  /** A fragment that may hold matching rows. */
-  record Fragment(long id, long physicalRows, long rows, long bytes) {}
-
   private record Size(OptionalLong sizeInBytes, OptionalLong numRows) implements Statistics {}
 
   /** Tasks are cut at multiples of this many rows, so that few chunks are decoded twice. */
   private static final long GRAIN = 1024;
 
-  private final LanceReader.Query query;
+  private final ScanQuery query;
   private final String shownFilters;
   private final boolean materializing;
-  private List<Fragment> fragments;
+  private List<FragmentSize> fragments;
 
-  LanceScan(LanceReader.Query query, String shownFilters, boolean materializing) {
+  LanceScan(ScanQuery query, String shownFilters, boolean materializing) {
     this.query = query;
     this.shownFilters = shownFilters;
     this.materializing = materializing;
   }
 
-  private synchronized List<Fragment> fragments() {
+  private synchronized List<FragmentSize> fragments() {
     if (fragments == null) {
-      fragments = List.of(Native.call("plan", query, Fragment[].class));
+      fragments = Native.call(new Request.PlanScan(query));
     }
     return fragments;
   }
@@ -69,10 +66,10 @@ final class LanceScan implements Scan, Batch, SupportsReportStatistics {
   @Override
   public Statistics estimateStatistics() {
     StructType schema = readSchema();
-    long rows = query.count() ? 1 : fragments().stream().mapToLong(Fragment::rows).sum();
+    long rows = query.count() ? 1 : fragments().stream().mapToLong(FragmentSize::rows).sum();
     long bytes = rows * (8 + schema.defaultSize());
     if (Arrays.stream(schema.fields()).anyMatch(f -> !UnsafeRow.isMutable(f.dataType()))) {
-      bytes = Math.max(bytes, fragments().stream().mapToLong(Fragment::bytes).sum());
+      bytes = Math.max(bytes, fragments().stream().mapToLong(FragmentSize::bytes).sum());
     }
     boolean unknown = materializing && BlobMode.MATERIALIZE.isWithin(schema);
     return new Size(unknown ? OptionalLong.empty() : OptionalLong.of(bytes), OptionalLong.of(rows));
@@ -86,7 +83,7 @@ final class LanceScan implements Scan, Batch, SupportsReportStatistics {
   @Override
   public InputPartition[] planInputPartitions() {
     boolean fromMetadata = query.count() && query.filter() == null;
-    List<List<LanceReader.Rows>> tasks = share(fromMetadata ? Long.MAX_VALUE : bytesPerTask());
+    List<List<RowRange>> tasks = share(fromMetadata ? Long.MAX_VALUE : bytesPerTask());
     if (tasks.isEmpty() && query.count()) {
       // The sum of no counts would be null.
       tasks.add(List.of());
@@ -105,15 +102,15 @@ final class LanceScan implements Scan, Batch, SupportsReportStatistics {
   }
 
   /** The bytes of a fragment, which old manifests leave out, and a charge for opening it. */
-  private static long cost(Fragment fragment) {
+  private static long cost(FragmentSize fragment) {
     return Math.max(fragment.bytes(), 8 * fragment.physicalRows()) + (64 << 10);
   }
 
   /** Fills one task after another, in table order, splitting a fragment where a task is full. */
-  private List<List<LanceReader.Rows>> share(long bytesPerTask) {
-    List<List<LanceReader.Rows>> tasks = new ArrayList<>();
+  private List<List<RowRange>> share(long bytesPerTask) {
+    List<List<RowRange>> tasks = new ArrayList<>();
     double room = 0;
-    for (Fragment fragment : fragments()) {
+    for (FragmentSize fragment : fragments()) {
       double perRow = (double) cost(fragment) / fragment.physicalRows();
       long grain = fragment.physicalRows() > 16 * GRAIN ? GRAIN : 1;
       for (long start = 0; start < fragment.physicalRows(); ) {
@@ -123,7 +120,7 @@ final class LanceScan implements Scan, Batch, SupportsReportStatistics {
         }
         double fitting = Math.ceil(room / perRow / grain) * grain;
         long rows = (long) Math.min(fitting, fragment.physicalRows() - start);
-        tasks.get(tasks.size() - 1).add(new LanceReader.Rows(fragment.id(), start, start + rows));
+        tasks.get(tasks.size() - 1).add(new RowRange(fragment.id(), start, start + rows));
         room -= rows * perRow;
         start += rows;
       }
@@ -133,7 +130,7 @@ final class LanceScan implements Scan, Batch, SupportsReportStatistics {
 
   @Override
   public PartitionReaderFactory createReaderFactory() {
-    return query;
+    return new LanceReader.Factory(query);
   }
 
   @Override

@@ -86,7 +86,7 @@ final class LanceScanBuilder
   public Scan build() {
     String shown = pushed.stream().map(Predicate::describe).collect(Collectors.joining(", "));
     return new LanceScan(
-        new LanceReader.Query(table.snapshot(), columns.json(), filter, limit, counting, batchSize),
+        new ScanQuery(table.snapshot(), columns.json(), filter, limit, counting, batchSize),
         shown,
         table.mode() == BlobMode.MATERIALIZE && table.hasBlobs());
   }

@@ -152,17 +152,17 @@ record LanceTable(
     }
     Map<String, String> settings = info.options().asCaseSensitiveMap();
     return new SupportsTruncate() {
-      private LanceWrite.Mode how = LanceWrite.Mode.APPEND;
+      private WriteTarget.Mode how = WriteTarget.Mode.APPEND;
 
       @Override
       public WriteBuilder truncate() {
-        how = LanceWrite.Mode.OVERWRITE;
+        how = WriteTarget.Mode.OVERWRITE;
         return this;
       }
 
       @Override
       public Write build() {
-        var target = new LanceWrite.Target(snapshot().location(), how, snapshot(), null, Map.of());
+        var target = new WriteTarget(snapshot().location(), how, snapshot(), null, Map.of());
         return new LanceWrite(
             target, info.schema(), settings, writeInput.sources(), LanceWrite::commit);
       }
@@ -177,7 +177,7 @@ record LanceTable(
   @Override
   public void deleteWhere(Predicate[] predicates) {
     String filter = filterText().translate(predicates).orElseThrow();
-    Native.call("delete_where", Map.of("snapshot", snapshot(), "filter", filter));
+    Native.call(new Request.DeleteWhere(snapshot(), filter));
   }
 
   @Override

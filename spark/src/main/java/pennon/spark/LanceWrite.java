@@ -1,7 +1,5 @@
 package pennon.spark;
 
-import com.fasterxml.jackson.databind.JsonNode;
-import java.io.Serializable;
 import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
@@ -19,59 +17,37 @@ import org.apache.spark.sql.types.StructType;
 
 /** The driver's side of a write: it collects the tasks' fragments, and commits them once. */
 final class LanceWrite implements Write, BatchWrite {
-  enum Mode {
-    CREATE,
-    APPEND,
-    OVERWRITE
-  }
-
-  /**
-   * The table to be written.
-   *
-   * @param base the version that the write began from, if there is one
-   * @param schema the new columns in Spark's JSON, or null to keep those of {@code base}
-   */
-  record Target(
-      Location location, Mode mode, Snapshot base, String schema, Map<String, String> properties)
-      implements Serializable {
-    Target withSchema(StructType columns) {
-      return new Target(location, mode, base, columns.json(), properties);
-    }
-  }
-
-  /** All that a task needs. {@code input} is the schema of its rows, in Spark's JSON. */
-  record Job(Target target, String input, Map<String, String> options, List<Snapshot> sources)
-      implements DataWriterFactory {
+  private record WriterFactory(WriteJob job) implements DataWriterFactory {
     @Override
     public DataWriter<InternalRow> createWriter(int partition, long task) {
-      return new LanceWriter(this);
+      return new LanceWriter(job);
     }
   }
 
-  /** The fragments of one task, which only Rust looks into. */
-  record Written(List<JsonNode> fragments) implements WriterCommitMessage {}
+  /** The fragments of one task. */
+  record Written(List<WrittenFragment> fragments) implements WriterCommitMessage {}
 
-  private final Job job;
-  private final BiConsumer<Job, List<JsonNode>> finish;
+  private final WriteJob job;
+  private final BiConsumer<WriteJob, List<WrittenFragment>> finish;
   private boolean finishing;
 
   LanceWrite(
-      Target target,
+      WriteTarget target,
       StructType input,
       Map<String, String> options,
       List<Snapshot> sources,
-      BiConsumer<Job, List<JsonNode>> finish) {
-    job = new Job(target, input.json(), new HashMap<>(options), sources);
+      BiConsumer<WriteJob, List<WrittenFragment>> finish) {
+    job = new WriteJob(target, input.json(), new HashMap<>(options), sources);
     this.finish = finish;
-    Native.call("check_write", job);
+    Native.call(new Request.CheckWrite(job));
   }
 
-  static void commit(Job job, List<JsonNode> fragments) {
-    Native.call("commit", Map.of("job", job, "fragments", fragments));
+  static void commit(WriteJob job, List<WrittenFragment> fragments) {
+    Native.call(new Request.CommitWrite(job, fragments));
   }
 
-  static void discard(Job job, List<JsonNode> fragments) {
-    Native.call("discard", Map.of("job", job, "fragments", fragments));
+  static void discard(WriteJob job, List<WrittenFragment> fragments) {
+    Native.call(new Request.DiscardWrite(job, fragments));
   }
 
   @Override
@@ -86,7 +62,7 @@ final class LanceWrite implements Write, BatchWrite {
 
   @Override
   public DataWriterFactory createBatchWriterFactory(PhysicalWriteInfo info) {
-    return job;
+    return new WriterFactory(job);
   }
 
   /** Attempts write files of their own, and Spark hands over one result for each partition. */
@@ -109,7 +85,7 @@ final class LanceWrite implements Write, BatchWrite {
     }
   }
 
-  private static List<JsonNode> fragments(WriterCommitMessage[] messages) {
+  private static List<WrittenFragment> fragments(WriterCommitMessage[] messages) {
     return Arrays.stream(messages)
         .filter(Objects::nonNull)
         .flatMap(message -> ((Written) message).fragments().stream())

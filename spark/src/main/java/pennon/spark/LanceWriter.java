@@ -1,7 +1,5 @@
 package pennon.spark;
 
-import com.fasterxml.jackson.databind.JsonNode;
-import java.util.List;
 import org.apache.spark.sql.catalyst.InternalRow;
 import org.apache.spark.sql.connector.write.DataWriter;
 import org.apache.spark.sql.connector.write.WriterCommitMessage;
@@ -12,12 +10,12 @@ final class LanceWriter implements DataWriter<InternalRow> {
   private static final int BATCH_ROWS = 16384;
   private static final long BATCH_BYTES = 16 << 20;
 
-  private final Worker worker;
+  private final NativeWriter writer;
   private final ArrowBuilder batch;
   private long batchBytes;
 
-  LanceWriter(LanceWrite.Job job) {
-    worker = new Worker("writer", job);
+  LanceWriter(WriteJob job) {
+    writer = new NativeWriter(job);
     batch = new ArrowBuilder(DataType.fromJson(job.input()));
   }
 
@@ -31,7 +29,7 @@ final class LanceWriter implements DataWriter<InternalRow> {
 
   private void flush() {
     if (batch.length() > 0) {
-      worker.push(batch.export());
+      writer.writeBatch(batch);
       batch.clear();
       batchBytes = 0;
     }
@@ -40,17 +38,17 @@ final class LanceWriter implements DataWriter<InternalRow> {
   @Override
   public WriterCommitMessage commit() {
     flush();
-    return new LanceWrite.Written(List.of(worker.ask("finish", null, JsonNode[].class)));
+    return new LanceWrite.Written(writer.finishFragments());
   }
 
   @Override
   public void abort() {
-    worker.close();
+    writer.close();
   }
 
   @Override
   public void close() {
-    worker.close();
+    writer.close();
     batch.close();
   }
 }

@@ -1,7 +1,7 @@
 package pennon.spark;
 
 import com.fasterxml.jackson.core.JsonProcessingException;
-import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.JavaType;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import java.io.IOException;
 import java.io.InputStream;
@@ -19,14 +19,11 @@ final class Native {
 
   private Native() {}
 
-  /** Runs one operation on a table or a namespace. */
-  static <T> T call(String operation, Object request, Class<T> reply) {
+  /** Carries out one request on a table or a namespace. */
+  public static <R> R call(Request<R> request) {
     load();
-    return decode(run(operation, encode(request)), reply);
-  }
-
-  static void call(String operation, Object request) {
-    call(operation, request, JsonNode.class);
+    JavaType reply = JSON.constructType(request.getClass()).findTypeParameters(Request.class)[0];
+    return decode(run(encode(request)), reply);
   }
 
   static String encode(Object value) {
@@ -38,6 +35,10 @@ final class Native {
   }
 
   static <T> T decode(String json, Class<T> type) {
+    return decode(json, JSON.constructType(type));
+  }
+
+  private static <T> T decode(String json, JavaType type) {
     try {
       return JSON.readValue(json, type);
     } catch (JsonProcessingException e) {
@@ -52,7 +53,7 @@ final class Native {
     }
     String name = System.mapLibraryName("pennon_jni");
     String resource = System.getProperty("os.arch") + "/" + name;
-    try (InputStream library = Native.class.getResourceAsStream(resource)) {
+    try (InputStream library = Native.class.getResourceAsStream("/pennon/spark/" + resource)) {
       if (library == null) {
         throw PennonException.unsupported(
             "this Pennon jar has no " + resource + "; build the jar on this platform");
@@ -74,15 +75,5 @@ final class Native {
     }
   }
 
-  private static native String run(String operation, String request);
-
-  static native long open(String kind, String request);
-
-  static native String ask(long worker, String operation, String request);
-
-  static native long pull(long worker, String request);
-
-  static native void push(long worker, long array);
-
-  static native void close(long worker);
+  private static native String run(String request);
 }

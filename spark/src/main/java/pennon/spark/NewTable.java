@@ -1,6 +1,5 @@
 package pennon.spark;
 
-import com.fasterxml.jackson.databind.JsonNode;
 import java.util.ArrayList;
 import java.util.EnumSet;
 import java.util.List;
@@ -26,21 +25,20 @@ import org.apache.spark.sql.types.StructType;
  */
 final class NewTable implements WritableTable, StagedTable {
   /** A finished job that waits for Spark to commit the staged table. */
-  private record Finished(LanceWrite.Job job, List<JsonNode> fragments) {}
+  private record Finished(WriteJob job, List<WrittenFragment> fragments) {}
 
   /** Other metadata, such as MLlib's labels, describes the rows that are being replaced. */
   private static final List<String> INHERITED =
       List.of("arrow.fixed-size-list.size", "lance-encoding:blob-v2", "comment");
 
   private final String name;
-  private final LanceWrite.Target target;
+  private final WriteTarget target;
   private final List<Snapshot> sources;
 
   /** Shared with copies, as Spark commits through the original. Null if nothing is staged. */
   private final List<Finished> staged;
 
-  private NewTable(
-      String name, LanceWrite.Target target, List<Snapshot> sources, List<Finished> staged) {
+  private NewTable(String name, WriteTarget target, List<Snapshot> sources, List<Finished> staged) {
     this.name = name;
     this.target = target;
     this.sources = sources;
@@ -48,12 +46,12 @@ final class NewTable implements WritableTable, StagedTable {
   }
 
   /** For CREATE and REPLACE, with or without a query. */
-  static NewTable staged(String name, LanceWrite.Target target) {
+  static NewTable staged(String name, WriteTarget target) {
     return new NewTable(name, target, List.of(), new ArrayList<>());
   }
 
   /** For a DataFrame that is saved to a path; {@code target} has the columns that are there. */
-  static NewTable saved(String name, LanceWrite.Target target) {
+  static NewTable saved(String name, WriteTarget target) {
     return new NewTable(name, target, List.of(), null);
   }
 
@@ -138,8 +136,7 @@ final class NewTable implements WritableTable, StagedTable {
   public void commitStagedChanges() {
     Finished finished =
         staged.isEmpty()
-            ? new Finished(
-                new LanceWrite.Job(target, target.schema(), Map.of(), sources), List.of())
+            ? new Finished(new WriteJob(target, target.schema(), Map.of(), sources), List.of())
             : staged.remove(0);
     LanceWrite.commit(finished.job(), finished.fragments());
   }

@@ -74,9 +74,9 @@ public final class PathCatalog extends LanceCatalog {
     if (overwriting || inserting && found.isEmpty()) {
       return NewTable.saved(
           table.name(),
-          new LanceWrite.Target(
+          new WriteTarget(
               location,
-              overwriting ? LanceWrite.Mode.OVERWRITE : LanceWrite.Mode.APPEND,
+              overwriting ? WriteTarget.Mode.OVERWRITE : WriteTarget.Mode.APPEND,
               found.map(Snapshot.Description::snapshot).orElse(null),
               found.map(Snapshot.Description::struct).orElse(new StructType()).json(),
               Map.of()));

@@ -1,14 +1,13 @@
 package pennon.spark;
 
-import com.fasterxml.jackson.databind.JsonNode;
 import java.util.Arrays;
-import java.util.HashMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.Optional;
 import java.util.Set;
 import java.util.TreeMap;
+import java.util.function.Supplier;
 import java.util.stream.Stream;
 import org.apache.spark.sql.catalyst.analysis.NamespaceAlreadyExistsException;
 import org.apache.spark.sql.catalyst.analysis.NoSuchNamespaceException;
@@ -32,8 +31,7 @@ public final class PennonCatalog extends LanceCatalog implements SupportsNamespa
       Set.of(
           "impl", "parent", "parent_delimiter", "single_level_ns", TableOptions.EXTERNAL_PREFIXES);
 
-  private String kind;
-  private Map<String, String> properties;
+  private NamespaceConnection connection;
   private Map<String, String> storage;
   private List<String> parent;
   private boolean singleLevel;
@@ -42,12 +40,13 @@ public final class PennonCatalog extends LanceCatalog implements SupportsNamespa
   @Override
   public void initialize(String catalog, CaseInsensitiveStringMap options) {
     super.initialize(catalog, options);
-    kind = options.get("impl");
-    if (kind == null) {
+    String implementation = options.get("impl");
+    if (implementation == null) {
       throw PennonException.invalid("set spark.sql.catalog." + catalog + ".impl to dir or rest");
     }
-    properties = new TreeMap<>(options.asCaseSensitiveMap());
+    Map<String, String> properties = new TreeMap<>(options.asCaseSensitiveMap());
     properties.keySet().removeIf(key -> OWN_KEYS.contains(key.toLowerCase(Locale.ROOT)));
+    connection = new NamespaceConnection(implementation, properties);
     storage = TableOptions.storage(options);
     String delimiter = java.util.regex.Pattern.quote(options.getOrDefault("parent_delimiter", "."));
     String path = options.getOrDefault("parent", "");
@@ -55,16 +54,24 @@ public final class PennonCatalog extends LanceCatalog implements SupportsNamespa
     singleLevel = options.getBoolean("single_level_ns", false);
   }
 
-  private <T> T call(String operation, List<String> id, Map<String, ?> more, Class<T> reply) {
-    Map<String, Object> request = new HashMap<>(more);
-    request.putAll(Map.of("kind", kind, "connection", properties, "id", id));
-    return Native.call(operation, request, reply);
+  /** Empty if what the request names is not there. */
+  private static <R> Optional<R> find(Request<R> request) {
+    return unlessMissing(() -> Native.call(request));
   }
 
-  /** Empty if what the id names is not there. */
-  private <T> Optional<T> find(String operation, List<String> id, Class<T> reply) {
+  /** False if what the request names is not there. */
+  private static boolean drop(Request<Void> request) {
+    return unlessMissing(
+            () -> {
+              Native.call(request);
+              return true;
+            })
+        .isPresent();
+  }
+
+  private static <R> Optional<R> unlessMissing(Supplier<R> call) {
     try {
-      return Optional.of(call(operation, id, Map.of(), reply));
+      return Optional.of(call.get());
     } catch (PennonException e) {
       if (e.isNotFound()) {
         return Optional.empty();
@@ -89,7 +96,7 @@ public final class PennonCatalog extends LanceCatalog implements SupportsNamespa
   }
 
   private boolean exists(List<String> namespace) {
-    return call("namespace_exists", namespace, Map.of(), Boolean.class);
+    return Native.call(new Request.NamespaceExists(connection, namespace));
   }
 
   private List<String> id(String[] namespace) {
@@ -109,7 +116,7 @@ public final class PennonCatalog extends LanceCatalog implements SupportsNamespa
 
   @Override
   Optional<Location> locate(Identifier table) {
-    return find("locate_table", id(table), Location.class).map(this::withStorage);
+    return find(new Request.LocateTable(connection, id(table))).map(this::withStorage);
   }
 
   @Override
@@ -118,7 +125,7 @@ public final class PennonCatalog extends LanceCatalog implements SupportsNamespa
       throw PennonException.unsupported(
           "the namespace decides a table's location; use format(\"pennon\") to write to a path");
     }
-    return find("declare_table", id(table), Location.class)
+    return find(new Request.DeclareTable(connection, id(table)))
         .map(this::withStorage)
         .orElseThrow(() -> new NoSuchNamespaceException(table.namespace()));
   }
@@ -149,19 +156,22 @@ public final class PennonCatalog extends LanceCatalog implements SupportsNamespa
   }
 
   private List<Identifier> declared(String[] namespace) throws NoSuchNamespaceException {
-    return list("list_tables", namespace).map(table -> Identifier.of(namespace, table)).toList();
+    return find(new Request.ListTables(connection, id(namespace)))
+        .orElseThrow(() -> new NoSuchNamespaceException(namespace))
+        .stream()
+        .map(table -> Identifier.of(namespace, table))
+        .toList();
   }
 
-  private Stream<String> list(String operation, String[] namespace)
-      throws NoSuchNamespaceException {
-    return Arrays.stream(
-        find(operation, id(namespace), String[].class)
-            .orElseThrow(() -> new NoSuchNamespaceException(namespace)));
+  private Stream<String> childNames(String[] namespace) throws NoSuchNamespaceException {
+    return find(new Request.ListNamespaces(connection, id(namespace)))
+        .orElseThrow(() -> new NoSuchNamespaceException(namespace))
+        .stream();
   }
 
   @Override
   public boolean dropTable(Identifier table) {
-    return find("drop_table", id(table), JsonNode.class).isPresent();
+    return drop(new Request.DropTable(connection, id(table)));
   }
 
   @Override
@@ -171,7 +181,7 @@ public final class PennonCatalog extends LanceCatalog implements SupportsNamespa
 
   @Override
   public String[][] listNamespaces() throws NoSuchNamespaceException {
-    Stream<String> children = singleLevel ? Stream.of() : list("list_namespaces", new String[0]);
+    Stream<String> children = singleLevel ? Stream.of() : childNames(new String[0]);
     return Stream.concat(Stream.of(DEFAULT), children)
         .distinct()
         .map(child -> new String[] {child})
@@ -183,7 +193,7 @@ public final class PennonCatalog extends LanceCatalog implements SupportsNamespa
     if (isRoot(namespace)) {
       return namespace.length == 0 ? listNamespaces() : new String[0][];
     }
-    return list("list_namespaces", namespace)
+    return childNames(namespace)
         .map(child -> join(List.of(namespace), child).toArray(String[]::new))
         .toArray(String[][]::new);
   }
@@ -198,10 +208,9 @@ public final class PennonCatalog extends LanceCatalog implements SupportsNamespa
       throws NoSuchNamespaceException {
     Map<String, String> metadata = new TreeMap<>();
     if (!isRoot(namespace)) {
-      find("describe_namespace", id(namespace), JsonNode.class)
-          .orElseThrow(() -> new NoSuchNamespaceException(namespace))
-          .properties()
-          .forEach(entry -> metadata.put(entry.getKey(), entry.getValue().asText()));
+      metadata.putAll(
+          find(new Request.DescribeNamespace(connection, id(namespace)))
+              .orElseThrow(() -> new NoSuchNamespaceException(namespace)));
     }
     return metadata;
   }
@@ -218,7 +227,7 @@ public final class PennonCatalog extends LanceCatalog implements SupportsNamespa
               ? "a catalog with single_level_ns has only the namespace default"
               : "a namespace cannot be given a location");
     }
-    call("create_namespace", id(namespace), Map.of("properties", metadata), JsonNode.class);
+    Native.call(new Request.CreateNamespace(connection, id(namespace), metadata));
   }
 
   @Override
@@ -241,6 +250,6 @@ public final class PennonCatalog extends LanceCatalog implements SupportsNamespa
     for (String[] child : children) {
       dropNamespace(child, true);
     }
-    return find("drop_namespace", id(namespace), JsonNode.class).isPresent();
+    return drop(new Request.DropNamespace(connection, id(namespace)));
   }
 }

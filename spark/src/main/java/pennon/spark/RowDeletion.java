@@ -1,6 +1,5 @@
 package pennon.spark;
 
-import java.util.Map;
 import org.apache.spark.sql.catalyst.InternalRow;
 import org.apache.spark.sql.catalyst.plans.logical.Command;
 import org.apache.spark.sql.connector.expressions.Expressions;
@@ -97,7 +96,7 @@ record RowDeletion(LanceTable table) implements SupportsDelta, DeltaWrite, Delta
     for (WriterCommitMessage message : messages) {
       all.or(((Found) message).addresses());
     }
-    Native.call("delete_rows", Map.of("snapshot", table.snapshot(), "addresses", all.toArray()));
+    Native.call(new Request.DeleteRows(table.snapshot(), all.toArray()));
   }
 
   @Override

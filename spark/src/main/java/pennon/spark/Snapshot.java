@@ -14,17 +14,6 @@ import org.apache.spark.sql.types.StructType;
  * @param stamp the time of the commit, which tells it from a later table at the same place
  */
 record Snapshot(Location location, String root, long version, long stamp) implements Serializable {
-  /** A version, a tag, a time in microseconds, or with none of them the latest version. */
-  record At(Long version, String tag, Long time) {
-    static final At LATEST = new At(null, null, null);
-
-    static At versionOrTag(String text) {
-      return text.matches("[0-9]{1,18}")
-          ? new At(Long.valueOf(text), null, null)
-          : new At(null, text, null);
-    }
-  }
-
   /**
    * What Spark needs to know of a version.
    *
@@ -42,8 +31,7 @@ record Snapshot(Location location, String root, long version, long stamp) implem
   }
 
   /** Empty if no table is there. A missing version or tag is an error. */
-  static Optional<Description> describe(Location location, At at) {
-    return Optional.ofNullable(
-        Native.call("describe", Map.of("location", location, "at", at), Description.class));
+  static Optional<Description> describe(Location location, VersionChoice at) {
+    return Optional.ofNullable(Native.call(new Request.DescribeTable(location, at)));
   }
 }

@@ -10,48 +10,32 @@ import org.apache.spark.sql.types.DataTypes;
 import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
 
-/** The changes of one ALTER TABLE, which are one commit. */
-record TableChanges(
-    Snapshot snapshot,
-    List<Added> add,
-    List<Altered> alter,
-    List<List<String>> drop,
-    List<Commented> comment,
-    Map<String, String> properties) {
+/** Gathers Spark's changes of one ALTER TABLE, which are one commit. */
+final class TableChanges {
+  private final List<ColumnChange> columns = new ArrayList<>();
+  private final Map<String, String> properties = new HashMap<>();
 
-  /** {@code field} is a struct of the one new field, in Spark's JSON. */
-  record Added(List<String> parent, String field) {}
+  private TableChanges() {}
 
-  record Altered(List<String> path, String name, Boolean nullable) {}
-
-  record Commented(List<String> path, String comment) {}
-
-  static void apply(Snapshot.Description table, TableChange[] changes) {
-    var all =
-        new TableChanges(
-            table.snapshot(),
-            new ArrayList<>(),
-            new ArrayList<>(),
-            new ArrayList<>(),
-            new ArrayList<>(),
-            new HashMap<>());
+  static void apply(Snapshot table, TableChange[] changes) {
+    var all = new TableChanges();
     for (TableChange change : changes) {
-      all.take(change, table.struct());
+      all.take(change);
     }
-    Native.call("alter", all);
+    Native.call(new Request.AlterTable(table, all.columns, all.properties));
   }
 
-  private void take(TableChange change, StructType schema) {
+  private void take(TableChange change) {
     if (change instanceof TableChange.AddColumn c) {
-      add.add(added(c));
+      columns.add(added(c));
     } else if (change instanceof TableChange.RenameColumn c) {
-      alter.add(new Altered(List.of(c.fieldNames()), c.newName(), null));
+      columns.add(new ColumnChange.Rename(List.of(c.fieldNames()), c.newName()));
     } else if (change instanceof TableChange.UpdateColumnNullability c) {
-      alter.add(new Altered(List.of(c.fieldNames()), null, c.nullable()));
+      columns.add(new ColumnChange.SetNullable(List.of(c.fieldNames()), c.nullable()));
     } else if (change instanceof TableChange.UpdateColumnComment c) {
-      comment.add(new Commented(List.of(c.fieldNames()), c.newComment()));
+      columns.add(new ColumnChange.SetComment(List.of(c.fieldNames()), c.newComment()));
     } else if (change instanceof TableChange.DeleteColumn c) {
-      drop.add(List.of(c.fieldNames()));
+      columns.add(new ColumnChange.Drop(List.of(c.fieldNames())));
     } else if (change instanceof TableChange.SetProperty c) {
       if (c.property().equals(TableCatalog.PROP_LOCATION)) {
         throw PennonException.unsupported("the namespace decides a table's location");
@@ -65,7 +49,7 @@ record TableChanges(
     }
   }
 
-  private static Added added(TableChange.AddColumn column) {
+  private static ColumnChange.Add added(TableChange.AddColumn column) {
     if (column.position() != null) {
       throw PennonException.unsupported("new columns go last; leave out FIRST and AFTER");
     }
@@ -74,6 +58,7 @@ record TableChanges(
         DataTypes.createStructField(
             path.get(path.size() - 1), column.dataType(), column.isNullable());
     field = column.comment() == null ? field : field.withComment(column.comment());
-    return new Added(path.subList(0, path.size() - 1), new StructType().add(field).json());
+    return new ColumnChange.Add(
+        path.subList(0, path.size() - 1), new StructType().add(field).json());
   }
 }

@@ -45,19 +45,19 @@ final class TableOptions {
         : Arrays.stream(text.split(",")).map(String::strip).filter(s -> !s.isEmpty()).toList();
   }
 
-  static Snapshot.At at(TableContext context, CaseInsensitiveStringMap options) {
-    List<Snapshot.At> given = new ArrayList<>();
+  static VersionChoice at(TableContext context, CaseInsensitiveStringMap options) {
+    List<VersionChoice> given = new ArrayList<>();
     TimeTravel travel = context.timeTravel().orElse(null);
     if (travel instanceof TimeTravel.AsOfVersion version) {
-      given.add(Snapshot.At.versionOrTag(version.version()));
+      given.add(VersionChoice.numberOrTag(version.version()));
     } else if (travel instanceof TimeTravel.AsOfTimestamp time) {
-      given.add(new Snapshot.At(null, null, time.micros()));
+      given.add(new VersionChoice.Time(time.micros()));
     }
     if (options.containsKey(VERSION)) {
-      given.add(Snapshot.At.versionOrTag(options.get(VERSION)));
+      given.add(VersionChoice.numberOrTag(options.get(VERSION)));
     }
     if (options.containsKey(TAG)) {
-      given.add(new Snapshot.At(null, options.get(TAG), null));
+      given.add(new VersionChoice.Tag(options.get(TAG)));
     }
     if (given.size() > 1) {
       throw PennonException.invalid("give only one of a version, a tag and a timestamp");
@@ -65,7 +65,7 @@ final class TableOptions {
     if (!given.isEmpty() && !context.writePrivileges().isEmpty()) {
       throw PennonException.invalid("a write goes to the latest version; give no version or tag");
     }
-    return given.isEmpty() ? Snapshot.At.LATEST : given.get(0);
+    return given.isEmpty() ? new VersionChoice.Latest() : given.get(0);
   }
 
   /** Refuses an option that a scan would not honour. */
