@@ -14,7 +14,7 @@ def run(spark):
     spark.sql("SHOW TABLES IN lance.default").collect()  # Loads the library.
     jvm, gateway = spark._jvm, spark.sparkContext._gateway
     loader = jvm.Thread.currentThread().getContextClassLoader()
-    methods = loader.loadClass("pennon.spark.Native").getDeclaredMethods()
+    methods = loader.loadClass("pennon.spark.bridge.Native").getDeclaredMethods()
     (method,) = [method for method in methods if method.getName() == "run"]
     method.setAccessible(True)
 

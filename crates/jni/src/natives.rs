@@ -62,7 +62,7 @@ struct StorageReads {
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_pennon_spark_Native_run<'local>(
+extern "system" fn Java_pennon_spark_bridge_Native_run<'local>(
     mut env: EnvUnowned<'local>,
     _: JClass<'local>,
     request: JString<'local>,
@@ -74,7 +74,7 @@ extern "system" fn Java_pennon_spark_Native_run<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_pennon_spark_NativeReader_open<'local>(
+extern "system" fn Java_pennon_spark_bridge_NativeReader_open<'local>(
     mut env: EnvUnowned<'local>,
     _: JClass<'local>,
     task: JString<'local>,
@@ -83,7 +83,7 @@ extern "system" fn Java_pennon_spark_NativeReader_open<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_pennon_spark_NativeReader_next<'local>(
+extern "system" fn Java_pennon_spark_bridge_NativeReader_next<'local>(
     mut env: EnvUnowned<'local>,
     _: JClass<'local>,
     handle: jlong,
@@ -94,7 +94,7 @@ extern "system" fn Java_pennon_spark_NativeReader_next<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_pennon_spark_NativeReader_bytesRead<'local>(
+extern "system" fn Java_pennon_spark_bridge_NativeReader_bytesRead<'local>(
     mut env: EnvUnowned<'local>,
     _: JClass<'local>,
     handle: jlong,
@@ -106,7 +106,7 @@ extern "system" fn Java_pennon_spark_NativeReader_bytesRead<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_pennon_spark_NativeReader_free<'local>(
+extern "system" fn Java_pennon_spark_bridge_NativeReader_free<'local>(
     mut env: EnvUnowned<'local>,
     _: JClass<'local>,
     handle: jlong,
@@ -115,7 +115,7 @@ extern "system" fn Java_pennon_spark_NativeReader_free<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_pennon_spark_NativeWriter_open<'local>(
+extern "system" fn Java_pennon_spark_bridge_NativeWriter_open<'local>(
     mut env: EnvUnowned<'local>,
     _: JClass<'local>,
     job: JString<'local>,
@@ -124,7 +124,7 @@ extern "system" fn Java_pennon_spark_NativeWriter_open<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_pennon_spark_NativeWriter_write<'local>(
+extern "system" fn Java_pennon_spark_bridge_NativeWriter_write<'local>(
     mut env: EnvUnowned<'local>,
     _: JClass<'local>,
     handle: jlong,
@@ -141,7 +141,7 @@ extern "system" fn Java_pennon_spark_NativeWriter_write<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_pennon_spark_NativeWriter_finish<'local>(
+extern "system" fn Java_pennon_spark_bridge_NativeWriter_finish<'local>(
     mut env: EnvUnowned<'local>,
     _: JClass<'local>,
     handle: jlong,
@@ -150,7 +150,7 @@ extern "system" fn Java_pennon_spark_NativeWriter_finish<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_pennon_spark_NativeWriter_free<'local>(
+extern "system" fn Java_pennon_spark_bridge_NativeWriter_free<'local>(
     mut env: EnvUnowned<'local>,
     _: JClass<'local>,
     handle: jlong,
@@ -159,7 +159,7 @@ extern "system" fn Java_pennon_spark_NativeWriter_free<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_pennon_spark_NativeBlobFetcher_open<'local>(
+extern "system" fn Java_pennon_spark_bridge_NativeBlobFetcher_open<'local>(
     mut env: EnvUnowned<'local>,
     _: JClass<'local>,
     sources: JString<'local>,
@@ -168,7 +168,7 @@ extern "system" fn Java_pennon_spark_NativeBlobFetcher_open<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_pennon_spark_NativeBlobFetcher_fetch<'local>(
+extern "system" fn Java_pennon_spark_bridge_NativeBlobFetcher_fetch<'local>(
     mut env: EnvUnowned<'local>,
     _: JClass<'local>,
     handle: jlong,
@@ -183,7 +183,7 @@ extern "system" fn Java_pennon_spark_NativeBlobFetcher_fetch<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_pennon_spark_NativeBlobFetcher_size<'local>(
+extern "system" fn Java_pennon_spark_bridge_NativeBlobFetcher_size<'local>(
     mut env: EnvUnowned<'local>,
     _: JClass<'local>,
     handle: jlong,
@@ -198,7 +198,7 @@ extern "system" fn Java_pennon_spark_NativeBlobFetcher_size<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_pennon_spark_NativeBlobFetcher_reads<'local>(
+extern "system" fn Java_pennon_spark_bridge_NativeBlobFetcher_reads<'local>(
     mut env: EnvUnowned<'local>,
     _: JClass<'local>,
     handle: jlong,
@@ -213,7 +213,7 @@ extern "system" fn Java_pennon_spark_NativeBlobFetcher_reads<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_pennon_spark_NativeBlobFetcher_free<'local>(
+extern "system" fn Java_pennon_spark_bridge_NativeBlobFetcher_free<'local>(
     mut env: EnvUnowned<'local>,
     _: JClass<'local>,
     handle: jlong,

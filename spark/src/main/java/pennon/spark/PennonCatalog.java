@@ -21,6 +21,15 @@ import org.apache.spark.sql.connector.catalog.TableCatalog;
 import org.apache.spark.sql.connector.catalog.TableInfo;
 import org.apache.spark.sql.connector.catalog.TableWritePrivilege;
 import org.apache.spark.sql.util.CaseInsensitiveStringMap;
+import pennon.spark.bridge.Location;
+import pennon.spark.bridge.NamespaceConnection;
+import pennon.spark.bridge.Native;
+import pennon.spark.bridge.Request;
+import pennon.spark.bridge.Snapshot;
+import pennon.spark.catalog.LanceCatalog;
+import pennon.spark.catalog.LanceTable;
+import pennon.spark.read.BlobMode;
+import pennon.spark.read.TableOptions;
 
 /** A Spark catalog over a Lance namespace, of the {@code dir} or the {@code rest} kind. */
 public final class PennonCatalog extends LanceCatalog implements SupportsNamespaces {
@@ -115,12 +124,12 @@ public final class PennonCatalog extends LanceCatalog implements SupportsNamespa
   }
 
   @Override
-  Optional<Location> locate(Identifier table) {
+  protected Optional<Location> locate(Identifier table) {
     return find(new Request.LocateTable(connection, id(table))).map(this::withStorage);
   }
 
   @Override
-  Location reserve(Identifier table, TableInfo info) throws NoSuchNamespaceException {
+  protected Location reserve(Identifier table, TableInfo info) throws NoSuchNamespaceException {
     if (info.properties().containsKey(TableCatalog.PROP_LOCATION)) {
       throw PennonException.unsupported(
           "the namespace decides a table's location; use format(\"pennon\") to write to a path");
@@ -131,7 +140,7 @@ public final class PennonCatalog extends LanceCatalog implements SupportsNamespa
   }
 
   @Override
-  Table open(
+  protected Table open(
       Identifier table,
       Location location,
       Optional<Snapshot.Description> found,

@@ -1,8 +1,8 @@
 package pennon.spark;
 
-import java.util.Map;
 import org.apache.spark.QueryContext;
 import org.apache.spark.SparkRuntimeException;
+import scala.collection.immutable.Map;
 
 /** An error of Pennon's. Its condition is {@code PENNON_} and a kind, such as {@code CONFLICT}. */
 public final class PennonException extends SparkRuntimeException {
@@ -16,7 +16,7 @@ public final class PennonException extends SparkRuntimeException {
     // Spark's constructors take only its own conditions, so this stands in for ours.
     super(
         "USER_RAISED_EXCEPTION",
-        ScalaCollections.map(Map.of("errorMessage", message)),
+        new Map.Map1<>("errorMessage", message),
         null,
         new QueryContext[0],
         "");
@@ -24,23 +24,23 @@ public final class PennonException extends SparkRuntimeException {
     this.kind = kind;
   }
 
-  static PennonException invalid(String message) {
+  public static PennonException invalid(String message) {
     return new PennonException("INVALID", message);
   }
 
-  static PennonException unsupported(String message) {
+  public static PennonException unsupported(String message) {
     return new PennonException("UNSUPPORTED", message);
   }
 
-  boolean isNotFound() {
+  public boolean isNotFound() {
     return kind.equals("NOT_FOUND");
   }
 
-  boolean isAlreadyExists() {
+  public boolean isAlreadyExists() {
     return kind.equals("ALREADY_EXISTS");
   }
 
-  boolean isUnreadable() {
+  public boolean isUnreadable() {
     return kind.equals("CORRUPT") || kind.equals("UNSUPPORTED");
   }
 

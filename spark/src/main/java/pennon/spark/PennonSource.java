@@ -10,14 +10,16 @@ import org.apache.spark.sql.internal.SQLConf;
 import org.apache.spark.sql.sources.DataSourceRegister;
 import org.apache.spark.sql.types.StructType;
 import org.apache.spark.sql.util.CaseInsensitiveStringMap;
+import pennon.spark.catalog.LanceTable;
+import pennon.spark.catalog.PathCatalog;
+import pennon.spark.read.TableOptions;
 
 /** {@code format("pennon")}: Lance tables by path. */
 public final class PennonSource implements DataSourceRegister, SupportsCatalogOptions {
-  static final String NAME = "pennon";
 
   @Override
   public String shortName() {
-    return NAME;
+    return LanceTable.PROVIDER;
   }
 
   @Override

@@ -1,4 +1,0 @@
-package pennon.spark;
-
-/** How large a fragment is. {@code rows} leaves out those that are deleted. */
-public record FragmentSize(long id, long physicalRows, long rows, long bytes) {}

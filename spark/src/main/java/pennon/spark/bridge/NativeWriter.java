@@ -1,0 +1,34 @@
+package pennon.spark.bridge;
+
+import java.util.List;
+
+/** Writes one task's fragments in Rust. Closing it before it finishes removes their files. */
+public final class NativeWriter implements AutoCloseable {
+  private final NativeHandle handle;
+
+  public NativeWriter(WriteJob job) {
+    handle = new NativeHandle(() -> open(Native.encode(job)), NativeWriter::free);
+  }
+
+  /** The rows are copied before this returns. They must be of the job's input type. */
+  public void writeBatch(ArrowBuilder rows) {
+    handle.run(writer -> write(writer, rows.export()));
+  }
+
+  public List<WrittenFragment> finishFragments() {
+    return List.of(Native.decode(handle.apply(NativeWriter::finish), WrittenFragment[].class));
+  }
+
+  @Override
+  public void close() {
+    handle.close();
+  }
+
+  private static native long open(String job);
+
+  private static native void write(long handle, long array);
+
+  private static native String finish(long handle);
+
+  private static native void free(long handle);
+}

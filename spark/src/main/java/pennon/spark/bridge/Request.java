@@ -1,0 +1,71 @@
+package pennon.spark.bridge;
+
+import com.fasterxml.jackson.annotation.JsonTypeInfo;
+import java.util.List;
+import java.util.Map;
+
+/**
+ * All that the driver can ask of a table or a namespace. {@code request.rs} has a variant of the
+ * same name and fields for each record.
+ *
+ * @param <R> the reply
+ */
+@JsonTypeInfo(use = JsonTypeInfo.Id.SIMPLE_NAME, include = JsonTypeInfo.As.WRAPPER_OBJECT)
+public sealed interface Request<R> {
+  /** The reply is null if no table is there. */
+  record DescribeTable(Location location, VersionChoice at)
+      implements Request<Snapshot.Description> {}
+
+  /** Whether the SQL of a filter compiles. */
+  record AcceptsFilter(Snapshot snapshot, String filter) implements Request<Boolean> {}
+
+  /** The fragments that may hold matching rows. */
+  record PlanScan(ScanQuery query) implements Request<List<FragmentSize>> {}
+
+  record DeleteWhere(Snapshot snapshot, String filter) implements Request<Void> {}
+
+  record DeleteRows(Snapshot snapshot, long[] addresses) implements Request<Void> {}
+
+  /** One commit. A property whose value is null is removed. */
+  record AlterTable(Snapshot snapshot, List<ColumnChange> columns, Map<String, String> properties)
+      implements Request<Void> {}
+
+  /** Refuses a table that cannot be made. {@code schema} is in Spark's JSON. */
+  record CheckSchema(String schema, Map<String, String> properties) implements Request<Void> {}
+
+  /** Refuses wrong options and columns before any task starts. */
+  record CheckWrite(WriteJob job) implements Request<Void> {}
+
+  record CommitWrite(WriteJob job, List<WrittenFragment> fragments) implements Request<Void> {}
+
+  /** Removes the files of fragments that will not be committed. */
+  record DiscardWrite(WriteJob job, List<WrittenFragment> fragments) implements Request<Void> {}
+
+  record LocateTable(NamespaceConnection connection, List<String> id)
+      implements Request<Location> {}
+
+  /** Gives a place to a table that is about to be created. */
+  record DeclareTable(NamespaceConnection connection, List<String> id)
+      implements Request<Location> {}
+
+  record ListTables(NamespaceConnection connection, List<String> id)
+      implements Request<List<String>> {}
+
+  record DropTable(NamespaceConnection connection, List<String> id) implements Request<Void> {}
+
+  record ListNamespaces(NamespaceConnection connection, List<String> id)
+      implements Request<List<String>> {}
+
+  record NamespaceExists(NamespaceConnection connection, List<String> id)
+      implements Request<Boolean> {}
+
+  /** The reply is its properties. */
+  record DescribeNamespace(NamespaceConnection connection, List<String> id)
+      implements Request<Map<String, String>> {}
+
+  record CreateNamespace(
+      NamespaceConnection connection, List<String> id, Map<String, String> properties)
+      implements Request<Void> {}
+
+  record DropNamespace(NamespaceConnection connection, List<String> id) implements Request<Void> {}
+}

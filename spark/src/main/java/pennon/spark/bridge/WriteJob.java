@@ -1,0 +1,10 @@
+package pennon.spark.bridge;
+
+import java.io.Serializable;
+import java.util.List;
+import java.util.Map;
+
+/** All that a writing task needs. {@code input} is the schema of its rows, in Spark's JSON. */
+public record WriteJob(
+    WriteTarget target, String input, Map<String, String> options, List<Snapshot> sources)
+    implements Serializable {}

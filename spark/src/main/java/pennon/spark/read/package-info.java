@@ -1,0 +1,2 @@
+/** Scans: their options, what is pushed down to them, and their tasks. */
+package pennon.spark.read;

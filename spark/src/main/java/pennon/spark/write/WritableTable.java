@@ -1,0 +1,11 @@
+package pennon.spark.write;
+
+import java.util.List;
+import org.apache.spark.sql.connector.catalog.SupportsWrite;
+import pennon.spark.bridge.Snapshot;
+
+/** A table that Pennon writes to, whether or not it exists yet. */
+public interface WritableTable extends SupportsWrite {
+  /** The same table, able to fetch the blobs that references into these tables name. */
+  WritableTable copyingFrom(List<Snapshot> sources);
+}
