@@ -2,12 +2,18 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+use oxiri::Iri;
+use percent_encoding::{
+    AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode,
+};
 
 use crate::{Error, Result};
 
 /// What would change the meaning of a URI's path if it stood there unescaped.
 const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%').add(b'?').add(b'#').add(b'\\');
+
+/// All but slashes and the characters of a scheme.
+const LITERAL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'+').remove(b'-').remove(b'.');
 
 pub(crate) enum Location {
     /// An absolute path.
@@ -22,12 +28,8 @@ impl Location {
         if text.is_empty() || text.contains('\0') {
             return Err(Error::invalid(format!("{text:?} is not a path or a URI")));
         }
-        let Some((scheme, rest)) = split_scheme(text) else {
+        let Some([scheme, authority, path]) = uri_parts(text) else {
             return absolute(&expand_home(text)).map(Self::Local);
-        };
-        let (authority, path) = match rest.strip_prefix("//") {
-            Some(rest) => rest.split_at(rest.find('/').unwrap_or(rest.len())),
-            None => ("", rest),
         };
         if authority.contains(':') {
             return Err(Error::invalid(format!(
@@ -35,15 +37,15 @@ impl Location {
                  endpoint as storage options"
             )));
         }
-        let path = percent_decode_str(path)
+        let path = percent_decode_str(&path)
             .decode_utf8()
             .map_err(|_| Error::invalid("the escapes in this URI are not UTF-8").at(text))?;
         if scheme != "file" {
             let key = path.split('/').filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/");
             check_path(&key).map_err(|error| error.at(text))?;
-            return Ok(Self::Uri { scheme, authority: authority.into(), key });
+            return Ok(Self::Uri { scheme, authority, key });
         }
-        if !matches!(authority, "" | "localhost") {
+        if !matches!(&*authority, "" | "localhost") {
             return Err(Error::invalid("a file URI has three slashes: file:///path").at(text));
         }
         let path = if cfg!(windows) { path.trim_start_matches('/') } else { &path };
@@ -51,14 +53,18 @@ impl Location {
     }
 }
 
-/// A scheme has two letters or more, which tells it from a drive.
-fn split_scheme(text: &str) -> Option<(String, &str)> {
-    let (scheme, rest) = text.split_once(':')?;
-    let scheme = scheme.to_ascii_lowercase();
-    let plausible =
-        scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
-    let has_path = rest.starts_with("//") || (scheme == "file" && rest.starts_with('/'));
-    (plausible && has_path).then_some((scheme, rest))
+/// The scheme in lower case, and the authority and the path as written. `None` for a plain path.
+fn uri_parts(text: &str) -> Option<[String; 3]> {
+    // People leave spaces, `#` and `?` unescaped in a key. So the parser is given everything but
+    // the first colon escaped, and can object to nothing but the scheme.
+    let escaped = utf8_percent_encode(text, LITERAL).to_string().replacen("%3A", ":", 1);
+    let uri = Iri::parse(escaped).ok()?;
+    let scheme = uri.scheme().to_ascii_lowercase();
+    let has_path = uri.authority().is_some() || (scheme == "file" && uri.path().starts_with('/'));
+    let written = |part| percent_decode_str(part).decode_utf8_lossy().into_owned();
+    // One letter is a drive.
+    (has_path && scheme.len() > 1)
+        .then(|| [scheme, written(uri.authority().unwrap_or_default()), written(uri.path())])
 }
 
 fn expand_home(text: &str) -> PathBuf {
