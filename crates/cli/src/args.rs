@@ -106,11 +106,3 @@ Examples:
     #[command(after_help = "Example:\n  source <(pennon completions bash)")]
     Completions { shell: clap_complete::Shell },
 }
-
-pub(crate) fn delimiter(text: &str) -> Result<u8, &'static str> {
-    match text.as_bytes() {
-        b"tab" | b"\\t" => Ok(b'\t'),
-        [byte] if !b"\"\r\n".contains(byte) => Ok(*byte),
-        _ => Err("expected one ASCII character other than a quote, or \"tab\""),
-    }
-}

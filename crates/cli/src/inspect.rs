@@ -1,17 +1,15 @@
 //! The commands that read: `show`, `head`, `take` and `blob`.
 
-use std::{
-    io::{Read, Write},
-    path::PathBuf,
-};
+use std::path::PathBuf;
 
 use arrow_array::{cast::AsArray, types::UInt64Type};
 use pennon::{Dataset, Error, ErrorKind, Projection, ROW_ADDRESS, Result, RowKeys};
 use serde_json::json;
 
 use crate::{
+    blob_copy::copy_blob,
     export::replace_file,
-    interrupt, invalid,
+    failure::invalid,
     output::{Heading, Output},
     rows,
     table::{Columns, Selection},
@@ -185,35 +183,14 @@ impl Blob {
                     "a blob is not written to a terminal; pass --output, or redirect it",
                 ));
             }
-            return copy(&mut blob, out, bytes, Some(&progress));
+            return copy_blob(&mut blob, out, bytes, Some(&progress));
         };
-        replace_file(path, |file| copy(&mut blob, file, bytes, Some(&progress)))?;
+        replace_file(path, |file| copy_blob(&mut blob, file, bytes, Some(&progress)))?;
         drop(progress);
         let path = path.to_string_lossy();
         out.result(
             json!({"file": path, "bytes": bytes}),
             format_args!("wrote {} to {path}", size(bytes)),
         )
-    }
-}
-
-/// Copies a blob of `bytes` bytes.
-pub(crate) fn copy(
-    from: &mut dyn Read,
-    to: &mut dyn Write,
-    bytes: u64,
-    progress: Option<&Progress>,
-) -> Result<()> {
-    let mut buffer = vec![0; bytes.clamp(1, 8 << 20) as usize];
-    loop {
-        interrupt::check()?;
-        let read = from
-            .read(&mut buffer)
-            .map_err(|error| error.downcast::<Error>().unwrap_or_else(Error::from))?;
-        if read == 0 {
-            return Ok(());
-        }
-        to.write_all(&buffer[..read])?;
-        progress.inspect(|progress| progress.0.inc(read as u64));
     }
 }

@@ -1,7 +1,10 @@
 //! The `pennon` command, as a library so that the Python package can carry it too.
 
 mod args;
+mod blob_copy;
+mod delimiter;
 mod export;
+mod failure;
 mod import;
 mod inspect;
 mod interrupt;
@@ -17,7 +20,7 @@ mod type_name;
 use std::{ffi::OsString, panic::AssertUnwindSafe};
 
 use clap::{CommandFactory, Parser};
-use pennon::{Error, ErrorKind, Result};
+use pennon::{ErrorKind, Result};
 
 use args::{Cli, Command};
 use output::Output;
@@ -41,7 +44,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
         Ok(()) => 0,
         Err(error) if out.is_closed() && error.kind() != ErrorKind::Corrupt => 0,
         Err(error) => {
-            let (code, kind) = classify(error.kind());
+            let (code, kind) = failure::classify(error.kind());
             terminal::report(&error, kind, cli.json);
             code
         }
@@ -71,23 +74,4 @@ fn dispatch(command: Command, out: &mut Output) -> Result<()> {
             Ok(std::io::Write::write_all(out, &script)?)
         }
     }
-}
-
-/// The exit code of a failure, and its name in `--json` output. Clap's own is 2.
-fn classify(kind: ErrorKind) -> (u8, &'static str) {
-    use ErrorKind::*;
-    match kind {
-        NotFound => (3, "not_found"),
-        Invalid | SchemaMismatch | OutOfRange | Input => (4, "invalid"),
-        AlreadyExists | Conflict | RetryableConflict => (5, "conflict"),
-        Corrupt => (6, "damaged"),
-        Unsupported => (7, "unsupported"),
-        Unconfirmed => (8, "unconfirmed"),
-        Interrupted => (130, "interrupted"),
-        _ => (1, "failed"),
-    }
-}
-
-fn invalid(message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Invalid, message)
 }

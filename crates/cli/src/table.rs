@@ -7,7 +7,7 @@ use pennon::{At, Dataset, OpenOptions, Projection, Result, Scan, WriteMode};
 use pennon_expr::{ColumnPath, Scope, quote_name};
 use pennon_namespace::{Location, Namespace, Properties};
 
-use crate::invalid;
+use crate::failure::invalid;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Storage")]

@@ -94,3 +94,9 @@ impl Drop for Progress {
         self.0.finish_and_clear();
     }
 }
+
+/// The start of a value, quoted, for a message.
+pub(crate) fn excerpt(text: &str) -> String {
+    let shown: String = text.chars().take(40).collect();
+    format!("{shown:?}{}", if shown.len() < text.len() { "..." } else { "" })
+}

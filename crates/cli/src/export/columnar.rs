@@ -16,7 +16,7 @@ use pennon::{Error, ErrorKind, Result};
 use pennon_expr::cast_exactly;
 use pennon_format::schema::{children, with_children};
 
-use super::{Sink, Source};
+use super::streams::{Batches, Sink};
 use crate::{retype, terminal::note};
 
 /// Parquet's writer holds a row group in memory.
@@ -63,7 +63,7 @@ fn in_parquet(field: Field) -> Field {
     field.with_dict_is_ordered(false).with_data_type(data_type)
 }
 
-pub(super) fn write_parquet(schema: &Schema, batches: Source, sink: Sink) -> Result<()> {
+pub(super) fn write_parquet(schema: &Schema, batches: Batches, sink: Sink) -> Result<()> {
     let failed = |error: ParquetError| match error {
         ParquetError::External(cause) => Error::caused_by(ErrorKind::Io, cause),
         other => Error::caused_by(ErrorKind::Unsupported, other),
@@ -83,7 +83,7 @@ pub(super) fn write_parquet(schema: &Schema, batches: Source, sink: Sink) -> Res
 }
 
 /// An Arrow file has one dictionary for each field, and only ordered ones are the same throughout.
-pub(super) fn write_arrow_file(schema: &Schema, batches: Source, sink: Sink) -> Result<()> {
+pub(super) fn write_arrow_file(schema: &Schema, batches: Batches, sink: Sink) -> Result<()> {
     let schema = retype::each_field(schema, &mut |field| match field.dict_is_ordered() {
         Some(false) => field.clone().with_data_type(retype::expanded(field.data_type().clone())),
         _ => field,
@@ -95,7 +95,7 @@ pub(super) fn write_arrow_file(schema: &Schema, batches: Source, sink: Sink) -> 
     Ok(writer.finish()?)
 }
 
-pub(super) fn write_arrow_stream(schema: &Schema, batches: Source, sink: Sink) -> Result<()> {
+pub(super) fn write_arrow_stream(schema: &Schema, batches: Batches, sink: Sink) -> Result<()> {
     let mut writer = StreamWriter::try_new(sink, schema)?;
     for batch in batches {
         writer.write(&batch?)?;

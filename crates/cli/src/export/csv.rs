@@ -6,7 +6,7 @@ use arrow_schema::{FieldRef, Schema};
 use pennon::{Projection, Result, Scan};
 use pennon_expr::quote_name;
 
-use super::{Sink, Source};
+use super::streams::{Batches, Sink};
 use crate::{
     retype,
     rows::{self, NotFinite},
@@ -47,7 +47,7 @@ fn has_empty_values(field: &FieldRef) -> bool {
 }
 
 impl Csv {
-    pub fn write(&self, schema: &Schema, batches: Source, sink: Sink) -> Result<()> {
+    pub fn write(&self, schema: &Schema, batches: Batches, sink: Sink) -> Result<()> {
         let (fields, syntax) =
             (schema.fields(), csv_core::WriterBuilder::new().delimiter(self.delimiter).build());
         let needs_quotes = |text: &str| {

@@ -12,7 +12,9 @@ use pennon::{BlobFile, Dataset, Error, Projection, ROW_ADDRESS, Result, RowKeys,
 
 use super::replace::folder_of;
 use crate::{
-    inspect, interrupt, invalid, retype,
+    blob_copy::copy_blob,
+    failure::invalid,
+    interrupt, retype,
     table::column_index,
     terminal::{Progress, count, note},
 };
@@ -86,7 +88,7 @@ impl Layout {
                 let mut target = create(&inner, &name).map_err(in_row)?;
                 match file.size()? {
                     ..=SMALL_BYTES => target.write_all(&small.next().unwrap_or_default())?,
-                    size => inspect::copy(&mut file, &mut target, size, None)?,
+                    size => copy_blob(&mut file, &mut target, size, None)?,
                 }
                 written += 1;
             }

@@ -4,13 +4,10 @@ mod columnar;
 mod csv;
 mod folder;
 mod replace;
+mod streams;
 
-use std::{
-    io::Write,
-    path::{Path, PathBuf, is_separator},
-};
+use std::path::{Path, PathBuf, is_separator};
 
-use arrow_array::RecordBatch;
 use arrow_schema::{Field, Schema};
 use flate2::write::GzEncoder;
 use pennon::{BlobHandling, Dataset, Result, Scan};
@@ -18,7 +15,7 @@ use pennon_format::{Sizes, schema::children};
 use serde_json::json;
 
 use crate::{
-    invalid,
+    failure::invalid,
     output::Output,
     rows::{self, NotFinite},
     table::{Columns, ExternalBlobs, Selection},
@@ -26,6 +23,7 @@ use crate::{
 };
 use csv::Csv;
 pub(crate) use replace::replace_file;
+use streams::{Batches, Sink};
 
 const BATCH_BYTES: u64 = 64 << 20;
 
@@ -59,7 +57,7 @@ pub(crate) struct Export {
     #[arg(long, short = 'n', value_name = "ROWS")]
     limit: Option<u64>,
     /// The CSV separator: one character, or "tab"
-    #[arg(long, value_name = "CHAR", value_parser = crate::args::delimiter)]
+    #[arg(long, value_name = "CHAR", value_parser = crate::delimiter::parse)]
     delimiter: Option<u8>,
     /// In CSV, put ' before text that a spreadsheet would run as a formula [default]
     #[arg(long, overrides_with = "no_escape_formulas")]
@@ -83,9 +81,6 @@ pub(crate) struct Export {
     #[arg(help_heading = None)]
     file: PathBuf,
 }
-
-type Sink<'a> = &'a mut (dyn Write + Send);
-type Source<'a> = &'a mut dyn Iterator<Item = Result<RecordBatch>>;
 
 impl Export {
     pub fn run(self, out: &mut Output) -> Result<()> {
@@ -148,7 +143,7 @@ impl Export {
                 && csv::needs_quoted_names(selected, &self.columns.columns, &schema)?,
         };
         let floats = if out.json { NotFinite::Quoted } else { NotFinite::Bare };
-        let write = |rows: Source, sink: Sink| write(format, &csv, floats, &schema, rows, sink);
+        let write = |rows: Batches, sink: Sink| write(format, &csv, floats, &schema, rows, sink);
         // Most formats repeat a dictionary's value in each row that has it.
         let batches = batches.flat_map(|batch| match batch {
             Ok(batch) => Sizes::expanded(&batch).split(batch, BATCH_BYTES).map(Ok).collect(),
@@ -212,7 +207,7 @@ fn write(
     csv: &Csv,
     floats: NotFinite,
     schema: &Schema,
-    batches: Source,
+    batches: Batches,
     sink: Sink,
 ) -> Result<()> {
     match format {

@@ -8,7 +8,7 @@ use std::{
 
 use pennon::{Error, Result};
 
-use super::Sink;
+use super::streams::Sink;
 use crate::interrupt;
 
 pub(super) fn folder_of(path: &Path) -> &Path {

@@ -19,7 +19,7 @@ use arrow_ipc::{
 use arrow_schema::SchemaRef;
 use pennon::{Error, Result};
 
-use super::{Stream, big_endian::Widths, columnar::unreadable, source::Source};
+use super::{big_endian::Widths, columnar::unreadable, source::Source, stream::Stream};
 
 /// No message's head is this long, so that many bytes are not read to find out.
 const LONGEST_HEAD: u32 = 256 << 20;

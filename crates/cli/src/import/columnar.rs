@@ -11,7 +11,7 @@ use arrow_array::{RecordBatch, StringArray};
 use arrow_schema::{DataType, Field, FieldRef, Schema};
 use pennon::{Error, ErrorKind, Result};
 
-use super::{Stream, source::Source, widen};
+use super::{source::Source, stream::Stream, widen};
 use crate::retype;
 
 pub(super) fn unreadable(format: &str, error: impl std::fmt::Display) -> Error {

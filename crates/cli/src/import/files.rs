@@ -12,8 +12,8 @@ use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray, cast::AsArray}
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use pennon::{BlobBuilder, Dataset, Projection, Result};
 
-use super::{Stream, source::Source};
-use crate::{invalid, terminal::note};
+use super::{source::Source, stream::Stream};
+use crate::{failure::invalid, terminal::note};
 
 const BATCH_FILES: usize = 1024;
 

@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use pennon::{Error, ErrorKind, Result};
 
-use crate::invalid;
+use crate::failure::invalid;
 
 /// The table format whose log lies in `folder`.
 fn table_format(folder: &Path) -> Option<&'static str> {

@@ -12,7 +12,7 @@ use parquet::{
 use pennon::Result;
 
 use super::{columnar::guarded, parquet_file::failed, source::Source};
-use crate::{interrupt, invalid};
+use crate::{failure::invalid, interrupt};
 
 #[derive(Default)]
 struct Seen {

@@ -5,6 +5,8 @@ mod big_endian;
 mod columnar;
 mod files;
 mod folders;
+mod format;
+mod gather;
 mod int96;
 mod names;
 mod parquet_file;
@@ -20,25 +22,16 @@ use pennon::{Dataset, ErrorKind, FileVersion, Result, WriteMode, WriteOptions};
 use serde_json::json;
 
 use crate::{
-    interrupt, invalid,
+    failure::invalid,
+    interrupt,
     output::Output,
     table::Storage,
     terminal::{Progress, count},
 };
+use format::Format;
+use gather::gather;
 use source::Source;
 use stream::Stream;
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
-    #[value(alias = "tsv")]
-    Csv,
-    #[value(alias = "json", alias = "ndjson")]
-    Jsonl,
-    Parquet,
-    #[value(alias = "arrow-stream", alias = "arrows", alias = "ipc", alias = "feather")]
-    Arrow,
-    Files,
-}
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Mode {
@@ -137,7 +130,7 @@ impl Import {
 
     fn read(&self, appended: Option<&Dataset>, progress: &Progress) -> Result<Stream> {
         let table = &appended.map(|table| table.schema().fields().clone()).unwrap_or_default();
-        let (format, mut sources) = source::gather(&self.sources, self.format, &progress.0)?;
+        let (format, mut sources) = gather(&self.sources, self.format, &progress.0)?;
         let is_text = matches!(format, Format::Csv | Format::Jsonl);
         if !is_text && !self.text.are_default() {
             return Err(invalid(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_schema::{FieldRef, Schema, SchemaRef};
 
-use super::Stream;
+use super::stream::Stream;
 use crate::terminal::note;
 
 /// The name that a source's column has in the table.

@@ -27,10 +27,9 @@ use pennon_format::{
 };
 
 use super::{
-    Stream,
     columnar::{suits_dictionary, unreadable},
     source::Source,
-    stream::Batches,
+    stream::{Batches, Stream},
 };
 use crate::retype;
 

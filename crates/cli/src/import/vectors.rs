@@ -9,8 +9,8 @@ use arrow_schema::{DataType, Field, Fields, Schema};
 use pennon::Result;
 use pennon_format::schema::item;
 
-use super::Stream;
-use crate::{invalid, table::column_index, type_name};
+use super::stream::Stream;
+use crate::{failure::invalid, table::column_index, type_name};
 
 #[derive(Clone)]
 pub(super) struct Vector {

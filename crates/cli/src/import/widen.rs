@@ -7,7 +7,7 @@ use pennon::Result;
 use pennon_expr::common_type;
 use pennon_format::schema::{children, given_item};
 
-use crate::{invalid, retype, type_name};
+use crate::{failure::invalid, retype, type_name};
 
 /// Every field of either, in a type that both convert to. The write checks each value.
 pub(super) fn fields(known: &Fields, more: &Fields) -> Result<Fields> {

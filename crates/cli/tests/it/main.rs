@@ -4,6 +4,7 @@ mod csv_files;
 mod csv_values;
 mod export;
 mod history;
+mod imports;
 mod json_files;
 mod reading;
 mod sandbox;

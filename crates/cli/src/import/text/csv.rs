@@ -10,17 +10,18 @@ use arrow_schema::{Field, Fields, Schema, SchemaRef};
 use pennon::Result;
 
 use super::{
-    BATCH_BYTES, BATCH_ROWS, MAX_COLUMNS, TextArgs,
+    args::TextArgs,
     cell::{Cell, DecimalMark},
     csv_dialect::{self, Dialect},
     csv_records::{Record, Splitter},
     decode::Lines,
-    invalid,
+    limits::{BATCH_BYTES, BATCH_ROWS, MAX_COLUMNS},
     plan::Plan,
     survey::Survey,
 };
 use crate::{
-    import::{Stream, source::Source},
+    failure::invalid,
+    import::{source::Source, stream::Stream},
     terminal::{count, note},
 };
 

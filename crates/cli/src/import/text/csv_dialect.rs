@@ -5,12 +5,16 @@ use std::collections::BTreeMap;
 use pennon::Result;
 
 use super::{
-    TextArgs, cell,
+    args::TextArgs,
+    cell,
     csv_records::{Record, Splitter, Syntax},
     decode::Lines,
-    excerpt, invalid,
 };
-use crate::{import::source::Source, terminal::note};
+use crate::{
+    failure::invalid,
+    import::source::Source,
+    terminal::{excerpt, note},
+};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 const SAMPLE_LINES: usize = 500;

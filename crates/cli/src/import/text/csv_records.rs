@@ -7,7 +7,12 @@ use arrow_schema::ArrowError;
 use csv_core::ReadFieldResult;
 use pennon::Result;
 
-use super::{MAX_RECORD_BYTES, TextArgs, decode::Lines, invalid};
+use super::{
+    args::TextArgs,
+    decode::Lines,
+    limits::{MAX_COLUMNS, MAX_RECORD_BYTES},
+};
+use crate::failure::invalid;
 
 #[derive(Clone, Copy)]
 pub(super) struct Syntax {
@@ -116,7 +121,7 @@ impl Splitter {
             record.ends.push((record.text.len(), quoted));
             match rest {
                 None => return Ok(true),
-                Some(_) if record.len() > 10 * super::MAX_COLUMNS => {
+                Some(_) if record.len() > 10 * MAX_COLUMNS => {
                     return Err(invalid(format!("line {number} has too many fields")));
                 }
                 Some(rest) => line = rest,

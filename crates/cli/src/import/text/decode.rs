@@ -6,20 +6,14 @@ use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use pennon::{Error, Result};
 
-use super::{TextArgs, invalid};
-use crate::import::{
-    Format,
-    source::{Source, read_failure},
+use super::args::TextArgs;
+use crate::{
+    failure::invalid,
+    import::source::{Source, read_failure},
 };
 
-pub(super) fn encoding_named(name: &str) -> std::result::Result<&'static Encoding, String> {
-    let name = if name.eq_ignore_ascii_case("latin-1") { "latin1" } else { name };
-    Encoding::for_label_no_replacement(name.as_bytes())
-        .ok_or_else(|| "unknown encoding; try utf-8, utf-16, windows-1252 or shift_jis".into())
-}
-
 /// UTF-16 gives itself away, with or without a byte-order mark, by the zeros in its ASCII.
-fn wide_encoding(start: &[u8]) -> Option<&'static Encoding> {
+pub fn wide_encoding(start: &[u8]) -> Option<&'static Encoding> {
     let zeros = |at: usize| start.iter().skip(at).step_by(2).take(64).filter(|&&b| b == 0).count();
     let most = start.len().min(128) / 4;
     match Encoding::for_bom(start) {
@@ -27,17 +21,6 @@ fn wide_encoding(start: &[u8]) -> Option<&'static Encoding> {
         None if zeros(1) > most => Some(UTF_16LE),
         None => (zeros(0) > most).then_some(UTF_16BE),
     }
-}
-
-/// Whether a file that starts so is CSV or JSON. `None` if it is not text.
-pub(in crate::import) fn format_of(start: &[u8]) -> Option<Format> {
-    let (text, ..) = wide_encoding(start).unwrap_or(encoding_rs::UTF_8).decode(start);
-    let binary = text.chars().filter(|c| c.is_control() && !c.is_whitespace()).count();
-    let is_comment = |line: &str| ["#", "//", "```"].iter().any(|mark| line.starts_with(mark));
-    let mut rest =
-        text.lines().map(str::trim).filter(|line| !is_comment(line)).flat_map(str::chars);
-    let is_json = rest.find(|c| !matches!(c, '[' | ' ' | '\u{1e}')) == Some('{');
-    (binary <= 2 + text.len() / 100).then_some(if is_json { Format::Jsonl } else { Format::Csv })
 }
 
 /// Lines of text, each with its own end: LF, CRLF or CR.

@@ -10,16 +10,17 @@ use pennon::Result;
 use pennon_format::schema::item;
 
 use super::{
-    BATCH_BYTES, BATCH_ROWS, MAX_COLUMNS, TextArgs,
+    args::TextArgs,
     cell::Cell,
     decode::Lines,
-    invalid,
     json_records::{Json, Records},
+    limits::{BATCH_BYTES, BATCH_ROWS, MAX_COLUMNS},
     plan::Plan,
     survey::Survey,
 };
 use crate::{
-    import::{Stream, source::Source},
+    failure::invalid,
+    import::{source::Source, stream::Stream},
     terminal::note,
 };
 

@@ -6,7 +6,8 @@ use compact_str::CompactString;
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 use pennon::Result;
 
-use super::{MAX_RECORD_BYTES, TextArgs, decode::Lines, excerpt, invalid};
+use super::{args::TextArgs, decode::Lines, limits::MAX_RECORD_BYTES};
+use crate::{failure::invalid, terminal::excerpt};
 
 const MAX_DEPTH: usize = 128;
 /// The least text that is taken in at a time.

@@ -3,6 +3,7 @@
 //! Text is read twice. The first pass finds, for each column, the type that all of its values
 //! have, so that a late value widens its column. The second builds batches.
 
+mod args;
 mod cell;
 pub(super) mod csv;
 mod csv_dialect;
@@ -10,126 +11,9 @@ mod csv_records;
 mod decode;
 pub(super) mod json;
 mod json_records;
+mod limits;
 mod plan;
 mod survey;
 
-use std::ops::RangeInclusive;
-
-use arrow_schema::{DataType, Fields, Schema, SchemaRef};
-use pennon::Result;
-
-use crate::{invalid, table::column_index, type_name};
-use cell::DecimalMark;
-pub(super) use decode::format_of;
-
-const BATCH_ROWS: usize = 4096;
-const BATCH_BYTES: usize = 16 << 20;
-const MAX_RECORD_BYTES: usize = 256 << 20;
-const MAX_COLUMNS: usize = 100_000;
-
-#[derive(clap::Args, Clone, Default, PartialEq)]
-#[command(next_help_heading = "CSV and JSON")]
-pub(super) struct TextArgs {
-    /// The text encoding, such as windows-1252 [default: UTF-8 or UTF-16, as found]
-    #[arg(long, value_name = "NAME", value_parser = decode::encoding_named)]
-    encoding: Option<&'static encoding_rs::Encoding>,
-    /// Lines to leave out, such as 2,40-42
-    #[arg(long, value_name = "LINES", value_delimiter = ',', value_parser = line_range)]
-    skip_lines: Vec<RangeInclusive<u64>>,
-    /// A column's type: string, binary, blob, int8 to int64, uint8 to uint64, float32, float64 or
-    /// decimal(P,S)
-    #[arg(long = "type", value_name = "COLUMN=TYPE", value_parser = typed_column)]
-    types: Vec<(String, DataType)>,
-    /// Text that means null in every column
-    #[arg(long = "null", value_name = "TEXT", allow_hyphen_values = true)]
-    nulls: Vec<String>,
-    /// How dates are written, such as %d/%m/%Y; a time of day may follow them
-    #[arg(long, value_name = "FORMAT", value_parser = cell::date_format)]
-    date_format: Option<String>,
-    #[command(flatten)]
-    csv: CsvArgs,
-}
-
-#[derive(clap::Args, Clone, Default, PartialEq)]
-#[command(next_help_heading = "CSV")]
-struct CsvArgs {
-    /// The separator: one character, or "tab" [default: as found]
-    #[arg(long, value_name = "CHAR", value_parser = crate::args::delimiter)]
-    delimiter: Option<u8>,
-    /// The line that holds the column names; those above it are left out [default: as found]
-    #[arg(long, value_name = "LINE", value_parser = clap::value_parser!(u64).range(1..))]
-    header_line: Option<u64>,
-    /// There are no column names; use column_1, column_2, ...
-    #[arg(long, conflicts_with = "header_line")]
-    no_header: bool,
-    /// Quotation marks are ordinary characters
-    #[arg(long)]
-    no_quotes: bool,
-    /// Fill rows that have too few fields with nulls
-    #[arg(long)]
-    pad_rows: bool,
-    /// Keep rows of bare separators, as rows of nulls
-    #[arg(long)]
-    keep_empty_rows: bool,
-    /// The decimal mark; the other one, or a space, may group thousands [default: as found]
-    #[arg(long, value_name = "MARK")]
-    decimal_mark: Option<DecimalMark>,
-}
-
-impl TextArgs {
-    pub fn are_default(&self) -> bool {
-        *self == Self::default()
-    }
-
-    pub fn has_csv_flags(&self) -> bool {
-        self.csv != CsvArgs::default()
-    }
-
-    fn is_null(&self, text: &str) -> bool {
-        self.nulls.iter().any(|null| null == text.trim())
-    }
-
-    fn skips(&self, line: u64) -> bool {
-        self.skip_lines.iter().any(|lines| lines.contains(&line))
-    }
-
-    /// The type asked for a column, or else the one it has in the table being appended to.
-    fn wanted<'a>(&'a self, name: &str, table: &'a Fields) -> Option<&'a DataType> {
-        let asked = self.types.iter().find(|(column, _)| column == name).map(|(_, wanted)| wanted);
-        asked
-            .or_else(|| table.find(&super::names::stored(name)).map(|(_, field)| field.data_type()))
-    }
-
-    /// The schema of a table with these columns, in which those asked to be blobs are.
-    fn schema(&self, fields: &Fields) -> Result<SchemaRef> {
-        let mut declared = fields.to_vec();
-        for (name, wanted) in &self.types {
-            let index = column_index("--type", name, fields)?;
-            if fields[index].data_type().is_nested() {
-                return Err(invalid(format!("--type: column '{name}' holds lists or objects")));
-            } else if wanted.is_nested() {
-                declared[index] = pennon::blob_field(name).into();
-            }
-        }
-        Ok(Schema::new(declared).into())
-    }
-}
-
-/// The start of a value, quoted, for a message.
-fn excerpt(text: &str) -> String {
-    let shown: String = text.chars().take(40).collect();
-    format!("{shown:?}{}", if shown.len() < text.len() { "..." } else { "" })
-}
-
-fn line_range(text: &str) -> std::result::Result<RangeInclusive<u64>, String> {
-    let (first, last) = text.split_once('-').unwrap_or((text, text));
-    match (first.parse(), last.parse()) {
-        (Ok(first), Ok(last)) if 0 < first && first <= last => Ok(first..=last),
-        _ => Err("expected a line number from 1, or a range such as 40-42".into()),
-    }
-}
-
-fn typed_column(text: &str) -> std::result::Result<(String, DataType), String> {
-    let (column, name) = text.rsplit_once('=').ok_or("expected COLUMN=TYPE")?;
-    Ok((column.into(), type_name::parse(name)?))
-}
+pub(super) use args::TextArgs;
+pub(super) use decode::wide_encoding;

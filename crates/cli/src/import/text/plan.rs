@@ -9,10 +9,8 @@ use arrow_array::{
 use arrow_schema::{DataType, TimeUnit::Nanosecond};
 use pennon::{Error, Result};
 
-use super::{
-    cell::{self, Cell, DAY, DecimalMark, Reading, Value},
-    excerpt, invalid,
-};
+use super::cell::{self, Cell, DAY, DecimalMark, Reading, Value};
+use crate::{failure::invalid, terminal::excerpt};
 
 pub(super) struct Plan {
     pub name: String,

@@ -5,12 +5,11 @@ use std::borrow::Cow;
 use arrow_schema::{DataType, TimeUnit};
 
 use super::{
-    TextArgs,
+    args::TextArgs,
     cell::{self, Cell, DAY, DecimalMark, Reading, Value},
-    excerpt,
     plan::{Method, Plan},
 };
-use crate::terminal::note;
+use crate::terminal::{excerpt, note};
 
 /// What the values of one reading have been so far.
 #[derive(Clone, Copy, Default)]
