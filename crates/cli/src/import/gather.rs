@@ -6,6 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use encoding_rs::Encoding;
 use indicatif::ProgressBar;
 use pennon::{Error, Result};
 
@@ -19,6 +20,7 @@ use crate::{
 pub(super) fn gather(
     paths: &[PathBuf],
     format: Option<Format>,
+    encoding: Option<&'static Encoding>,
     progress: &ProgressBar,
 ) -> Result<(Format, Vec<Source>)> {
     let (mut sources, mut common, mut checked) = (Vec::new(), format, HashSet::new());
@@ -34,8 +36,8 @@ pub(super) fn gather(
             }
             let source =
                 Source::new(path, progress).map_err(|e| Error::from(e).within(path.display()))?;
-            let found =
-                format.map_or_else(|| Format::of(&source).map_err(|e| e.within(&source)), Ok)?;
+            let found = format
+                .map_or_else(|| Format::of(&source, encoding).map_err(|e| e.within(&source)), Ok)?;
             (found, vec![source])
         };
         if *common.get_or_insert(found) != found {
@@ -101,7 +103,7 @@ fn in_folder(
     };
     let is_parquet = |source: &Source| {
         Format::by_name(source) == Some(Format::Parquet)
-            || Format::of(source).ok() == Some(Format::Parquet)
+            || Format::of(source, None).ok() == Some(Format::Parquet)
     };
     let mut data = sources.iter().filter(|source| is_data(source)).peekable();
     let all_parquet = format.is_none() && data.peek().is_some() && data.all(is_parquet);

@@ -130,7 +130,8 @@ impl Import {
 
     fn read(&self, appended: Option<&Dataset>, progress: &Progress) -> Result<Stream> {
         let table = &appended.map(|table| table.schema().fields().clone()).unwrap_or_default();
-        let (format, mut sources) = gather(&self.sources, self.format, &progress.0)?;
+        let (format, mut sources) =
+            gather(&self.sources, self.format, self.text.encoding, &progress.0)?;
         let is_text = matches!(format, Format::Csv | Format::Jsonl);
         if !is_text && !self.text.are_default() {
             return Err(invalid(

@@ -112,13 +112,6 @@ fn a_stray_quote_never_swallows_rows() {
 }
 
 #[test]
-fn another_encoding_must_be_named() {
-    let text = b"city\nRome\nM\xfcnchen\n";
-    refused(text, "", &["line 3", "--encoding"]);
-    assert_eq!(import(text, "--encoding latin-1").column("city"), json!(["Rome", "München"]));
-}
-
-#[test]
 fn missing_and_repeated_names_are_made_distinct() {
     assert_eq!(
         import(",a,a,a_2\nx,1,2,3\n", "").columns,

@@ -2,6 +2,7 @@
 
 mod csv_files;
 mod csv_values;
+mod encodings;
 mod export;
 mod history;
 mod imports;

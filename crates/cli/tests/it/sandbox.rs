@@ -51,7 +51,6 @@ pub fn encodings(text: &str) -> Vec<(&'static str, Vec<u8>)> {
         ("comment", format!("# Exported on 2024-06-01\n{text}").into()),
         ("UTF-16 LE", wide(&marked.replace('\n', "\r\n"), u16::to_le_bytes)),
         ("UTF-16 BE", wide(&marked, u16::to_be_bytes)),
-        ("UTF-16 with no mark", wide(text, u16::to_le_bytes)),
         ("gzip", gzip(text.as_bytes())),
         ("gzip of UTF-16", gzip(&wide(&marked, u16::to_le_bytes))),
     ]

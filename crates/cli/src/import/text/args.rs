@@ -12,7 +12,7 @@ use crate::{failure::invalid, import::names, table::column_index, type_name};
 #[derive(clap::Args, Clone, Default, PartialEq)]
 #[command(next_help_heading = "CSV and JSON")]
 pub(in crate::import) struct TextArgs {
-    /// The text encoding, such as windows-1252 [default: UTF-8 or UTF-16, as found]
+    /// The text encoding, such as windows-1252 [default: that of a byte-order mark, or UTF-8]
     #[arg(long, value_name = "NAME", value_parser = encoding_named)]
     pub encoding: Option<&'static Encoding>,
     /// Lines to leave out, such as 2,40-42
@@ -111,6 +111,8 @@ fn typed_column(text: &str) -> std::result::Result<(String, DataType), String> {
 
 fn encoding_named(name: &str) -> std::result::Result<&'static Encoding, String> {
     let name = if name.eq_ignore_ascii_case("latin-1") { "latin1" } else { name };
-    Encoding::for_label_no_replacement(name.as_bytes())
-        .ok_or_else(|| "unknown encoding; try utf-8, utf-16, windows-1252 or shift_jis".into())
+    Encoding::for_label_no_replacement(name.as_bytes()).ok_or_else(|| {
+        "unknown encoding; try utf-16le, windows-1252 or shift_jis, or save the file as UTF-8"
+            .into()
+    })
 }

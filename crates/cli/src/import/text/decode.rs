@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read};
 
-use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
+use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use pennon::{Error, Result};
 
@@ -11,17 +11,6 @@ use crate::{
     failure::invalid,
     import::source::{Source, read_failure},
 };
-
-/// UTF-16 gives itself away, with or without a byte-order mark, by the zeros in its ASCII.
-pub fn wide_encoding(start: &[u8]) -> Option<&'static Encoding> {
-    let zeros = |at: usize| start.iter().skip(at).step_by(2).take(64).filter(|&&b| b == 0).count();
-    let most = start.len().min(128) / 4;
-    match Encoding::for_bom(start) {
-        Some((encoding, _)) => Some(encoding).filter(|&e| e != encoding_rs::UTF_8),
-        None if zeros(1) > most => Some(UTF_16LE),
-        None => (zeros(0) > most).then_some(UTF_16BE),
-    }
-}
 
 /// Lines of text, each with its own end: LF, CRLF or CR.
 pub(super) struct Lines {
@@ -45,14 +34,10 @@ impl Lines {
     }
 
     fn new(source: &Source, args: &TextArgs, counted: bool) -> Result<Self> {
-        let start = source.start()?;
-        if start.starts_with(b"\xff\xfe\0\0") || start.starts_with(b"\0\0\xfe\xff") {
-            return Err(invalid("the text is UTF-32; save it as UTF-8"));
-        }
-        let converted = args.encoding.or_else(|| wide_encoding(&start));
-        let converted = converted.filter(|&encoding| encoding != encoding_rs::UTF_8);
+        let marked = Encoding::for_bom(&source.start()?).map(|(encoding, _)| encoding);
+        let converted = marked.or(args.encoding).filter(|&encoding| encoding != UTF_8);
         let mut decoder = DecodeReaderBytesBuilder::new();
-        decoder.encoding(converted).bom_override(true).utf8_passthru(true).strip_bom(true);
+        decoder.encoding(converted).utf8_passthru(true).strip_bom(true);
         let input: Box<dyn Read + Send> = Box::new(decoder.build(source.open(counted)?));
         let input = BufReader::with_capacity(1 << 16, input);
         Ok(Self { input, converted, bytes: Vec::new(), number: 0 })
@@ -80,6 +65,14 @@ impl Lines {
             return Ok(None);
         }
         self.number += 1;
+        // ASCII in UTF-16 or UTF-32 is valid UTF-8, but has a zero beside its first line end.
+        if self.number == 1 && self.bytes.contains(&0) || self.number == 2 && self.bytes[0] == 0 {
+            return Err(invalid(format!(
+                "line {} has a zero byte; for UTF-16 pass --encoding utf-16le or utf-16be, and \
+                 save UTF-32 as UTF-8",
+                self.number
+            )));
+        }
         match str::from_utf8(&self.bytes) {
             Ok(line) if self.converted.is_none() || !line.contains('\u{fffd}') => {
                 Ok(Some((self.number, line)))

@@ -16,4 +16,3 @@ mod plan;
 mod survey;
 
 pub(super) use args::TextArgs;
-pub(super) use decode::wide_encoding;
