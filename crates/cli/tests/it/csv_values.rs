@@ -80,6 +80,33 @@ fn dates_are_read_when_only_one_reading_fits() {
 }
 
 #[test]
+fn an_offset_is_read_in_each_of_its_forms() {
+    let times = ["12:00Z", "12:00:00 UTC", "14:00+02", "17:30:00+0530", "08:30:00 -03:30"];
+    let cells = times.map(|time| format!("2024-03-14 {time}"));
+    let noon = json!(vec!["2024-03-14T12:00:00Z"; times.len()]);
+    check(&cells.each_ref().map(String::as_str), "", "timestamp[us, UTC]", noon);
+}
+
+#[test]
+fn what_no_date_or_time_holds_exactly_stays_text() {
+    for cell in [
+        "2023-02-29",
+        "1234-5-6",
+        "-1234-5-06",
+        "2024-03-14 23:59:60",
+        "2024-03-14 12:00:00+24:00",
+        "2024-03-14 12:00:00+02:00:30",
+        "2024-03-14 12:00:00.1234567891",
+        "12:00:00.1234567891",
+    ] {
+        check(&[cell], "", "string", json!([cell]));
+    }
+    check(&["0001-01-01", "9999-12-31"], "", "date32", json!(["0001-01-01", "9999-12-31"]));
+    let padded = ["2024-03-14 13:00:00.123456789000+01:00"];
+    check(&padded, "", "timestamp[ns, UTC]", json!(["2024-03-14T12:00:00.123456789Z"]));
+}
+
+#[test]
 fn doubtful_dates_and_numbers_stay_as_written_and_name_a_flag() {
     let table = column_of(&["01/02/2024"], "");
     assert_eq!(table.column("c"), json!(["01/02/2024"]));

@@ -2,7 +2,12 @@
 
 use std::{borrow::Cow, fmt::Write};
 
-use chrono::{Datelike, NaiveDate, NaiveTime, Timelike};
+use arrow_array::types::Date32Type;
+use arrow_cast::parse::Parser;
+use chrono::{
+    Datelike, NaiveDate, NaiveTime, Timelike,
+    format::{Parsed, StrftimeItems},
+};
 
 /// What a file holds in one place. Only JSON has anything but text.
 #[derive(Clone, Copy)]
@@ -205,31 +210,26 @@ pub(super) fn date_format(format: &str) -> Result<String, String> {
 }
 
 fn date(text: &str, format: Option<&str>) -> Option<Value> {
-    let (date, rest) = match format {
+    let (days, rest) = match format {
         Some(format) => {
             let (date, rest) = NaiveDate::parse_and_remainder(text, format).ok()?;
             // %Y takes "24" for the year 24.
-            ((1000..=9999).contains(&date.year()).then_some(date)?, rest)
+            ((1000..=9999).contains(&date.year()).then(|| date.to_epoch_days())?, rest)
         }
+        // Arrow also takes 20240314, 2024-3-4 and signed years, which may as well be codes.
+        None if text.starts_with(['+', '-']) => return None,
         None => {
-            let (date, rest) = text.split_at_checked(10)?;
-            let [_, _, _, _, b'-', _, _, b'-', _, _] = date.as_bytes() else { return None };
-            let [year, month, day] = [&date[..4], &date[5..7], &date[8..]].map(digits);
-            (NaiveDate::from_ymd_opt(year? as i32, month?, day?)?, rest)
+            let (date, rest) = text.split_at_checked("YYYY-MM-DD".len())?;
+            (Date32Type::parse(date)?, rest)
         }
     };
-    let days = i64::from(date.to_epoch_days());
     if rest.is_empty() {
-        return Some(Value::Date(days));
+        return Some(Value::Date(days.into()));
     }
     let (time, zone) = time(rest.strip_prefix(['T', ' '])?)?;
     let zone = zone.trim_start();
     let nanoseconds = i128::from(days) * DAY + i128::from(time - offset(zone)? * 1_000_000_000);
     Some(Value::Timestamp { nanoseconds, zoned: !zone.is_empty() })
-}
-
-fn digits(text: &str) -> Option<u32> {
-    text.parse().ok().filter(|_| !text.starts_with('+'))
 }
 
 /// Nanoseconds from midnight, and the rest of the text.
@@ -239,18 +239,20 @@ fn time(text: &str) -> Option<(i64, &str)> {
         if twelve_hour { ["%I:%M:%S%.f %p", "%I:%M %p"] } else { ["%H:%M:%S%.f", "%H:%M"] };
     let (time, rest) = formats.iter().find_map(|f| NaiveTime::parse_and_remainder(text, f).ok())?;
     let leap_second = time.nanosecond() >= 1_000_000_000;
+    // chrono passes over the digits after the ninth.
+    let fraction = text[..text.len() - rest.len()].bytes().skip_while(|&byte| byte != b'.');
+    let too_fine = fraction.skip(1 + 9).any(|byte| matches!(byte, b'1'..=b'9'));
     let seconds = i64::from(time.num_seconds_from_midnight());
-    (!leap_second).then_some((seconds * 1_000_000_000 + i64::from(time.nanosecond()), rest))
+    let nanoseconds = seconds * 1_000_000_000 + i64::from(time.nanosecond());
+    (!leap_second && !too_fine).then_some((nanoseconds, rest))
 }
 
 /// Seconds east of UTC.
 fn offset(zone: &str) -> Option<i64> {
-    if matches!(zone, "" | "Z" | "UTC") {
+    if matches!(zone, "" | "UTC") {
         return Some(0);
     }
-    let (hours, minutes) = zone.strip_prefix(['+', '-'])?.split_at_checked(2)?;
-    let minutes = minutes.strip_prefix(':').unwrap_or(minutes);
-    let (hours, minutes) = (digits(hours)?, if minutes.is_empty() { 0 } else { digits(minutes)? });
-    let seconds = (hours < 24 && minutes < 60).then(|| i64::from(hours * 3600 + minutes * 60))?;
-    Some(if zone.starts_with('-') { -seconds } else { seconds })
+    let mut parsed = Parsed::new();
+    chrono::format::parse(&mut parsed, zone, StrftimeItems::new("%#z")).ok()?;
+    Some(parsed.to_fixed_offset().ok()?.local_minus_utc().into())
 }
