@@ -112,6 +112,17 @@ fn a_stray_quote_never_swallows_rows() {
 }
 
 #[test]
+fn bare_and_quoted_fields_mix_in_any_order() {
+    let text = "a,b,c,d\n\"x,\"\"\"  ,é,5\",\n,y\"z,\"\",\"\rw\"\r\np,\"q\"\t,r,s";
+    let rows = [
+        json!({"a": "x,\"", "b": "é", "c": "5\"", "d": null}),
+        json!({"a": null, "b": "y\"z", "c": "", "d": "\rw"}),
+        json!({"a": "p", "b": "q", "c": "r", "d": "s"}),
+    ];
+    assert_eq!(import(text, "").rows, rows);
+}
+
+#[test]
 fn missing_and_repeated_names_are_made_distinct() {
     assert_eq!(
         import(",a,a,a_2\nx,1,2,3\n", "").columns,

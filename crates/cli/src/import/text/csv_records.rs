@@ -1,10 +1,10 @@
-//! Splits CSV lines into records.
+//! Splits CSV lines into records, with `csv_core`.
 //!
 //! The parser never rejects input, so one stray quote would swallow the rows after it unnoticed.
 //! Each quoted field is therefore held against the text that it came from.
 
 use arrow_schema::ArrowError;
-use csv_core::ReadFieldResult;
+use csv_core::ReadRecordResult;
 use pennon::Result;
 
 use super::{
@@ -13,6 +13,8 @@ use super::{
     limits::{MAX_COLUMNS, MAX_RECORD_BYTES},
 };
 use crate::failure::invalid;
+
+const MAX_FIELDS: usize = 10 * MAX_COLUMNS;
 
 #[derive(Clone, Copy)]
 pub(super) struct Syntax {
@@ -74,87 +76,99 @@ pub(super) struct Splitter {
     pub keeps_blank_lines: bool,
     /// If the last line ended inside quotes, the field's text so far.
     open: Option<String>,
+    /// What the parser writes to.
     output: Vec<u8>,
+    ends: Vec<usize>,
 }
 
 impl Splitter {
     pub fn new(syntax: Syntax) -> Self {
-        let parser = csv_core::ReaderBuilder::new().delimiter(syntax.delimiter).build();
-        Self { syntax, parser, keeps_blank_lines: false, open: None, output: Vec::new() }
+        let mut parser = csv_core::ReaderBuilder::new()
+            .delimiter(syntax.delimiter)
+            .quoting(syntax.quotes)
+            .build();
+        restart(&mut parser);
+        let syntax = Syntax { spaced: syntax.spaced && syntax.delimiter != b' ', ..syntax };
+        let (output, ends) = Default::default();
+        Self { syntax, parser, keeps_blank_lines: false, open: None, output, ends }
     }
 
     /// Takes in one line. Returns whether `record` is complete; the next line then starts anew.
     pub fn feed(&mut self, record: &mut Record, number: u64, line: &str) -> Result<bool> {
+        if !line.ends_with(['\r', '\n']) {
+            return self.feed(record, number, &format!("{line}\n"));
+        }
         if self.open.is_none() {
             record.text.clear();
             record.ends.clear();
             record.line = number;
         }
+        self.output.resize(self.output.len().max(line.len()), 0);
+        self.ends.resize(self.ends.len().max(line.len().min(MAX_FIELDS + 1)), 0);
         let fed = self.split(record, number, line);
         if fed.is_err() {
-            self.parser.reset();
+            restart(&mut self.parser);
             self.open = None;
         }
         fed
     }
 
+    /// The parser takes a run of bare fields in one call, which is the fastest. It takes a field
+    /// alone if that is to be checked, or if spaces are to be dropped after it.
     fn split(&mut self, record: &mut Record, number: u64, mut line: &str) -> Result<bool> {
-        let Syntax { delimiter, quotes, spaced } = self.syntax;
+        let Syntax { quotes, spaced, .. } = self.syntax;
         loop {
-            if self.open.is_none() && spaced && delimiter != b' ' {
+            if spaced && self.open.is_none() {
                 line = line.trim_start_matches(' ');
             }
             let quoted = self.open.is_some() || quotes && line.starts_with('"');
-            let rest = if quoted {
-                let rest = self.unquote(record, number, line)?;
-                if self.open.is_some() {
-                    return Ok(false);
-                }
-                rest
-            } else {
-                // Passing these through the parser too makes an import a fifth slower.
-                let end = line.bytes().position(|byte| byte == delimiter);
-                let last = || line.trim_end_matches(['\r', '\n']);
-                record.text.push_str(end.map_or_else(last, |end| &line[..end]));
-                end.map(|end| &line[end + 1..])
+            let (input, most) = match quoted || spaced {
+                true => (line.as_bytes(), 1),
+                false => (self.before_quoted_field(line.as_bytes()), self.ends.len()),
             };
-            record.ends.push((record.text.len(), quoted));
-            match rest {
-                None => return Ok(true),
-                Some(_) if record.len() > 10 * MAX_COLUMNS => {
-                    return Err(invalid(format!("line {number} has too many fields")));
+            let (outcome, read, written, fields) =
+                self.parser.read_record(input, &mut self.output, &mut self.ends[..most]);
+            record
+                .text
+                .push_str(str::from_utf8(&self.output[..written]).map_err(ArrowError::from)?);
+            let (given, rest) = line.split_at(read);
+            match self.ends[..fields] {
+                [] if quoted => return self.leave_open(record, given).map(|()| false),
+                // The parser passes over a blank line.
+                [] => record.ends.push((0, false)),
+                [_] if quoted => {
+                    let given = &given[..given.len() - 1];
+                    let whole = self.open.take().map(|start| start + given);
+                    close_quotes(record, whole.as_deref().unwrap_or(given), number)?;
                 }
-                Some(rest) => line = rest,
+                // Its offsets count the blanks that `close_quotes` has dropped.
+                ref ends @ [.., last] => {
+                    let dropped = last - record.text.len();
+                    record.ends.extend(ends.iter().map(|end| (end - dropped, false)));
+                }
             }
+            if outcome == ReadRecordResult::Record || fields == 0 {
+                return Ok(true);
+            } else if record.len() > MAX_FIELDS {
+                return Err(invalid(format!("line {number} has too many fields")));
+            }
+            line = rest;
         }
     }
 
-    /// Reads on in a quoted field. Returns what follows its separator, if `line` has that.
-    fn unquote<'a>(
-        &mut self,
-        record: &mut Record,
-        number: u64,
-        line: &'a str,
-    ) -> Result<Option<&'a str>> {
-        self.output.resize(self.output.len().max(line.len() + 1), 0);
-        let (mut outcome, read, written) =
-            self.parser.read_field(line.as_bytes(), &mut self.output);
-        let (mut given, rest) = line.split_at(read);
-        record.text.push_str(str::from_utf8(&self.output[..written]).map_err(ArrowError::from)?);
-        if outcome != ReadFieldResult::InputEmpty {
-            given = &given[..given.len().saturating_sub(1)];
-        } else if !given.ends_with(['\r', '\n']) {
-            (outcome, ..) = self.parser.read_field(b"\n", &mut self.output);
-        }
-        if outcome != ReadFieldResult::InputEmpty {
-            let whole = self.open.take().map(|start| start + given);
-            close_quotes(record, whole.as_deref().unwrap_or(given), number)?;
-        } else if record.text.len() > MAX_RECORD_BYTES {
+    /// `line` starts with a bare field.
+    fn before_quoted_field<'a>(&self, line: &'a [u8]) -> &'a [u8] {
+        let Syntax { delimiter, quotes, .. } = self.syntax;
+        let opens = |&at: &usize| quotes && line[at - 1] == delimiter;
+        &line[..memchr::memchr_iter(b'"', line).find(opens).unwrap_or(line.len())]
+    }
+
+    fn leave_open(&mut self, record: &Record, given: &str) -> Result<()> {
+        if record.text.len() > MAX_RECORD_BYTES {
             return Err(record.stray_quote("is not closed within 256 MiB"));
-        } else {
-            self.open.get_or_insert_default().push_str(given);
         }
-        Ok((outcome == ReadFieldResult::Field { record_end: false }).then_some(rest))
+        self.open.get_or_insert_default().push_str(given);
+        Ok(())
     }
 
     /// Reads the next record in place of `record`. Skipped lines are passed over.
@@ -174,11 +188,17 @@ impl Splitter {
     }
 }
 
+/// A new parser would drop a U+FEFF from its first input, so that is a blank line.
+fn restart(parser: &mut csv_core::Reader) {
+    parser.reset();
+    parser.read_field(b"\n", &mut [0]);
+}
+
 fn is_blank(line: &str) -> bool {
     line.bytes().all(|byte| matches!(byte, b' ' | b'\r' | b'\n'))
 }
 
-/// Checks that the record's newest field is just what `given` has in quotes. Blanks may follow.
+/// Ends the record's newest field, if it is just what `given` has in quotes. Blanks may follow.
 fn close_quotes(record: &mut Record, given: &str, number: u64) -> Result<()> {
     let closed = given.trim_end();
     let start = record.ends.last().map_or(0, |(end, _)| *end);
@@ -189,5 +209,6 @@ fn close_quotes(record: &mut Record, given: &str, number: u64) -> Result<()> {
         return Err(record.stray_quote(&format!("has text after it on line {number}")));
     }
     record.text.truncate(end);
+    record.ends.push((end, true));
     Ok(())
 }
