@@ -1,6 +1,7 @@
 //! The `ls` command.
 
 use pennon::Result;
+use pennon_store::Store;
 use serde_json::json;
 
 use crate::{
@@ -11,20 +12,23 @@ use crate::{
 #[derive(clap::Args)]
 pub(crate) struct List {
     /// A folder or URI [default: .]; with --namespace, a namespace inside it, such as a.b
-    place: Option<String>,
+    location: Option<String>,
     #[command(flatten)]
     storage: Storage,
 }
 
 impl List {
     pub fn run(self, out: &mut Output) -> Result<()> {
-        let place = self.place.as_deref();
+        let location = self.location.as_deref();
         let (uri, id) = match &self.storage.namespace {
-            Some(uri) => (uri.as_str(), place.map(identifier).unwrap_or_default()),
-            None => (place.unwrap_or("."), Vec::new()),
+            Some(uri) => (uri.as_str(), location.map(identifier).unwrap_or_default()),
+            None => (location.unwrap_or("."), Vec::new()),
         };
-        if !uri.contains("://") {
-            std::fs::read_dir(uri).map_err(|error| pennon::Error::from(error).within(uri))?;
+        // To a namespace a missing folder is an empty one. A REST service is no store.
+        if let Ok(store) = Store::open(uri, &Default::default())
+            && let Some(folder) = store.local_path()
+        {
+            std::fs::read_dir(folder).map_err(|error| pennon::Error::from(error).within(uri))?;
         }
         let namespace = self.storage.connect(uri)?;
         for name in namespace.list_tables(&id)? {

@@ -7,6 +7,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlsplit
 
 from feast.repo_config import RepoConfig
 
@@ -137,6 +138,6 @@ def _connect(implementation: str, properties: dict[str, str]) -> Any:
 
 def _in_repository(uri: str, config: RepoConfig) -> str:
     """A relative path starts at the feature repository, as a file source's does."""
-    if "://" in uri or uri.startswith(("file:/", "~")):
+    if uri.lower().startswith((f"{urlsplit(uri).scheme}://", "file:/", "~")):
         return uri
     return os.path.join(config.repo_path or "", uri)

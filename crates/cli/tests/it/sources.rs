@@ -109,5 +109,8 @@ fn tables_can_be_named_through_a_namespace() {
     assert_eq!(sandbox.values("ls lake", "name"), json!(["other", "parcels"]));
     sandbox.fails("show never --namespace lake", 3, &["never"]);
     sandbox.fails("ls absent", 3, &["absent"]);
+    let uri = |name| format!("file:{}", sandbox.path(name).display());
+    assert_eq!(sandbox.ok(&format!("ls {}", uri("lake"))).stdout, "other\nparcels\n");
+    sandbox.fails(&format!("ls {}", uri("absent")), 3, &["absent"]);
     assert!(!sandbox.run("show t --storage-option hunter2").stderr.contains("hunter2"));
 }
