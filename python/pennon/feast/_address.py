@@ -18,7 +18,7 @@ from pennon.feast import _secrets
 
 
 @dataclass(frozen=True, repr=False)
-class Place:
+class TableLocation:
     """A resolved location, with all that is needed to reach it."""
 
     uri: str
@@ -100,23 +100,23 @@ class Address:
         return self.tag if self.version is None else self.version
 
 
-def locate(address: Address, config: RepoConfig, mode: str = "read") -> Place:
+def locate(address: Address, config: RepoConfig, mode: str = "read") -> TableLocation:
     """Resolves an address. In a namespace "read" describes the table and "create" declares it."""
     options = dict(getattr(config.offline_store, "storage_options", None) or {})
     options |= _secrets.resolve(address._owner("storage"), address.storage_options)
     prefixes = getattr(config.offline_store, "external_blob_prefixes", [])
     prefixes = [_in_repository(p, config) for p in [*prefixes, *address.external_blob_prefixes]]
     if address.uri:
-        return Place(_in_repository(address.uri, config), options, prefixes)
+        return TableLocation(_in_repository(address.uri, config), options, prefixes)
     properties = _secrets.resolve(address._owner("namespace"), address.namespace_properties)
     if address.namespace_impl == "dir" and "root" in properties:
         properties["root"] = _in_repository(properties["root"], config)
         properties = {f"storage.{key}": value for key, value in options.items()} | properties
     client = _connect(str(address.namespace_impl), properties)
-    return Place(*namespace._locate(client, address.table_id, mode, options), prefixes)
+    return TableLocation(*namespace._locate(client, address.table_id, mode, options), prefixes)
 
 
-def find(address: Address, config: RepoConfig) -> Place | None:
+def find(address: Address, config: RepoConfig) -> TableLocation | None:
     """Like `locate`, but `None` for a table that its namespace does not know."""
     try:
         return locate(address, config)

@@ -16,7 +16,7 @@ from feast.value_type import ValueType
 
 import pennon
 from pennon.errors import NotFoundError
-from pennon.feast._address import Address, Place, find, locate
+from pennon.feast._address import Address, TableLocation, find, locate
 from pennon.feast._columns import is_list, with_blobs_as_bytes
 
 _FEAST_FIELDS = ("name", "timestamp_field", "created_timestamp_column", "description", "owner")
@@ -112,15 +112,15 @@ class LanceSource(Address, DataSource):
 
 def open_source(
     source: LanceSource, config: RepoConfig
-) -> tuple[Place, pennon.LanceDataset] | None:
+) -> tuple[TableLocation, pennon.LanceDataset] | None:
     """The version that `source` means; `None` if it declares a schema and has no table yet."""
     if source.schema is not None and source._pin is None:
-        place = find(source, config)
-        table = place.latest() if place else None
-        return None if place is None or table is None else (place, table)
+        location = find(source, config)
+        table = location.latest() if location else None
+        return None if location is None or table is None else (location, table)
     try:
-        place = locate(source, config)
-        return place, place.open(source._pin)
+        location = locate(source, config)
+        return location, location.open(source._pin)
     except NotFoundError as error:
         if source._pin is not None:
             raise

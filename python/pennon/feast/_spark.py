@@ -29,7 +29,7 @@ import pennon
 import pennon.spark
 from pennon.errors import AlreadyExistsError, CommitConflictError, UnsupportedError
 from pennon.feast import _columns, _writing
-from pennon.feast._address import Place
+from pennon.feast._address import TableLocation
 from pennon.feast._columns import Widths
 from pennon.feast._source import LanceSource, open_source
 from pennon.feast._storage import LanceLoggingDestination, SavedDatasetLanceStorage
@@ -56,8 +56,8 @@ def _session(config: RepoConfig) -> SparkSession:
     return SparkSession.builder.config(map=dict(settings)).getOrCreate()
 
 
-def _options(place: Place) -> dict[str, str]:
-    return {f"storage.{key}": value for key, value in place.storage_options.items()}
+def _options(location: TableLocation) -> dict[str, str]:
+    return {f"storage.{key}": value for key, value in location.storage_options.items()}
 
 
 def _frame(session: SparkSession, table: pa.Table) -> DataFrame:
@@ -78,16 +78,16 @@ def _as_spark_source(source: DataSource, config: RepoConfig) -> DataSource:
     if not isinstance(source, LanceSource):
         return source
     if opened := open_source(source, config):
-        place, table = opened
-        reader = session.read.format("pennon").options(version=table.version, **_options(place))
+        location, table = opened
+        reader = session.read.format("pennon").options(version=table.version, **_options(location))
         # Commas part the prefixes, so a path's own are escaped, in a URI.
         uris = [
             p if ":/" in p else Path(p).expanduser().absolute().as_uri()
-            for p in place.external_blob_prefixes
+            for p in location.external_blob_prefixes
         ]
         prefixes = ",".join(uri.replace(",", "%2C") for uri in uris)
         frame = reader.options(blob_mode="materialize", external_blob_prefixes=prefixes).load(
-            place.uri
+            location.uri
         )
     else:
         frame = _frame(session, _columns.with_blobs_as_bytes(source.schema).empty_table())
@@ -115,13 +115,13 @@ def _on_spark(view: FeatureView, config: RepoConfig) -> FeatureView:
 class _DriverRows(_writing.ArrowRows):
     """Rows on the driver, which the active session appends."""
 
-    def write(self, place: Place, mode: str, base: pennon.LanceDataset | None) -> int:
+    def write(self, location: TableLocation, mode: str, base: pennon.LanceDataset | None) -> int:
         frame = _frame(SparkSession.active(), self.table).coalesce(1)
         if base is None:
             # Spark's types cannot say all that a declared schema can.
-            _writing.ArrowRows(self.table.slice(0, 0), self.schema).write(place, mode, base)
-        frame.write.format("pennon").options(**_options(place)).mode("append").save(place.uri)
-        return place.open().version
+            _writing.ArrowRows(self.table.slice(0, 0), self.schema).write(location, mode, base)
+        frame.write.format("pennon").options(**_options(location)).mode("append").save(location.uri)
+        return location.open().version
 
 
 class _FrameRows:
@@ -144,19 +144,19 @@ class _FrameRows:
     def fit(self, schema: pa.Schema | None, widths: Widths) -> _writing.Rows:
         return _FrameRows(self.frame, {n: widths[n] for n in self.lists() if widths.get(n)})
 
-    def write(self, place: Place, mode: str, base: pennon.LanceDataset | None) -> int:
+    def write(self, location: TableLocation, mode: str, base: pennon.LanceDataset | None) -> int:
         fixed = {f"{name}.arrow.fixed-size-list.size": n for name, n in self.widths.items()}
-        writer = self.frame.write.format("pennon").options(**fixed, **_options(place))
+        writer = self.frame.write.format("pennon").options(**fixed, **_options(location))
         try:
-            writer.mode("error" if mode == "create" else mode).save(place.uri)
+            writer.mode("error" if mode == "create" else mode).save(location.uri)
         except Exception as error:
             if mode == "create" and "already exists" in str(error):
                 raise AlreadyExistsError(str(error)) from error
             raise
         version = 1 if base is None else base.version + 1
-        if base is not None and place.open().version != version:
+        if base is not None and location.open().version != version:
             raise CommitConflictError(
-                f"{place.uri} was changed while it was being saved: save again"
+                f"{location.uri} was changed while it was being saved: save again"
             )
         return version
 

@@ -26,7 +26,7 @@ import pennon
 from pennon import namespace
 from pennon.errors import AlreadyExistsError, InvalidInputError, SchemaMismatchError
 from pennon.feast import _columns
-from pennon.feast._address import Address, Place, find, locate
+from pennon.feast._address import Address, TableLocation, find, locate
 from pennon.feast._columns import Widths, declared_widths, stored_widths
 from pennon.feast._source import LanceSource, schema_of, stored_name
 from pennon.feast._storage import LanceLoggingDestination, SavedDatasetLanceStorage
@@ -44,7 +44,7 @@ class Rows(Protocol):
     def fit(self, schema: pa.Schema | None, widths: Widths) -> Rows:
         """These rows in the types of `schema`, and otherwise with vectors of fixed `widths`."""
 
-    def write(self, place: Place, mode: str, base: pennon.LanceDataset | None) -> int:
+    def write(self, location: TableLocation, mode: str, base: pennon.LanceDataset | None) -> int:
         """Commits the rows, and returns the version. A lost "create" is `AlreadyExistsError`."""
 
 
@@ -71,11 +71,11 @@ class ArrowRows:
         wanted = pa.schema([fixed(field) for field in given], given.metadata)
         return type(self)(_columns.convert(self.table, wanted), wanted)
 
-    def write(self, place: Place, mode: str, base: pennon.LanceDataset | None) -> int:
+    def write(self, location: TableLocation, mode: str, base: pennon.LanceDataset | None) -> int:
         schema = None if mode == "append" else self.schema
-        options = place.storage_options
+        options = location.storage_options
         return pennon.write_dataset(
-            self.table, place.uri, schema, mode, storage_options=options
+            self.table, location.uri, schema, mode, storage_options=options
         ).version
 
 
@@ -126,8 +126,8 @@ def save(
 ) -> None:
     """Writes a saved dataset, and tags and records its version."""
     mode = "overwrite" if allow_overwrite else "create"
-    place, version = _write(config, storage, rows, widths, mode)
-    place.open(version).tags.create(f"feast-saved-{version}", version)
+    location, version = _write(config, storage, rows, widths, mode)
+    location.open(version).tags.create(f"feast-saved-{version}", version)
     storage.saved_version = version
 
 
@@ -155,7 +155,7 @@ def _write(
     declared: Widths,
     mode: str,
     declared_schema: pa.Schema | None = None,
-) -> tuple[Place, int]:
+) -> tuple[TableLocation, int]:
     if address._pin is not None:
         pin = f"tag {address.tag!r}" if address.version is None else f"version {address.version}"
         raise InvalidInputError(
@@ -164,23 +164,23 @@ def _write(
         )
     lengths: Widths = {name: width for name, width in declared.items() if width}
     _check_widths(rows, lengths, "its feature view declares vector_length")
-    place = find(address, config)
-    base = place.latest() if place else None
+    location = find(address, config)
+    base = location.latest() if location else None
     if base is None:
         fitted = _fit(rows, declared, declared_schema, keep_types=True)
         with suppress(AlreadyExistsError):
-            place = place or _declare(address, config)
-            return place, fitted.write(place, "create", None)
+            location = location or _declare(address, config)
+            return location, fitted.write(location, "create", None)
         # Another first writer won, and the rules now hold against its table.
-        place = place or locate(address, config)
-        base = place.open()
+        location = location or locate(address, config)
+        base = location.open()
     if mode == "create":
         raise SavedDatasetLocationAlreadyExists(location=address._label)
-    assert place is not None
-    return place, _fit(rows, declared, base.schema, mode == "append").write(place, mode, base)
+    assert location is not None
+    return location, _fit(rows, declared, base.schema, mode == "append").write(location, mode, base)
 
 
-def _declare(address: Address, config: RepoConfig) -> Place:
+def _declare(address: Address, config: RepoConfig) -> TableLocation:
     try:
         return locate(address, config, "create")
     except Exception as error:

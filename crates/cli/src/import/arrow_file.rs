@@ -68,7 +68,7 @@ pub(super) fn is_stream(source: &Source) -> bool {
     matches!(head, Ok(Some(head)) if message(&head).is_ok_and(|it| it.header_as_schema().is_some()))
 }
 
-enum Input {
+enum Messages {
     Stream(BufReader<Box<dyn Read + Send>>),
     /// With the places of its messages.
     File(BufReader<std::fs::File>, std::vec::IntoIter<Block>),
@@ -82,7 +82,7 @@ fn read_message(input: &mut impl BufRead) -> Result<Option<(Vec<u8>, usize)>> {
     Ok(Some((bytes, start)))
 }
 
-impl Input {
+impl Messages {
     fn next(&mut self) -> Result<Option<(Vec<u8>, usize)>> {
         match self {
             Self::Stream(input) => read_message(input),
@@ -133,11 +133,11 @@ pub(super) fn open(source: &Source) -> Result<Stream> {
         let blocks = footer.dictionaries().into_iter().chain(footer.recordBatches());
         let blocks: Vec<Block> = blocks.flatten().copied().collect();
         let schema = read_schema(bytes, |bytes| root_as_footer(bytes).ok()?.schema())?;
-        (Input::File(input, blocks.into_iter()), schema)
+        (Messages::File(input, blocks.into_iter()), schema)
     } else {
         let mut input = BufReader::new(source.open(false)?);
         let head = read_head(&mut input)?.and_then(|head| Some(head.get(8..)?.to_vec()));
-        (Input::Stream(input), read_schema(head.unwrap_or_default(), schema_message)?)
+        (Messages::Stream(input), read_schema(head.unwrap_or_default(), schema_message)?)
     };
     // Told of the first version, the decoder takes any.
     let mut decoder = FileDecoder::new(schema.clone(), MetadataVersion::V1);

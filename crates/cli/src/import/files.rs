@@ -68,21 +68,21 @@ fn batch(schema: &SchemaRef, files: Vec<Source>) -> Result<RecordBatch> {
     let sizes = Int64Array::from_iter_values(files.iter().map(|source| source.size() as i64));
     let mut contents = BlobBuilder::default();
     for source in files {
-        contents.push_reader(Content { source, file: None, read: 0, ended: false });
+        contents.push_reader(LazyFile { source, file: None, read: 0, ended: false });
     }
     let columns: Vec<ArrayRef> = vec![Arc::new(paths), Arc::new(sizes), contents.finish()];
     Ok(RecordBatch::try_new(schema.clone(), columns)?)
 }
 
 /// A file that is open only while it is being read, as a batch has more than may be open.
-struct Content {
+struct LazyFile {
     source: Source,
     file: Option<File>,
     read: u64,
     ended: bool,
 }
 
-impl Content {
+impl LazyFile {
     fn read_on(&mut self, into: &mut [u8]) -> io::Result<usize> {
         let mut file = self.file.take().map_or_else(|| self.source.file(), Ok)?;
         let read = file.read(into)?;
@@ -97,7 +97,7 @@ impl Content {
     }
 }
 
-impl Read for Content {
+impl Read for LazyFile {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         if self.ended || into.is_empty() {
             return Ok(0);

@@ -15,7 +15,7 @@ use super::{columnar::guarded, parquet_file::failed, source::Source};
 use crate::{failure::invalid, interrupt};
 
 #[derive(Default)]
-struct Seen {
+struct TimeKinds {
     /// A time before 1677 or after 2262, which cannot be counted in nanoseconds.
     distant: bool,
     /// A time between two microseconds.
@@ -38,7 +38,7 @@ pub(super) fn distant_columns(sources: &[Source]) -> Result<HashSet<ColumnPath>>
     }
 }
 
-fn survey(source: &Source, columns: &mut HashMap<ColumnPath, Seen>) -> Result<()> {
+fn survey(source: &Source, columns: &mut HashMap<ColumnPath, TimeKinds>) -> Result<()> {
     let file = SerializedFileReader::new(source.file()?).map_err(failed)?;
     let leaves = file.metadata().file_metadata().schema_descr().columns().iter().enumerate();
     for (index, leaf) in leaves.filter(|(_, leaf)| leaf.physical_type() == Type::INT96) {
@@ -63,7 +63,7 @@ fn survey(source: &Source, columns: &mut HashMap<ColumnPath, Seen>) -> Result<()
     Ok(())
 }
 
-impl Seen {
+impl TimeKinds {
     fn add(&mut self, time: &Int96) {
         // Both counts wrap round alike, so their difference is right even where they are not.
         let (micros, nanos) = (time.to_micros(), time.to_nanos());

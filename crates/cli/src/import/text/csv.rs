@@ -16,7 +16,7 @@ use super::{
     csv_records::{Record, Splitter},
     decode::Lines,
     limits::{BATCH_BYTES, BATCH_ROWS, MAX_COLUMNS},
-    plan::Plan,
+    plan::ColumnPlan,
     survey::Survey,
 };
 use crate::{
@@ -41,7 +41,7 @@ pub(in crate::import) fn read(
         args.csv.decimal_mark.or_else(|| columns.decimal_mark(files[0].1.0.syntax.delimiter));
     let plan =
         |(name, survey): &(String, Survey)| survey.plan(name, args.wanted(name, table), mark);
-    let plans: Arc<[Plan]> = columns.surveys.iter().map(plan).collect();
+    let plans: Arc<[ColumnPlan]> = columns.surveys.iter().map(plan).collect();
     let fields: Fields =
         plans.iter().map(|p| Field::new(&p.name, p.data_type.clone(), true)).collect();
     let declared = args.schema(&fields)?;
@@ -77,9 +77,9 @@ impl Columns {
         let mut rows = Rows::open(source, dialect, args.clone())?;
         let (mut record, mut used, mut total) = (Record::default(), 0, None);
         while rows.next(&mut record)? {
-            let place = || format!("{source}, line {}", record.line);
+            let file_and_line = || format!("{source}, line {}", record.line);
             for (field, &column) in columns.iter().enumerate() {
-                self.surveys[column].1.observe(rows.cell(&record, field), place);
+                self.surveys[column].1.observe(rows.cell(&record, field), file_and_line);
             }
             used = used.max(record.used());
             total = is_total(record.get(0)).then_some(record.line);
@@ -252,7 +252,7 @@ impl Rows {
         &mut self,
         records: &mut Vec<Record>,
         schema: &SchemaRef,
-        plans: &[Plan],
+        plans: &[ColumnPlan],
         fields: &FieldOfColumn,
     ) -> Result<Option<RecordBatch>> {
         records.resize_with(BATCH_ROWS, Record::default);

@@ -15,7 +15,7 @@ use super::{
     decode::Lines,
     json_records::{Json, Records},
     limits::{BATCH_BYTES, BATCH_ROWS, MAX_COLUMNS},
-    plan::Plan,
+    plan::ColumnPlan,
     survey::Survey,
 };
 use crate::{
@@ -55,8 +55,8 @@ fn survey(top: &mut Keys, source: &Source, args: &TextArgs) -> Result<()> {
     let mut records = Records::new(Lines::open(source, args)?);
     while let Some(record) = records.next(args)? {
         let Json::Object(entries) = &record.object else { continue };
-        let place = || format!("{source}, line {}", record.line);
-        top.observe(entries, args, &place)
+        let file_and_line = || format!("{source}, line {}", record.line);
+        top.observe(entries, args, &file_and_line)
             .map_err(|e| e.within(format!("line {}", record.line)))?;
         if top.shapes.len() > MAX_COLUMNS {
             return Err(invalid(format!("there are more than {MAX_COLUMNS} different keys")));
@@ -112,7 +112,7 @@ impl Keys {
         &mut self,
         entries: &[(CompactString, Json)],
         args: &TextArgs,
-        place: &dyn Fn() -> String,
+        file_and_line: &dyn Fn() -> String,
     ) -> Result<()> {
         self.objects += 1;
         for (key, value) in entries {
@@ -125,7 +125,7 @@ impl Keys {
             if std::mem::replace(last, self.objects) == self.objects {
                 return Err(invalid(format!("the key {key:?} appears twice in one object")));
             }
-            shape.observe(value, args, place)?;
+            shape.observe(value, args, file_and_line)?;
         }
         Ok(())
     }
@@ -143,7 +143,12 @@ impl Keys {
 }
 
 impl Shape {
-    fn observe(&mut self, value: &Json, args: &TextArgs, place: &dyn Fn() -> String) -> Result<()> {
+    fn observe(
+        &mut self,
+        value: &Json,
+        args: &TextArgs,
+        file_and_line: &dyn Fn() -> String,
+    ) -> Result<()> {
         match (&mut *self, value) {
             (Self::Mixed(_), _) | (_, Json::Null) => {}
             (_, Json::Text(text)) if args.is_null(text) => {}
@@ -153,20 +158,20 @@ impl Shape {
                     Json::Object(_) => Self::Object(Keys::default()),
                     _ => Self::Scalar(Box::new(Survey::of_json(args))),
                 };
-                self.observe(value, args, place)?;
+                self.observe(value, args, file_and_line)?;
             }
             (Self::Scalar(survey), Json::Bool(_) | Json::Number(_) | Json::Text(_)) => {
-                survey.observe(cell(value, args), place);
+                survey.observe(cell(value, args), file_and_line);
             }
             (Self::List(shape), Json::List(items)) => {
-                items.iter().try_for_each(|item| shape.observe(item, args, place))?;
+                items.iter().try_for_each(|item| shape.observe(item, args, file_and_line))?;
             }
             (Self::Object(keys), Json::Object(entries))
                 if entries.len().max(keys.shapes.len()) <= MAX_INNER_KEYS =>
             {
-                keys.observe(entries, args, place)?;
+                keys.observe(entries, args, file_and_line)?;
             }
-            _ => *self = Self::Mixed(place()),
+            _ => *self = Self::Mixed(file_and_line()),
         }
         Ok(())
     }
@@ -187,9 +192,9 @@ impl Shape {
                 Some(DataType::Struct(fields)) => fields.find(key).map(|(_, f)| f.data_type()),
                 _ => None,
             }),
-            (Self::Mixed(place), _) => {
+            (Self::Mixed(file_and_line), _) => {
                 note(format_args!(
-                    "{place}: column '{path}' changes shape, so it is kept as JSON text"
+                    "{file_and_line}: column '{path}' changes shape, so it is kept as JSON text"
                 ));
                 Builder::Text
             }
@@ -198,7 +203,7 @@ impl Shape {
 }
 
 enum Builder {
-    Scalar(Plan),
+    Scalar(ColumnPlan),
     /// Any value, as its JSON text.
     Text,
     List(FieldRef, Box<Builder>),

@@ -72,10 +72,11 @@ impl Records {
             if is_cut && is_full {
                 return Err(too_long());
             } else if !is_cut || !self.refill(args)? {
-                let place = if found > line { format!(" on line {found}") } else { String::new() };
+                let on_line =
+                    if found > line { format!(" on line {found}") } else { String::new() };
                 return Err(not_json(
                     line,
-                    &format!("not valid JSON ({}{place})", error.error_type),
+                    &format!("not valid JSON ({}{on_line})", error.error_type),
                 ));
             }
         }

@@ -12,13 +12,13 @@ use pennon::{Error, Result};
 use super::cell::{self, Cell, DAY, DecimalMark, Reading, Value};
 use crate::{failure::invalid, terminal::excerpt};
 
-pub(super) struct Plan {
+pub(super) struct ColumnPlan {
     pub name: String,
-    pub method: Method,
+    pub conversion: Conversion,
     pub data_type: DataType,
 }
 
-pub(super) enum Method {
+pub(super) enum Conversion {
     Null,
     Text,
     /// Bytes, as an export writes them.
@@ -29,24 +29,24 @@ pub(super) enum Method {
     Parse(Option<DecimalMark>),
 }
 
-impl Plan {
+impl ColumnPlan {
     /// Each cell comes with its line.
     pub fn build(&self, cells: &[(u64, Cell)]) -> Result<ArrayRef> {
-        match &self.method {
-            Method::Null => Ok(Arc::new(NullArray::new(cells.len()))),
-            Method::Text => {
+        match &self.conversion {
+            Conversion::Null => Ok(Arc::new(NullArray::new(cells.len()))),
+            Conversion::Text => {
                 let texts = cells.iter().map(|(_, cell)| cell.text());
                 Ok(Arc::new(texts.collect::<StringArray>()))
             }
-            Method::Hex => {
+            Conversion::Hex => {
                 let bytes = cells.iter().map(|&(line, cell)| {
                     let decoded = cell.text().map(hex::decode).transpose();
                     decoded.map_err(|_| self.misfit(line, cell).within("bytes are hexadecimal"))
                 });
                 Ok(Arc::new(bytes.collect::<Result<LargeBinaryArray>>()?))
             }
-            Method::Read(reading) => self.read(reading, cells),
-            Method::Parse(mark) => self.parse(*mark, cells),
+            Conversion::Read(reading) => self.read(reading, cells),
+            Conversion::Parse(mark) => self.parse(*mark, cells),
         }
     }
 

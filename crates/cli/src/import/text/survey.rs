@@ -7,13 +7,13 @@ use arrow_schema::{DataType, TimeUnit};
 use super::{
     args::TextArgs,
     cell::{self, Cell, DAY, DecimalMark, Reading, Value},
-    plan::{Method, Plan},
+    plan::{ColumnPlan, Conversion},
 };
 use crate::terminal::{excerpt, note};
 
 /// What the values of one reading have been so far.
 #[derive(Clone, Copy, Default)]
-struct Seen {
+struct ValueKinds {
     bool: bool,
     integer: bool,
     /// An integer that a float would round.
@@ -28,7 +28,7 @@ struct Seen {
     distant: bool,
 }
 
-impl Seen {
+impl ValueKinds {
     /// Returns whether one type still holds all the values.
     fn add(&mut self, value: Value) -> bool {
         match value {
@@ -85,7 +85,7 @@ fn holds_bytes(data_type: &DataType) -> bool {
 /// A value and where it stands, for a message.
 #[derive(Clone, Default)]
 struct Example {
-    place: String,
+    file_and_line: String,
     shown: String,
     is_first: bool,
 }
@@ -93,7 +93,7 @@ struct Example {
 /// The readings that every value so far has suited.
 #[derive(Clone)]
 pub(super) struct Survey {
-    readings: Vec<(Reading, Seen)>,
+    readings: Vec<(Reading, ValueKinds)>,
     values: u64,
     /// Among the values looked at, those that are plainly not text.
     typed: u64,
@@ -130,7 +130,7 @@ impl Survey {
         let dates = formats.into_iter().map(Some).chain([None]).map(Reading::Date);
         let readings = readings.chain(dates).chain([Reading::Time]);
         Self {
-            readings: readings.map(|reading| (reading, Seen::default())).collect(),
+            readings: readings.map(|reading| (reading, ValueKinds::default())).collect(),
             values: 0,
             typed: 0,
             untyped: 0,
@@ -142,8 +142,8 @@ impl Survey {
         }
     }
 
-    /// `place` names the file and the line.
-    pub fn observe(&mut self, cell: Cell, place: impl Fn() -> String) {
+    /// `file_and_line` is called only if the value is kept for a message.
+    pub fn observe(&mut self, cell: Cell, file_and_line: impl Fn() -> String) {
         if cell.is_missing() {
             return;
         }
@@ -151,7 +151,7 @@ impl Survey {
         let is_first = self.values == 1;
         let example = || Example {
             is_first,
-            place: place(),
+            file_and_line: file_and_line(),
             shown: excerpt(cell.text().unwrap_or_default()),
         };
         let before = self.readings.len();
@@ -179,7 +179,7 @@ impl Survey {
         }
     }
 
-    fn suits(&self, reading: &Reading) -> Option<&Seen> {
+    fn suits(&self, reading: &Reading) -> Option<&ValueKinds> {
         self.readings.iter().find(|(candidate, _)| candidate == reading).map(|(_, seen)| seen)
     }
 
@@ -201,32 +201,39 @@ impl Survey {
         if has_points
             && self.suits(&Reading::Number(Some(DecimalMark::Comma))).is_some_and(|s| !s.float)
         {
-            let Example { place, .. } = &self.decisive;
+            let Example { file_and_line, .. } = &self.decisive;
             note(format_args!(
-                "{place}: column '{name}' was read with a decimal point; if its points group \
+                "{file_and_line}: column '{name}' was read with a decimal point; if its points group \
                  thousands, pass --decimal-mark comma"
             ));
         }
     }
 
     /// Chooses the column's type. `wanted` is from a flag, or from the table being appended to.
-    pub fn plan(&self, name: &str, wanted: Option<&DataType>, mark: Option<DecimalMark>) -> Plan {
-        let plan = |method, data_type| Plan { name: name.into(), method, data_type };
+    pub fn plan(
+        &self,
+        name: &str,
+        wanted: Option<&DataType>,
+        mark: Option<DecimalMark>,
+    ) -> ColumnPlan {
+        let plan = |conversion, data_type| ColumnPlan { name: name.into(), conversion, data_type };
         let wanted = wanted.map(|wanted| match wanted {
             DataType::Dictionary(_, values) => values,
             other => other,
         });
         match wanted {
-            Some(wanted) if wanted.is_string() => return plan(Method::Text, DataType::Utf8),
-            Some(wanted) if holds_bytes(wanted) => return plan(Method::Hex, DataType::LargeBinary),
-            Some(_) if self.values == 0 => return plan(Method::Null, DataType::Null),
-            Some(wanted) if wanted.is_numeric() => {
-                return plan(Method::Parse(mark), wanted.clone());
+            Some(wanted) if wanted.is_string() => return plan(Conversion::Text, DataType::Utf8),
+            Some(wanted) if holds_bytes(wanted) => {
+                return plan(Conversion::Hex, DataType::LargeBinary);
             }
-            None if self.values == 0 => return plan(Method::Text, DataType::Utf8),
+            Some(_) if self.values == 0 => return plan(Conversion::Null, DataType::Null),
+            Some(wanted) if wanted.is_numeric() => {
+                return plan(Conversion::Parse(mark), wanted.clone());
+            }
+            None if self.values == 0 => return plan(Conversion::Text, DataType::Utf8),
             _ => {}
         }
-        let usable = |(reading, _): &&(Reading, Seen)| match reading {
+        let usable = |(reading, _): &&(Reading, ValueKinds)| match reading {
             Reading::Number(reading) => *reading == mark,
             _ => true,
         };
@@ -236,11 +243,11 @@ impl Survey {
             [(reading, seen)]
             | [(Reading::Number(_), _), (reading, seen)]
             | [(reading, seen), (Reading::Date(None), _)] => {
-                plan(Method::Read(reading.clone()), seen.data_type())
+                plan(Conversion::Read(reading.clone()), seen.data_type())
             }
             _ => {
                 self.explain_text(name, usable.len() > 1);
-                plan(Method::Text, DataType::Utf8)
+                plan(Conversion::Text, DataType::Utf8)
             }
         }
     }
@@ -266,7 +273,7 @@ impl Survey {
         } else {
             return;
         };
-        let Example { place, shown, .. } = example;
-        note(format_args!("{place}: column '{name}' stays text, because {shown} {why}"));
+        let Example { file_and_line, shown, .. } = example;
+        note(format_args!("{file_and_line}: column '{name}' stays text, because {shown} {why}"));
     }
 }
