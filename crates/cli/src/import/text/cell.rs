@@ -1,12 +1,12 @@
 //! The ways in which one cell's text can be read as a value.
 
-use std::{borrow::Cow, fmt::Write};
+use std::{borrow::Cow, fmt::Write, sync::LazyLock};
 
 use arrow_array::types::Date32Type;
 use arrow_cast::parse::Parser;
 use chrono::{
-    Datelike, NaiveDate, NaiveTime, Timelike,
-    format::{Parsed, StrftimeItems},
+    Datelike, NaiveDate, Timelike,
+    format::{self, Item, Parsed, StrftimeItems},
 };
 
 /// What a file holds in one place. Only JSON has anything but text.
@@ -232,12 +232,26 @@ fn date(text: &str, format: Option<&str>) -> Option<Value> {
     Some(Value::Timestamp { nanoseconds, zoned: !zone.is_empty() })
 }
 
+/// A format of chrono's, which is slow to take apart for each cell.
+type Pattern = Vec<Item<'static>>;
+
+fn pattern(format: &'static str) -> Pattern {
+    StrftimeItems::new(format).collect()
+}
+
 /// Nanoseconds from midnight, and the rest of the text.
 fn time(text: &str) -> Option<(i64, &str)> {
-    let twelve_hour = text.ends_with(['M', 'm']);
-    let formats =
-        if twelve_hour { ["%I:%M:%S%.f %p", "%I:%M %p"] } else { ["%H:%M:%S%.f", "%H:%M"] };
-    let (time, rest) = formats.iter().find_map(|f| NaiveTime::parse_and_remainder(text, f).ok())?;
+    static HOURS_12: LazyLock<[Pattern; 2]> =
+        LazyLock::new(|| ["%I:%M:%S%.f %p", "%I:%M %p"].map(pattern));
+    static HOURS_24: LazyLock<[Pattern; 2]> =
+        LazyLock::new(|| ["%H:%M:%S%.f", "%H:%M"].map(pattern));
+
+    let patterns = if text.ends_with(['M', 'm']) { &HOURS_12 } else { &HOURS_24 };
+    let (time, rest) = patterns.iter().find_map(|pattern| {
+        let mut parsed = Parsed::new();
+        let rest = format::parse_and_remainder(&mut parsed, text, pattern.iter()).ok()?;
+        Some((parsed.to_naive_time().ok()?, rest))
+    })?;
     let leap_second = time.nanosecond() >= 1_000_000_000;
     // chrono passes over the digits after the ninth.
     let fraction = text[..text.len() - rest.len()].bytes().skip_while(|&byte| byte != b'.');
@@ -249,10 +263,12 @@ fn time(text: &str) -> Option<(i64, &str)> {
 
 /// Seconds east of UTC.
 fn offset(zone: &str) -> Option<i64> {
+    static OFFSET: LazyLock<Pattern> = LazyLock::new(|| pattern("%#z"));
+
     if matches!(zone, "" | "UTC") {
         return Some(0);
     }
     let mut parsed = Parsed::new();
-    chrono::format::parse(&mut parsed, zone, StrftimeItems::new("%#z")).ok()?;
+    format::parse(&mut parsed, zone, OFFSET.iter()).ok()?;
     Some(parsed.to_fixed_offset().ok()?.local_minus_utc().into())
 }
