@@ -93,6 +93,13 @@ def test_features_are_inferred_vectors_included(repo):
     assert inferred == {"price": Float64, "vector": Array(Float32), "note": String, "kind": Int32}
 
 
+def test_only_a_relative_path_starts_at_the_repository(repo):
+    repo.write(arrow(frame(1)), "a:/b")
+    for uri in "tables/a://b.lance", f"FILE:{repo.path}/tables/a:/b.lance":
+        source = LanceSource(uri=uri, timestamp_field="event_timestamp")
+        assert "price" in dict(source.get_table_column_names_and_types(repo.store.config))
+
+
 def test_an_absent_table_is_empty_if_it_has_a_schema_and_an_error_if_not(repo):
     repo.view()
     assert prices(repo.retrieve(events(1))) == [None]
