@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from pennon._merge import MergeInsertBuilder as MergeInsertBuilder
     from pennon._operations import LanceOperation as LanceOperation
     from pennon._scanner import LanceScanner as LanceScanner
+    from pennon._session import Session as Session
     from pennon._statistics import bytes_read_counter as bytes_read_counter
     from pennon._statistics import iops_counter as iops_counter
     from pennon.blob import Blob as Blob
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
     from pennon.fragment import LanceFragment as LanceFragment
     from pennon.udf import batch_udf as batch_udf
 
-_HOMES = {
+_MODULE_OF = {
     "Blob": "blob",
     "BlobArray": "blob",
     "BlobFile": "blob",
@@ -43,6 +44,7 @@ _HOMES = {
     "LanceOperation": "_operations",
     "LanceScanner": "_scanner",
     "MergeInsertBuilder": "_merge",
+    "Session": "_session",
     "batch_udf": "udf",
     "blob_array": "blob",
     "blob_field": "blob",
@@ -55,7 +57,7 @@ _HOMES = {
 _MODULES = {"blob", "commit", "errors", "fragment", "namespace", "spark", "torch", "udf"}
 
 __all__ = ["__version__", "dataset"]
-__all__ += _HOMES
+__all__ += _MODULE_OF
 
 
 def __dir__() -> list[str]:
@@ -69,7 +71,7 @@ if not TYPE_CHECKING:
 
         if name in _MODULES:
             return import_module(f"pennon.{name}")
-        if name not in _HOMES:
+        if name not in _MODULE_OF:
             raise AttributeError(f"module 'pennon' has no attribute {name!r}")
-        globals()[name] = found = getattr(import_module(f"pennon.{_HOMES[name]}"), name)
+        globals()[name] = found = getattr(import_module(f"pennon.{_MODULE_OF[name]}"), name)
         return found

@@ -13,98 +13,31 @@ if TYPE_CHECKING:
 
 Uri = str | os.PathLike[str]
 
-# These tune pylance's speed or memory and never change a result, so any value is accepted.
-HINTS = frozenset(
-    {
-        "batch_readahead",
-        "binary_copy_read_batch_bytes",
-        "block_size",
-        "compaction_mode",
-        "data_cache_bytes",
-        "defer_index_remap",
-        "delete_concurrency",
-        "fragment_readahead",
-        "ignored_scalar_indices",
-        "index_cache_size",
-        "index_cache_size_bytes",
-        "io_buffer_size",
-        "io_parallelism",
-        "late_materialization",
-        "max_page_bytes",
-        "max_rows_per_group",
-        "memory_pool",
-        "metadata_cache_size",
-        "metadata_cache_size_bytes",
-        "num_threads",
-        "prefilter",
-        "read_params",
-        "scan_in_order",
-        "session",
-        "use_scalar_index",
-        "use_threads",
-    }
-)
-
-# These are accepted only as `None` or with the value here, which asks for nothing.
-NOT_HONOURED: dict[str, object] = {
-    "auto_cleanup_options": None,
-    "base_store_params": None,
-    "checkpoint_file": None,
-    "commit_lock": None,
-    "commit_message": None,
-    "commit_timeout": None,
-    "data_storage_version": None,
-    "delete_rate_limit": None,
-    "detached": False,
-    "disable_scoring_autoprojection": False,
-    "enable_v2_manifest_paths": True,
-    "fast_search": False,
-    "format_version": None,
-    "fragment_ids": None,
-    "full_text_query": None,
-    "include_deleted_rows": False,
-    "index_segments": None,
-    "index_uuid": None,
-    "initial_bases": None,
-    "keep_one": None,
-    "max_data_files_per_fragment": None,
-    "max_retries": 20,
-    "max_source_bytes": None,
-    "max_source_fragments": None,
-    "max_source_rows": None,
-    "min_bytes_per_file": None,
-    "namespace_client_managed_versioning": False,
-    "nearest": None,
-    "order_by": None,
-    "policy": None,
-    "progress": None,
-    "progress_callback": None,
-    "return_transaction": False,
-    "row_addr_allowlist": None,
-    "row_addr_blocklist": None,
-    "scan_stats_callback": None,
-    "scope": None,
-    "source_budget_mode": None,
-    "target_all_bases": False,
-    "target_bases": None,
-    "train": True,
-    "transaction_properties": None,
-    "use_legacy_format": False,
-}
-
 _SEARCHES = {"nearest": "vector search", "full_text_query": "full-text search"}
 
 
-def refuse_others(call: str, options: Mapping[str, object]) -> None:
-    """Fails unless leaving every one of `options` aside gives what the caller asked for."""
-    for name, value in options.items():
-        if name in HINTS:
-            continue
-        if name not in NOT_HONOURED:
-            raise TypeError(f"{call}() got an unexpected keyword argument {name!r}")
-        if value is not None and value != NOT_HONOURED[name]:
-            feature = f"{_SEARCHES[name]} ({name}=)" if name in _SEARCHES else f"{name}="
-            raise UnsupportedError(_lacking(f"{feature} in {call}()"))
+class Extras:
+    """The keyword arguments that pylance has for one call, and Pennon does not act on.
+
+    `hints` tune pylance's speed or memory and never change a result, so any value is accepted.
+    Those in `unbuilt` are accepted only as `None`. Each other keyword names one that is also
+    accepted with the value given, which asks for nothing.
+    """
+
+    def __init__(self, *, hints: str = "", unbuilt: str = "", **inert: object) -> None:
+        self._hints = frozenset(hints.split())
+        self._inert = dict.fromkeys(unbuilt.split()) | inert
+
+    def check(self, call: str, options: Mapping[str, object]) -> None:
+        """Fails unless leaving every one of `options` aside gives what the caller asked for."""
+        for name, value in options.items():
+            if name in self._hints:
+                continue
+            if name not in self._inert:
+                raise TypeError(f"{call}() got an unexpected keyword argument {name!r}")
+            if value is not None and value != self._inert[name]:
+                feature = f"{_SEARCHES[name]} ({name}=)" if name in _SEARCHES else f"{name}="
+                raise UnsupportedError(_lacking(f"{feature} in {call}()"))
 
 
 def unsupported(feature: str) -> Callable[..., NoReturn]:

@@ -11,16 +11,24 @@ from typing import Any, TypedDict
 import pyarrow as pa
 
 from pennon import _input, _pennon
-from pennon._arguments import at_least, refuse_others, unsupported
+from pennon._arguments import Extras, at_least, unsupported
+from pennon._filters import Filter, native_filter
 from pennon._merge import RETRIES, RETRY_TIMEOUT, MergeInsertBuilder
 from pennon._reading import Reading
-from pennon._scanner import Filter, LanceScanner, split_filter
 from pennon._target import new_columns, new_table
 from pennon._write import Settings
-from pennon.errors import InvalidInputError
 from pennon.udf import BatchUDF
 
 MetadataChanges = Mapping[str, str | None]
+
+_UPDATE = Extras(unbuilt="data_storage_version")
+_INDEX = Extras(unbuilt="format_version fragment_ids index_uuid progress_callback", train=True)
+_COMPACT = Extras(
+    hints="batch_size binary_copy_read_batch_bytes compaction_mode data_cache_bytes "
+    "defer_index_remap max_rows_per_group num_threads",
+    unbuilt="data_storage_version max_data_files_per_fragment max_source_bytes "
+    "max_source_fragments max_source_rows min_bytes_per_file scope source_budget_mode",
+)
 
 
 class DeleteResult(TypedDict):
@@ -29,26 +37,6 @@ class DeleteResult(TypedDict):
 
 class UpdateResult(TypedDict):
     num_rows_updated: int
-
-
-def _rows_where(table: _pennon.Table, condition: Filter) -> str | pa.Array:
-    """The condition of a change as SQL; or the addresses of its rows, if only pyarrow can tell."""
-    sql, remainder = split_filter(condition, table)
-    if remainder is None:
-        if sql is None:
-            raise TypeError("a condition is needed: SQL or a pyarrow expression")
-        return sql
-    from pennon import _expression
-
-    for blob in _expression.measured_blobs(remainder, table.schema):
-        if LanceScanner(table, filter=f"{blob}.kind = 3 AND {blob}.size = 0", limit=1).count_rows():
-            raise InvalidInputError(
-                f"pyarrow would take the whole external files of {blob} for empty blobs; "
-                "give the condition as SQL"
-            )
-    # Not the dataset's `scanner`, whose default options could leave rows out.
-    rows = LanceScanner(table, columns=["_rowaddr"], filter=condition).to_table()
-    return rows["_rowaddr"].combine_chunks()
 
 
 class Changing(Reading):
@@ -77,10 +65,8 @@ class Changing(Reading):
         """Deletes the rows for which a SQL condition or a pyarrow expression is true."""
 
         def change(table: _pennon.Table) -> "_pennon.Counted":
-            rows = _rows_where(table, predicate)
-            if isinstance(rows, str):
-                return _pennon.Changes(table).delete(rows, (conflict_retries, retry_timeout))
-            return _pennon.Changes(table).delete_rows(rows)
+            rows = native_filter(predicate, table, changes=True)
+            return _pennon.Changes(table).delete(rows, (conflict_retries, retry_timeout))
 
         _, _, deleted = self._count_change(change)
         return {"num_deleted_rows": deleted}
@@ -98,14 +84,12 @@ class Changing(Reading):
         **options: Any,
     ) -> UpdateResult:
         """Sets each column of `updates` to its SQL expression, in the rows that pass `where`."""
-        refuse_others("update", options)
+        _UPDATE.check("update", options)
         values, limits = list(updates.items()), (conflict_retries, retry_timeout)
 
         def change(table: _pennon.Table) -> "_pennon.Counted":
-            rows = None if where is None else _rows_where(table, where)
-            if rows is None or isinstance(rows, str):
-                return _pennon.Changes(table).update(values, rows, limits)
-            return _pennon.Changes(table).update_rows(values, rows)
+            rows = None if where is None else native_filter(where, table, changes=True)
+            return _pennon.Changes(table).update(values, rows, limits)
 
         _, updated, _ = self._count_change(change)
         return {"num_rows_updated": updated}
@@ -235,7 +219,7 @@ class Changing(Reading):
         **options: Any,
     ) -> None:
         """Builds an index. The one `index_type` is "ZONEMAP"."""
-        refuse_others("create_scalar_index", options)
+        _INDEX.check("create_scalar_index", options)
         self._change(lambda table: table.create_scalar_index(column, index_type, name, replace))
 
     create_index = unsupported("vector search or its indices")
@@ -278,8 +262,7 @@ class DatasetOptimizer:
 
         `materialize_deletions_threshold` is the share of deleted rows that counts as many.
         """
-        options.pop("batch_size", None)  # Only a hint here.
-        refuse_others("compact_files", options)
+        _COMPACT.check("compact_files", options)
         base = self._dataset._table
         table, counts = _pennon.Changes(base).compact_files(
             target_rows_per_fragment,

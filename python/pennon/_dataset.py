@@ -9,14 +9,29 @@ from typing import Any
 import pyarrow as pa
 
 from pennon import _display, _input, _pennon
-from pennon._arguments import Uri, locate, refuse_others
+from pennon._arguments import Extras, Uri, locate
 from pennon._blobs import BlobReading
 from pennon._changing import Changing
 from pennon._history import History, reference
 from pennon._operations import LanceOperation, uncommitted
+from pennon._session import Session, native_session
 from pennon._target import table_at
 from pennon._write import Settings
 from pennon.errors import UnsupportedError
+
+_OPEN = Extras(
+    hints="block_size index_cache_size index_cache_size_bytes metadata_cache_size "
+    "metadata_cache_size_bytes read_params",
+    unbuilt="base_store_params commit_lock",
+    namespace_client_managed_versioning=False,
+)
+_COMMIT = Extras(
+    unbuilt="base_store_params commit_lock commit_message commit_timeout",
+    detached=False,
+    enable_v2_manifest_paths=True,
+    max_retries=20,
+    namespace_client_managed_versioning=False,
+)
 
 
 class LanceDataset(Changing, History, BlobReading):
@@ -37,11 +52,14 @@ class LanceDataset(Changing, History, BlobReading):
         namespace_client: Any = None,
         table_id: list[str] | None = None,
         external_blob_prefixes: Iterable[Uri] | None = None,
+        session: Session | None = None,
         **options: Any,
     ) -> None:
-        refuse_others("dataset", options)
+        _OPEN.check("dataset", options)
         location, self._storage_options = locate(uri, storage_options, namespace_client, table_id)
-        self._table = _pennon.Table(location, reference(version, asof), self._storage_options)
+        self._table = _pennon.Table(
+            location, reference(version, asof), self._storage_options, native_session(session)
+        )
         self._scan_defaults = dict(default_scan_options or {})
         self._allow_external_blobs(external_blob_prefixes)
 
@@ -82,6 +100,10 @@ class LanceDataset(Changing, History, BlobReading):
     def has_stable_row_ids(self) -> bool:
         return self._table.has_stable_row_ids
 
+    def session(self) -> Session:
+        """Its caches. Give them to another open as `session=`."""
+        return Session._of(self._table.session())
+
     @staticmethod
     def commit(
         base_uri: Uri | LanceDataset | None,
@@ -98,7 +120,7 @@ class LanceDataset(Changing, History, BlobReading):
         `read_version` is the version that the job began from. The commit fails if a version since
         then conflicts with it.
         """
-        settings = Settings.of("commit", options)
+        settings = Settings.of("commit", options, _COMMIT)
         if isinstance(operation, LanceOperation.Overwrite):
             mode, schema = "overwrite", operation.new_schema
         elif not isinstance(operation, LanceOperation.Append):
@@ -150,6 +172,7 @@ def write_dataset(
         allow_external_blob_outside_bases: Lets a blob be a URI anywhere.
         external_blob_mode: "ingest" copies in the files that blobs' URIs name.
         storage_options: Settings and credentials for an object store.
+        session: Holds the caches of the dataset that is returned.
     """
     settings = Settings.of("write_dataset", options)
     # Bad input must not declare a table in a namespace, which an append never does.

@@ -2,6 +2,9 @@
 
 That is an Arrow IPC file. Its schema's metadata lists the nodes in prefix order, with keys that
 repeat, and its one row holds the literals and the options of calls.
+
+The one documented form, Substrait, cannot say much that is worth pushing down: comparisons of
+unsigned or dictionary columns, of times with a zone, and of durations.
 """
 
 import struct
@@ -12,7 +15,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-CHAINS = {"and_kleene": "AND", "or_kleene": "OR"}
+CHAINS = {"and_kleene": "and", "or_kleene": "or"}
 
 
 @dataclass

@@ -7,13 +7,15 @@ from datetime import datetime, timedelta, timezone
 from typing import Any
 
 from pennon import _pennon
-from pennon._arguments import at_least, refuse_others, unsupported
+from pennon._arguments import Extras, at_least, unsupported
 from pennon._reading import Reading
 from pennon.errors import NotFoundError, UnsupportedError
 
 Reference = int | str | tuple[str | None, int | None]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+
+_CLEANUP = Extras(hints="delete_concurrency", unbuilt="delete_rate_limit keep_one policy")
 
 
 def reference(version: Reference | None, asof: datetime | str | None = None) -> Any:
@@ -53,7 +55,7 @@ class Tags:
     """Names for versions. Cleanup leaves a tagged version alone."""
 
     def __init__(self, table: _pennon.Table) -> None:
-        self._table, self._past = table, _pennon.Past(table)
+        self._table, self._past = table, _pennon.History(table)
 
     def list(self) -> dict[str, dict[str, Any]]:
         """Each tag's `version` and other details, by name."""
@@ -111,7 +113,7 @@ class History(Reading):
     @property
     def latest_version(self) -> int:
         """The newest version in storage now."""
-        return _pennon.Past(self._table).latest_version()
+        return _pennon.History(self._table).latest_version()
 
     def checkout_version(self, version: Reference) -> Any:
         """Another dataset, at the version with this number or tag."""
@@ -128,7 +130,7 @@ class History(Reading):
     ) -> list[dict[str, Any]]:
         """Each version's `version`, `timestamp` (local time), `metadata` and `manifest_size`."""
         at_least(0, offset=offset, limit=limit)
-        numbers = _pennon.Past(self._table).version_numbers()
+        numbers = _pennon.History(self._table).version_numbers()
         return self._describe(sorted(numbers, reverse=descending)[offset:][:limit])
 
     def get_version(self) -> dict[str, Any]:
@@ -145,12 +147,12 @@ class History(Reading):
                 "metadata": metadata,
                 "manifest_size": size,
             }
-            for version, micros, metadata, size in _pennon.Past(self._table).versions(numbers)
+            for version, micros, metadata, size in _pennon.History(self._table).versions(numbers)
         ]
 
     def version_refs(self) -> list[dict[str, int]]:
         """Like `versions`, with only the numbers, which costs no more than a listing."""
-        return [{"version": number} for number in _pennon.Past(self._table).version_numbers()]
+        return [{"version": number} for number in _pennon.History(self._table).version_numbers()]
 
     def count_versions(self) -> int:
         return len(self.version_refs())
@@ -161,7 +163,7 @@ class History(Reading):
 
     def restore(self) -> None:
         """Makes the contents of this version the latest, as a new version."""
-        self._move(lambda table: _pennon.Past(table).restore())
+        self._move(lambda table: _pennon.History(table).restore())
 
     def cleanup_old_versions(
         self,
@@ -188,7 +190,7 @@ class History(Reading):
             error_if_tagged_old_versions: Fail, and remove nothing, if only a tag saves a version.
             dry_run: Only count.
         """
-        refuse_others("cleanup_old_versions", options)
+        _CLEANUP.check("cleanup_old_versions", options)
         at_least(1, retain_versions=retain_versions)
         plan = {
             "older_than": older_than,
@@ -198,7 +200,7 @@ class History(Reading):
             "error_if_tagged": error_if_tagged_old_versions,
             "dry_run": dry_run,
         }
-        return CleanupStats(*_pennon.Past(self._table).cleanup(plan))
+        return CleanupStats(*_pennon.History(self._table).cleanup(plan))
 
     def validate(self) -> None:
         """Reads every version whole, and checks every checksum.
@@ -206,4 +208,4 @@ class History(Reading):
         Raises:
             CorruptionError: Lists all the damage, and names the newest intact version.
         """
-        _pennon.Past(self._table).validate()
+        _pennon.History(self._table).validate()

@@ -8,10 +8,10 @@ from typing import Any, TypedDict
 
 import pyarrow as pa
 
-from pennon import _input, _pennon
+from pennon import _filters, _input, _pennon
 from pennon._arguments import unsupported
+from pennon._filters import Filter
 from pennon._reading import Reading
-from pennon._scanner import Filter, split_filter
 
 RETRIES = 10
 RETRY_TIMEOUT = timedelta(seconds=30)
@@ -28,7 +28,7 @@ class Plan:
     on: list[str]
     when_matched: tuple[str, str | None] = ("keep", None)
     insert_unmatched: bool = False
-    when_not_in_source: tuple[str, str | None] = ("keep", None)
+    when_not_in_source: tuple[str, str | _pennon.Expr | None] = ("keep", None)
     write_mode: str = "auto"
     retries: int = RETRIES
     timeout: timedelta = RETRY_TIMEOUT
@@ -62,10 +62,12 @@ class MergeInsertBuilder:
 
     def when_not_matched_by_source_delete(self, expr: Filter | None = None) -> MergeInsertBuilder:
         """Deletes the rows that the source lacks, or those of them for which `expr` is true."""
-        sql, remainder = split_filter(expr, self._dataset._table)
-        if remainder is not None:
+        known, exact = (
+            (None, True) if expr is None else _filters.condition(expr, self._dataset._table)
+        )
+        if not exact:
             raise ValueError(f"a merge cannot evaluate {expr}; give the condition as SQL")
-        self._plan.when_not_in_source = "delete", sql
+        self._plan.when_not_in_source = "delete", known
         return self
 
     def conflict_retries(self, max_retries: int) -> MergeInsertBuilder:

@@ -1,6 +1,6 @@
 """A scan as a Polars lazy frame, through Polars' interface for I/O plug-ins.
 
-Polars applies its own predicate to every batch. The SQL made of it only spares reading rows that
+Polars applies its own predicate to every batch. The tree made of it only spares reading rows that
 cannot pass, so whatever is not understood here is left out of it.
 """
 
@@ -15,13 +15,14 @@ import pyarrow as pa
 from polars.io.plugins import register_io_source
 from pyarrow import types
 
-from pennon._expression import MAX_BYTES, MAX_DEPTH, kind_of, literal_of, quoted
+from pennon._expression import MAX_DEPTH, MIRRORED, joined, kind_of, literal_of
+from pennon._pennon import Expr, Filter
 
 if TYPE_CHECKING:
     from pennon._scanner import LanceScanner
 
 _OPERATORS = {"Eq": "=", "NotEq": "<>", "Lt": "<", "LtEq": "<=", "Gt": ">", "GtEq": ">="}
-_JUNCTIONS = {"And": "AND", "LogicalAnd": "AND", "Or": "OR", "LogicalOr": "OR"}
+_JUNCTIONS = {"And": "and", "LogicalAnd": "and", "Or": "or", "LogicalOr": "or"}
 _BOUNDS = {"Both": (">=", "<="), "Left": (">=", "<"), "Right": (">", "<="), "None": (">", "<")}
 _TEXT_TESTS = {"StartsWith": "starts_with", "EndsWith": "ends_with"}
 
@@ -35,11 +36,11 @@ def lazy_frame(scanner: LanceScanner) -> pl.LazyFrame:
     def read(
         columns: list[str] | None, predicate: pl.Expr | None, rows: int | None, hint: int | None
     ) -> Iterator[pl.DataFrame]:
-        names, sql = columns, None
+        names, tree = columns, None
         if predicate is not None:
-            sql = _Translator(scanner).sql(predicate)
+            tree = _Translator(scanner).tree(predicate) if scanner._scan.is_filterable else None
             names = columns and list(dict.fromkeys([*columns, *predicate.meta.root_names()]))
-        narrowed = scanner._narrowed(names or None, sql, rows)
+        narrowed = scanner._narrowed(scanner._only(names or None), Filter(tree), rows)
         for batch in narrowed.to_batches():
             frame = pl.DataFrame(pa.table(batch))
             frame = frame if predicate is None else frame.filter(predicate)
@@ -50,7 +51,7 @@ def lazy_frame(scanner: LanceScanner) -> pl.LazyFrame:
 
 
 class _Unknown(Exception):
-    """SQL has no exact equivalent that is known here."""
+    """No exact equivalent is known here."""
 
 
 class _Translator:
@@ -59,83 +60,81 @@ class _Translator:
     def __init__(self, scanner: LanceScanner) -> None:
         self._fields = {field.name: field.type for field in scanner.dataset_schema}
 
-    def sql(self, predicate: pl.Expr) -> str | None:
+    def tree(self, predicate: pl.Expr) -> Expr | None:
         try:
-            tree = json.loads(predicate.meta.serialize(format="json"))
+            node = json.loads(predicate.meta.serialize(format="json"))
         except (pl.exceptions.PolarsError, ValueError, RecursionError):
             return None
-        sql, _ = self._loosely(predicate, tree, 0)
-        return sql if sql and len(sql.encode()) <= MAX_BYTES else None
+        return self._loosely(predicate, node, 0)[0]
 
-    def _loosely(self, expr: pl.Expr, node: Any, depth: int) -> tuple[str | None, bool]:
-        """SQL that keeps at least the rows that `expr` keeps, and whether it means the same."""
+    def _loosely(self, expr: pl.Expr, node: Any, depth: int) -> tuple[Expr | None, bool]:
+        """A tree that keeps at least the rows that `expr` keeps, and whether it means the same."""
         match node:
             case _ if depth >= MAX_DEPTH:
                 return None, False
             case {"BinaryExpr": {"op": str(op), "left": left, "right": right}} if op in _JUNCTIONS:
                 sides = zip(_inputs(expr), (left, right), strict=True)
                 parts = [self._loosely(side, own, depth + 1) for side, own in sides]
-                known = [sql for sql, _ in parts if sql]
-                if len(known) < (1 if _JUNCTIONS[op] == "AND" else 2):
-                    return None, False
-                return f"({f' {_JUNCTIONS[op]} '.join(known)})", all(exact for _, exact in parts)
+                return joined(_JUNCTIONS[op], parts)
             case {"Function": {"function": {"Boolean": "Not"}, "input": [inner]}}:
-                sql, exact = self._loosely(_inputs(expr)[0], inner, depth + 1)
-                return (f"(NOT {sql})", True) if exact else (None, False)
+                tree, exact = self._loosely(_inputs(expr)[0], inner, depth + 1)
+                return (Expr.call("not", tree), True) if tree and exact else (None, False)
         try:
-            return f"({self._test(expr, node)})", True
+            return self._test(expr, node), True
         except _Unknown:
             return None, False
 
-    def _test(self, expr: pl.Expr, node: Any) -> str:
+    def _test(self, expr: pl.Expr, node: Any) -> Expr:
         match node:
             case {"Column": _}:
-                sql, kind = self._column(node)
+                path, kind = self._column(node)
                 if types.is_boolean(kind):
-                    return sql
+                    return Expr.column(*path)
             case {"BinaryExpr": {"op": str(op), "left": left, "right": right}} if op in _OPERATORS:
-                first, second = _inputs(expr)
+                (first, second), operator = _inputs(expr), _OPERATORS[op]
                 if first.meta.root_names():
-                    return self._comparison(left, _OPERATORS[op], second)
-                mirrored = _OPERATORS[op].translate(str.maketrans("<>", "><"))
-                return self._comparison(right, "<>" if op == "NotEq" else mirrored, first)
+                    return self._comparison(left, operator, second)
+                return self._comparison(right, MIRRORED.get(operator, operator), first)
             case {"Function": {"function": function, "input": [subject, *_]}}:
                 return self._call(function, subject, _inputs(expr)[1:])
         raise _Unknown
 
-    def _call(self, function: Any, subject: Any, others: list[pl.Expr]) -> str:
-        sql, kind = self._column(subject)
+    def _call(self, function: Any, subject: Any, others: list[pl.Expr]) -> Expr:
+        path, kind = self._column(subject)
+        column = Expr.column(*path)
         match function, others:
-            case {"Boolean": "IsNull" | "IsNotNull" as test}, []:
-                return f"{sql} IS {'NULL' if test == 'IsNull' else 'NOT NULL'}"
+            case {"Boolean": "IsNull"}, []:
+                return Expr.call("is_null", column)
+            case {"Boolean": "IsNotNull"}, []:
+                return Expr.call("not", Expr.call("is_null", column))
             case {"Boolean": {"IsBetween": {"closed": str(ends)}}}, [_, _] if ends in _BOUNDS:
                 bounds = zip(_BOUNDS[ends], others, strict=True)
-                return " AND ".join(self._comparison(subject, *bound) for bound in bounds)
+                return Expr.call("and", *(self._comparison(subject, *bound) for bound in bounds))
             case {"Boolean": {"IsIn": {"nulls_equal": False}}}, [listed]:
-                values = _constant(listed)
+                values = _constant(listed)[0]
                 if isinstance(values, pa.ListScalar) and values.is_valid:
-                    items = [_literal(item, kind) for item in values.values.drop_null()]
-                    if items:
-                        return f"{sql} IN ({','.join(items)})"
+                    items = _alike(values.values, kind).drop_null()
+                    if len(items):
+                        return column.is_in(items)
             case {"StringExpr": str(test)}, [text] if test in _TEXT_TESTS:
-                return f"{_TEXT_TESTS[test]}({sql}, {_literal(_constant(text), kind)})"
+                return Expr.call(_TEXT_TESTS[test], column, _literal(text, kind))
         raise _Unknown
 
-    def _comparison(self, subject: Any, operator: str, value: pl.Expr) -> str:
-        sql, kind = self._column(subject)
+    def _comparison(self, subject: Any, operator: str, value: pl.Expr) -> Expr:
+        path, kind = self._column(subject)
         # Polars orders an enum by its categories.
         if types.is_dictionary(kind) and operator not in ("=", "<>"):
             raise _Unknown
-        return f"{sql} {operator} {_literal(_constant(value), kind)}"
+        return Expr.call(operator, Expr.column(*path), _literal(value, kind))
 
-    def _column(self, node: Any) -> tuple[str, pa.DataType]:
+    def _column(self, node: Any) -> tuple[tuple[str, ...], pa.DataType]:
         match node:
             case {"Column": str(name)} if name in self._fields:
-                return quoted((name,)), self._fields[name]
+                return (name,), self._fields[name]
             case {"Function": {"function": {"StructExpr": {"FieldByName": name}}, "input": [of]}}:
-                sql, kind = self._column(of)
+                path, kind = self._column(of)
                 if types.is_struct(kind) and name in kind.names:
-                    return f"{sql}.{quoted((name,))}", kind.field(name).type
+                    return (*path, name), kind.field(name).type
         raise _Unknown
 
 
@@ -143,22 +142,27 @@ def _inputs(expr: pl.Expr) -> list[pl.Expr]:
     return list(reversed(expr.meta.pop()))
 
 
-def _constant(expr: pl.Expr) -> pa.Scalar:
+def _constant(expr: pl.Expr) -> pa.Array:
+    """An array of one value."""
     match json.loads(expr.meta.serialize(format="json")):
         case {"Cast": {"expr": {"Literal": _}}} | {"Literal": _}:
             values = pl.select(expr).to_series().to_arrow()
             if len(values) == 1:
-                return values[0]
+                return values
     raise _Unknown
 
 
-def _literal(value: pa.Scalar, column: pa.DataType) -> str:
+def _literal(expr: pl.Expr, column: pa.DataType) -> Expr:
+    return literal_of(_alike(_constant(expr), column)[0])
+
+
+def _alike(values: pa.Array, column: pa.DataType) -> pa.Array:
     """Only of the column's own kind, since Polars has rules of its own for mixing them."""
     column = column.value_type if types.is_dictionary(column) else column
-    value = value.value if isinstance(value, pa.DictionaryScalar) and value.is_valid else value
+    values = values.dictionary_decode() if types.is_dictionary(values.type) else values
     kind = kind_of(column)
-    if kind is None or kind != kind_of(value.type) or (kind == "float" and value.type != column):
+    if kind is None or kind != kind_of(values.type) or (kind == "float" and values.type != column):
         raise _Unknown
     if types.is_fixed_size_binary(column):
         raise _Unknown
-    return literal_of(value)
+    return values

@@ -9,13 +9,16 @@ import pyarrow.dataset
 import pyarrow.fs
 
 from pennon import _pennon
-from pennon._arguments import at_least, refuse_others, unsupported
-from pennon._scanner import Columns, Filter, LanceScanner
+from pennon._arguments import Extras, at_least, unsupported
+from pennon._filters import Filter
+from pennon._scanner import Columns, LanceScanner
 from pennon._statistics import IOStats, LanceStats
 from pennon.fragment import LanceFragment
 
 _ALL_COLUMNS = _pennon.Projection()
 _UNSAID: Any = object()
+# All but the first are pyarrow's.
+_TAKE = Extras(hints="io_parallelism batch_readahead fragment_readahead memory_pool use_threads")
 
 
 # DuckDB and Polars push columns and filters down only into a pyarrow dataset, so this is one, with
@@ -214,7 +217,7 @@ class Reading(pyarrow.dataset.UnionDataset):
         options: dict[str, Any],
     ) -> pa.Table:
         blobs = options.pop("blob_handling", None)
-        refuse_others("take", options)
+        _TAKE.check("take", options)
         projection = _pennon.Projection(columns, output_schema, nested=True, blobs=blobs)
         return self._table.take(rows, by, projection)
 

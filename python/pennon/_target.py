@@ -50,7 +50,7 @@ def new_columns() -> pa.Schema:
 def table_at(uri: str, storage_options: dict[str, str], mode: str) -> FindSchema:
     def find() -> pa.Schema | None:
         try:
-            return _pennon.Table(uri, None, storage_options).schema
+            return _pennon.Table(uri, None, storage_options, None).schema
         except NotFoundError:
             return None
 

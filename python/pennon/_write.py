@@ -4,7 +4,19 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from pennon import _pennon
-from pennon._arguments import at_least, refuse_others
+from pennon._arguments import Extras, at_least
+from pennon._session import native_session
+
+# Those of `write_dataset`, which `insert` and `write_fragments` share.
+_EXTRAS = Extras(
+    hints="max_rows_per_group data_cache_bytes max_page_bytes",
+    unbuilt="auto_cleanup_options base_store_params commit_lock commit_message initial_bases "
+    "progress target_bases transaction_properties",
+    enable_v2_manifest_paths=True,
+    return_transaction=False,
+    target_all_bases=False,
+    use_legacy_format=False,
+)
 
 
 @dataclass
@@ -17,12 +29,13 @@ class Settings:
     external_blob_mode: str = "reference"
     allow_external_blob_outside_bases: bool = False
     blob_pack_file_size_threshold: int | None = None
+    session: object = None
 
     @classmethod
-    def of(cls, call: str, options: dict[str, Any]) -> "Settings":
+    def of(cls, call: str, options: dict[str, Any], extras: Extras = _EXTRAS) -> "Settings":
         """The settings among a call's keyword arguments, which it uses up."""
         given = {field.name: options.pop(field.name, None) for field in fields(cls)}
-        refuse_others(call, options)
+        extras.check(call, options)
         settings = cls(**{name: value for name, value in given.items() if value is not None})
         at_least(0, max_rows_per_file=settings.max_rows_per_file)
         at_least(0, max_bytes_per_file=settings.max_bytes_per_file)
@@ -30,4 +43,4 @@ class Settings:
         return settings
 
     def native(self, mode: str, storage_options: dict[str, str]) -> _pennon.WriteOptions:
-        return _pennon.WriteOptions(mode, self, storage_options)
+        return _pennon.WriteOptions(mode, self, storage_options, native_session(self.session))

@@ -22,6 +22,7 @@ def dataset(
     namespace_client: Any = None,
     table_id: list[str] | None = None,
     external_blob_prefixes: Iterable[str | PathLike[str]] | None = None,
+    session: pennon.Session | None = None,
     **options: Any,
 ) -> pennon.LanceDataset:
     """Opens the table at `uri`, or the one that `namespace_client` knows as `table_id`.
@@ -31,6 +32,7 @@ def dataset(
     `default_scan_options` are arguments that every scan of the result starts from.
     `external_blob_prefixes` are the folders or URIs, besides the table's own, in which its
     external blobs may be read.
+    `session` holds its caches, which are otherwise its own.
     """
     return pennon.LanceDataset(
         uri,
@@ -41,6 +43,7 @@ def dataset(
         namespace_client=namespace_client,
         table_id=table_id,
         external_blob_prefixes=external_blob_prefixes,
+        session=session,
         **options,
     )
 

@@ -12,7 +12,8 @@ import pyarrow as pa
 
 from pennon import _input, _pennon
 from pennon._arguments import Uri, locate
-from pennon._scanner import Columns, Filter, LanceScanner
+from pennon._filters import Filter
+from pennon._scanner import Columns, LanceScanner
 from pennon._target import table_at
 from pennon._write import Settings
 from pennon.errors import InvalidInputError, NotFoundError

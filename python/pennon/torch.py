@@ -19,7 +19,8 @@ import torch.utils.data
 from pennon import _input
 from pennon._arguments import Uri, at_least
 from pennon._dataset import LanceDataset
-from pennon._scanner import Columns, Filter
+from pennon._filters import Filter
+from pennon._scanner import Columns
 
 __all__ = ["IterableDataset", "MapDataset", "to_tensors"]
 

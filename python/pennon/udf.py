@@ -6,7 +6,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from pennon._arguments import refuse_others
+from pennon._arguments import Extras
+
+_EXTRAS = Extras(unbuilt="checkpoint_file")
 
 
 @dataclass(frozen=True)
@@ -24,5 +26,5 @@ def batch_udf(
     output_schema: pa.Schema | None = None, **options: Any
 ) -> Callable[[Callable[[pa.RecordBatch], Any]], BatchUDF]:
     """Declares the schema of a function's results, which by default is that of the first."""
-    refuse_others("batch_udf", options)
+    _EXTRAS.check("batch_udf", options)
     return lambda func: BatchUDF(func, output_schema)

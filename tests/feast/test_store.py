@@ -136,6 +136,20 @@ def test_only_the_needed_columns_and_times_are_read(repo):
     assert bytes_read(lambda: repo.store.materialize(*day, ["items"])) < everything / 5
 
 
+def test_a_second_retrieval_opens_no_file_again(repo):
+    repo.view()
+    for day in range(20):
+        repo.push(frame(1, 2, day=day))
+
+    def reads():
+        before = pennon.iops_counter()
+        assert len(repo.retrieve(events(1, day=30), features=("price",)).to_df()) == 1
+        return pennon.iops_counter() - before
+
+    cold = reads()
+    assert reads() <= cold - 20
+
+
 @pytest.mark.parametrize(
     "time",
     [pa.timestamp("us", "UTC"), pa.timestamp("ns"), pa.timestamp("ms", "Asia/Tokyo")],

@@ -6,6 +6,8 @@ import random
 from datetime import date, datetime
 from decimal import Decimal
 
+import lance
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
@@ -115,7 +117,8 @@ def test_most_tests_are_evaluated_without_pyarrow(both):
 
 def test_what_can_be_translated_still_narrows_the_rest(both):
     expression = (field("id") < 100) & (pc.utf8_length(field("word")) == 3)
-    assert _expression.translate(expression, both[1].schema) == ("((`id` < 100))", False)
+    tree, exact = _expression.translate(expression, both[1].schema)
+    assert (str(tree), exact) == ("(id < 100)", False)
     assert both[0].count_rows(expression) == len(both[1].filter(expression)) > 0
 
 
@@ -149,3 +152,47 @@ def test_default_scan_options_do_not_narrow_a_change(tmp_path):
     pennon.write_dataset({"word": ["elm", "oak", "alder", "ash"]}, tmp_path)
     ds = pennon.dataset(tmp_path, default_scan_options={"limit": 1})
     assert ds.delete(pc.utf8_length(field("word")) == 3) == {"num_deleted_rows": 3}
+
+
+@pytest.fixture(scope="module")
+def large():
+    numbers = np.random.default_rng(5).permutation(300_000)
+    return pa.table({"id": numbers, "key": pa.array(numbers).cast(pa.string())})
+
+
+@pytest.mark.parametrize("name", ["id", "key"])
+def test_millions_of_keys_are_evaluated_without_pyarrow(tmp_path, large, name):
+    ds = pennon.write_dataset(large, tmp_path, max_rows_per_file=70_000)
+    keys = pa.array(np.arange(0, 6_000_000, 3)).cast(large[name].type)
+    expression = field(name).isin(keys)
+    assert _expression.translate(expression, large.schema)[1]
+    assert ds.to_table(filter=expression) == large.filter(expression)
+    assert ds.delete(~expression) == {"num_deleted_rows": 200_000}
+    assert lance.dataset(tmp_path).to_table() == large.filter(expression)
+
+
+def test_what_only_pyarrow_can_evaluate_is_windowed_and_tried_again(tmp_path, large):
+    ds = pennon.write_dataset(large, tmp_path, max_rows_per_file=110_000)
+    expression = (pc.utf8_length(field("key")) == 6) & (field("id") < 280_000)
+    expected = large.filter(expression)
+    assert ds.to_table(filter=expression, offset=50_000, limit=99_999) == expected[50_000:149_999]
+    assert ds.scanner(filter=expression).head(3) == expected[:3]
+    pennon.dataset(tmp_path).update({"key": "'short'"}, "id % 2 = 0")
+    assert ds.delete(expression) == {"num_deleted_rows": 90_000}
+
+
+@pytest.mark.parametrize("kind", [pa.int64(), pa.string(), pa.binary(), pa.timestamp("ns", "UTC")])
+def test_a_merge_of_thousands_of_keys_skips_the_zones_without_any(tmp_path, kind):
+    ids = np.arange(1_000_000, 1_400_000)
+    keys = pa.array(ids).cast(
+        kind if pa.types.is_temporal(kind) or kind == pa.int64() else pa.string()
+    )
+    table = pa.table({"key": keys.cast(kind), "value": ids})
+    ds = pennon.write_dataset(table, tmp_path, max_rows_per_file=100_000)
+    source = table[150_000:156_000].take(np.arange(0, 6000, 2))
+    ds.io_stats_incremental()
+    assert ds.merge_insert("key").when_matched_delete().execute(source)["num_deleted_rows"] == 3000
+    merged = ds.io_stats_incremental().read_bytes
+    left = ds.to_table(["key"])["key"]
+    assert merged < ds.io_stats_incremental().read_bytes / 4
+    assert left == table.filter(~field("value").isin(source["value"]))["key"]

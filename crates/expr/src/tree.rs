@@ -128,7 +128,7 @@ impl Operator {
 
     /// The name by which [`Expr::call`] knows it: its sign, or a word such as `is_null`.
     pub fn name(self) -> &'static str {
-        Self::NAMES[self as usize].1
+        Self::NAMES.iter().find(|(own, _)| *own == self).map_or("", |(_, name)| name)
     }
 }
 

@@ -32,7 +32,6 @@ pub(crate) fn handling(name: Option<&str>) -> PyResult<BlobHandling> {
     match name {
         None | Some("blobs_descriptions" | "all_descriptions") => Ok(BlobHandling::Descriptors),
         Some("all_binary") => Ok(BlobHandling::Bytes),
-        Some("_references") => Ok(BlobHandling::References),
         Some(other) => Err(PyValueError::new_err(format!(
             "blob_handling must be \"blobs_descriptions\", \"all_descriptions\" or \"all_binary\", \
              not {other:?}"

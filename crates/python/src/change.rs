@@ -6,7 +6,7 @@ use arrow_array::RecordBatch;
 use arrow_schema::ArrowError;
 use pennon::{
     Alteration, Changed, CompactOptions, MergeOptions, MetadataChanges, Retries, Rewrite,
-    WhenMatched, WhenNotInSource,
+    SqlOrExpr, WhenMatched, WhenNotInSource,
 };
 use pyo3::{exceptions::PyValueError, prelude::*};
 
@@ -14,6 +14,7 @@ use crate::{
     call::{self, detached},
     check::Dictionaries,
     exit, export,
+    filter::{self, Filter},
     import::{self, Unchecked},
     input::Input,
     read::Projection,
@@ -43,11 +44,11 @@ fn borrowed(pairs: &[(String, String)]) -> Vec<(&str, &str)> {
 
 /// The attributes of `pennon._merge.Plan`.
 #[derive(FromPyObject)]
-struct MergePlan {
+struct MergePlan<'py> {
     on: Vec<String>,
     when_matched: (String, Option<String>),
     insert_unmatched: bool,
-    when_not_in_source: (String, Option<String>),
+    when_not_in_source: (String, Option<Bound<'py, PyAny>>),
     write_mode: String,
     retries: u32,
     timeout: Duration,
@@ -66,11 +67,15 @@ fn merge_options(plan: MergePlan) -> PyResult<MergeOptions> {
         _ => WhenMatched::Keep,
     };
     let (action, condition) = plan.when_not_in_source;
-    options.when_not_in_source = match (action.as_str(), condition) {
-        ("delete", None) => WhenNotInSource::Delete,
-        ("delete", Some(condition)) => WhenNotInSource::DeleteIf(condition),
-        _ => WhenNotInSource::Keep,
-    };
+    options.when_not_in_source =
+        match (action.as_str(), condition.as_ref().map(filter::condition).transpose()?) {
+            ("delete", None) => WhenNotInSource::Delete,
+            ("delete", Some(SqlOrExpr::Sql(text))) => WhenNotInSource::DeleteIf(text),
+            ("delete", Some(SqlOrExpr::Expr(tree))) => {
+                WhenNotInSource::DeleteIfExpr((*tree).clone())
+            }
+            _ => WhenNotInSource::Keep,
+        };
     options.rewrite = match plan.write_mode.as_str() {
         "auto" => Rewrite::Auto,
         "rewrite_rows" => Rewrite::Rows,
@@ -114,33 +119,29 @@ impl Changes {
         Self(table.dataset.clone())
     }
 
-    fn delete(&self, py: Python<'_>, filter: &str, limits: (u32, Duration)) -> PyResult<Counted> {
-        detached(py, || self.0.delete(filter, retries(limits))).map(counted)
+    fn delete(
+        &self,
+        py: Python<'_>,
+        filter: &Filter,
+        limits: (u32, Duration),
+    ) -> PyResult<Counted> {
+        detached(py, || self.0.delete(filter.0.clone(), retries(limits))).map(counted)
     }
 
     fn update(
         &self,
         py: Python<'_>,
         values: Vec<(String, String)>,
-        filter: Option<&str>,
+        filter: Option<&Filter>,
         limits: (u32, Duration),
     ) -> PyResult<Counted> {
-        detached(py, || self.0.update(&borrowed(&values), filter, retries(limits))).map(counted)
-    }
-
-    fn delete_rows(&self, py: Python<'_>, addresses: &Bound<'_, PyAny>) -> PyResult<Counted> {
-        let addresses = import::row_numbers(addresses)?;
-        detached(py, || self.0.delete_rows(&addresses)).map(counted)
-    }
-
-    fn update_rows(
-        &self,
-        py: Python<'_>,
-        values: Vec<(String, String)>,
-        addresses: &Bound<'_, PyAny>,
-    ) -> PyResult<Counted> {
-        let addresses = import::row_numbers(addresses)?;
-        detached(py, || self.0.update_rows(&borrowed(&values), &addresses)).map(counted)
+        let update = || match filter {
+            Some(filter) => {
+                self.0.update_where(&borrowed(&values), filter.0.clone(), retries(limits))
+            }
+            None => self.0.update(&borrowed(&values), None, retries(limits)),
+        };
+        detached(py, update).map(counted)
     }
 
     fn merge_insert(&self, py: Python<'_>, source: Input, plan: MergePlan) -> PyResult<Counted> {

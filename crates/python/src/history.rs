@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use crate::{call::detached, table::Table};
 
 #[pyclass(frozen, module = "pennon._pennon")]
-pub(crate) struct Past(Dataset);
+pub(crate) struct History(Dataset);
 
 /// Microseconds since 1970.
 type Time = i64;
@@ -20,7 +20,7 @@ type VersionRow = (u64, Time, Metadata, u64);
 type TagRow = (String, Option<String>, u64, Option<Time>, Option<Time>, u64, Metadata);
 
 #[pymethods]
-impl Past {
+impl History {
     #[new]
     fn new(table: &Table) -> Self {
         Self(table.dataset.clone())

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use arrow_array::{
-    RecordBatch, RecordBatchOptions,
+    ArrayRef, RecordBatch, RecordBatchOptions,
     ffi::{FFI_ArrowArray, from_ffi_and_data_type},
     make_array,
 };
@@ -58,9 +58,19 @@ fn data(object: &Bound<'_, PyAny>, data_type: DataType) -> PyResult<ArrayData> {
     let py = object.py();
     let mut exported = FFI_ArrowArray::empty();
     object.call_method1(intern!(py, "_export_to_c"), (&raw mut exported as usize,))?;
-    // SAFETY: pyarrow filled the struct, and both callers have compared its type with this one.
+    // SAFETY: pyarrow filled the struct, and every caller has this type from the object.
     let imported = unsafe { from_ffi_and_data_type(exported, data_type) };
     imported.map_err(|error| call::exception(py, &error.into()))
+}
+
+/// A pyarrow array.
+pub(crate) fn array(object: &Bound<'_, PyAny>) -> PyResult<ArrayRef> {
+    let py = object.py();
+    let _inside = exit::enter(py);
+    let data = data(object, field(&object.getattr(intern!(py, "type"))?)?.data_type().clone())?;
+    let invalid =
+        |why| call::named(py, "InvalidInputError", format!("not valid Arrow data: {why}"));
+    checked(data, &mut Dictionaries::default()).map(make_array).map_err(invalid)
 }
 
 /// A pyarrow batch that has not been checked yet. Checking needs no GIL.

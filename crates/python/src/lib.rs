@@ -9,11 +9,13 @@ mod change;
 mod check;
 mod exit;
 mod export;
+mod filter;
 mod history;
 mod import;
 mod input;
 mod namespace;
 mod read;
+mod session;
 mod table;
 mod write;
 
@@ -45,8 +47,10 @@ fn _pennon(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<blob::BlobHandle>()?;
     module.add_class::<change::Changes>()?;
     module.add_class::<namespace::Namespace>()?;
-
-    module.add_class::<history::Past>()?;
+    module.add_class::<filter::Expr>()?;
+    module.add_class::<filter::Filter>()?;
+    module.add_class::<history::History>()?;
+    module.add_class::<session::Session>()?;
     module.add_class::<read::Batches>()?;
     module.add_class::<read::Projection>()?;
     module.add_class::<read::Scan>()?;

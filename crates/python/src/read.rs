@@ -10,7 +10,9 @@ use pyo3::{
 use crate::{
     blob,
     call::{detached, locked},
-    export, import,
+    export,
+    filter::Filter,
+    import,
     table::{FragmentRow, Table, fragment_row},
 };
 
@@ -43,6 +45,22 @@ impl Projection {
         }
         Ok(Self(projection.blobs(blob::handling(blobs)?)))
     }
+
+    fn only(&self, names: Vec<String>) -> Self {
+        Self(self.0.only(&names))
+    }
+
+    fn for_writing(&self) -> Self {
+        Self(self.0.clone().for_writing())
+    }
+
+    fn with_blob_bytes(&self) -> Self {
+        Self(self.0.clone().blobs(pennon::BlobHandling::Bytes))
+    }
+
+    fn with_row_address(&self) -> Self {
+        Self(self.0.clone().without_views().with_row_address())
+    }
 }
 
 fn chosen(columns: &Bound<'_, PyAny>, nested: bool) -> PyResult<pennon::Projection> {
@@ -74,8 +92,16 @@ struct Request {
 #[pyclass(frozen, module = "pennon._pennon")]
 pub(crate) struct Scan {
     scan: pennon::Scan,
+    table: Py<Table>,
     #[pyo3(get)]
     schema: Py<PyAny>,
+}
+
+impl Scan {
+    fn checked(py: Python<'_>, table: &Py<Table>, scan: pennon::Scan) -> PyResult<Self> {
+        let schema = table.get().schemas.get(py, &detached(py, || scan.schema())?)?.unbind();
+        Ok(Self { scan, table: table.clone_ref(py), schema })
+    }
 }
 
 #[pymethods]
@@ -83,21 +109,42 @@ impl Scan {
     #[new]
     fn new(
         py: Python<'_>,
-        table: &Table,
+        table: Py<Table>,
         projection: &Projection,
-        filter: Option<String>,
+        filter: Option<&Filter>,
         request: Request,
     ) -> PyResult<Self> {
         use pennon::Scan as Builder;
-        let mut scan = table.dataset.scan().project(projection.0.clone());
-        scan = filter.into_iter().fold(scan.pruning(request.use_stats), Builder::filter);
+        let mut scan = table.get().dataset.scan().project(projection.0.clone());
+        scan = filter
+            .map(|filter| filter.0.clone())
+            .into_iter()
+            .fold(scan.pruning(request.use_stats), Builder::filter);
         scan = request.limit.into_iter().fold(scan, Builder::limit);
         scan = request.offset.into_iter().fold(scan, Builder::offset);
         scan = request.batch_size.into_iter().fold(scan, Builder::batch_size);
         scan = request.batch_size_bytes.into_iter().fold(scan, Builder::batch_bytes);
         scan = request.fragments.into_iter().fold(scan, Builder::fragments);
-        let schema = table.schemas.get(py, &detached(py, || scan.schema())?)?.unbind();
-        Ok(Self { scan, schema })
+        Self::checked(py, &table, scan)
+    }
+
+    /// The same scan with other columns, and perhaps a further filter and a lower limit.
+    fn narrowed(
+        &self,
+        py: Python<'_>,
+        projection: &Projection,
+        filter: Option<&Filter>,
+        limit: Option<u64>,
+    ) -> PyResult<Self> {
+        let scan = self.scan.clone().project(projection.0.clone());
+        let scan =
+            filter.map(|filter| filter.0.clone()).into_iter().fold(scan, pennon::Scan::filter);
+        Self::checked(py, &self.table, limit.into_iter().fold(scan, pennon::Scan::head))
+    }
+
+    #[getter]
+    fn is_filterable(&self) -> bool {
+        self.scan.is_filterable()
     }
 
     fn to_table<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {

@@ -1,38 +1,23 @@
 //! One version of a table: opening it, what it says of itself, and taking rows.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::OnceLock,
-};
+use std::collections::{BTreeMap, HashMap};
 
 use chrono::DateTime;
 use pennon::{At, Dataset, FragmentInfo, OpenOptions, RowKeys};
 use pyo3::{exceptions::PyValueError, intern, prelude::*};
 
-use crate::{
-    call::{self, detached},
-    export, import,
-    read::Projection,
-};
+use crate::{call::detached, export, filter::Filter, import, read::Projection, session::Session};
 
 /// A snapshot. Whatever changes the table returns another.
 #[pyclass(frozen, module = "pennon._pennon")]
 pub(crate) struct Table {
     pub(crate) dataset: Dataset,
     pub(crate) schemas: export::Schemas,
-    places: OnceLock<HashMap<u32, Place>>,
-}
-
-/// The number of a fragment's first row, and the fragment.
-type Place = (u64, FragmentInfo);
-
-fn live_rows(fragment: &FragmentInfo) -> u64 {
-    fragment.physical_rows.saturating_sub(fragment.deleted_rows)
 }
 
 impl From<Dataset> for Table {
     fn from(dataset: Dataset) -> Self {
-        Self { dataset, schemas: export::Schemas::default(), places: OnceLock::new() }
+        Self { dataset, schemas: export::Schemas::default() }
     }
 }
 
@@ -89,8 +74,10 @@ impl Table {
         uri: &str,
         reference: Option<Reference>,
         storage_options: HashMap<String, String>,
+        session: Option<&Session>,
     ) -> PyResult<Self> {
         let mut options = OpenOptions::default();
+        options.session = session.map(|session| session.0.clone());
         options.at = at(reference)?;
         options.storage_options = storage_options.into_iter().collect();
         detached(py, || Dataset::open_with(uri, &options)).map(Self::from)
@@ -99,6 +86,10 @@ impl Table {
     fn checkout(&self, py: Python<'_>, reference: Option<Reference>) -> PyResult<Self> {
         let at = at(reference)?;
         detached(py, || self.dataset.checkout(&at)).map(Self::from)
+    }
+
+    fn session(&self) -> Session {
+        Session(self.dataset.session().clone())
     }
 
     #[getter]
@@ -139,12 +130,16 @@ impl Table {
         detached(py, || self.dataset.count_rows())
     }
 
+    fn has_any(&self, py: Python<'_>, filter: &Filter) -> PyResult<bool> {
+        detached(py, || Ok(self.dataset.scan().filter(filter.0.clone()).limit(1).count()? > 0))
+    }
+
     fn fragments(&self, py: Python<'_>) -> PyResult<Vec<FragmentRow>> {
         detached(py, || Ok(self.dataset.fragments()?.into_iter().map(fragment_row).collect()))
     }
 
     fn fragment(&self, py: Python<'_>, id: u32) -> PyResult<Option<FragmentRow>> {
-        Ok(self.place(py, id)?.map(|(_, fragment)| fragment_row(fragment.clone())))
+        detached(py, || Ok(self.dataset.fragment(id)?.map(fragment_row)))
     }
 
     /// Reads, bytes read, writes and bytes written.
@@ -176,33 +171,12 @@ impl Table {
         rows: &Bound<'py, PyAny>,
         projection: &Projection,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (py, mut rows) = (rows.py(), import::row_numbers(rows)?);
-        let place = self.place(py, fragment)?;
-        let (first, count) = place.map_or((0, 0), |(first, found)| (*first, live_rows(found)));
-        if let Some(row) = rows.iter().find(|&&row| row >= count) {
-            let message = format!("row {row} is out of range: fragment {fragment} has {count}");
-            return Err(call::named(py, "OutOfRangeError", message));
-        }
-        rows.iter_mut().for_each(|row| *row += first);
-        self.take_keys(py, RowKeys::Indices(&rows), projection)
+        let numbers = import::row_numbers(rows)?;
+        self.take_keys(rows.py(), RowKeys::InFragment(fragment, &numbers), projection)
     }
 }
 
 impl Table {
-    /// Indexes the fragments once, so that a loop over thousands of them is not quadratic.
-    fn place(&self, py: Python<'_>, id: u32) -> PyResult<Option<&Place>> {
-        if self.places.get().is_none() {
-            let mut end = 0;
-            let places = detached(py, || self.dataset.fragments())?.into_iter().map(|fragment| {
-                let first = end;
-                end += live_rows(&fragment);
-                (fragment.id, (first, fragment))
-            });
-            self.places.get_or_init(|| places.collect());
-        }
-        Ok(self.places.get().and_then(|places| places.get(&id)))
-    }
-
     fn take_keys<'py>(
         &self,
         py: Python<'py>,

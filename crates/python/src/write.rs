@@ -10,6 +10,7 @@ use crate::{
     call::{self, detached},
     import,
     input::Input,
+    session::Session,
     table::{FragmentRow, Table, fragment_row},
 };
 
@@ -37,6 +38,7 @@ impl WriteOptions {
         mode: &str,
         settings: Settings,
         storage_options: HashMap<String, String>,
+        session: Option<&Session>,
     ) -> PyResult<Self> {
         let mut options = pennon::WriteOptions::from(write_mode(mode)?);
         options.max_rows_per_file = settings.max_rows_per_file.unwrap_or(options.max_rows_per_file);
@@ -53,6 +55,7 @@ impl WriteOptions {
         )?;
         options.blob_pack_bytes = settings.blob_pack_file_size_threshold;
         options.storage_options = storage_options.into_iter().collect();
+        options.session = session.map(|session| session.0.clone());
         Ok(Self(options))
     }
 }

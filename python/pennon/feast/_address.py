@@ -16,6 +16,9 @@ from pennon import namespace
 from pennon.errors import InvalidInputError, NotFoundError
 from pennon.feast import _secrets
 
+# Feast makes a store's objects anew for each call, so the process keeps their caches.
+_SESSION = pennon.Session()
+
 
 @dataclass(frozen=True, repr=False)
 class TableLocation:
@@ -31,6 +34,7 @@ class TableLocation:
             version=at,
             storage_options=self.storage_options,
             external_blob_prefixes=self.external_blob_prefixes,
+            session=_SESSION,
         )
 
     def latest(self) -> pennon.LanceDataset | None:

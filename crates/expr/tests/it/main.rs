@@ -2,6 +2,7 @@
 
 mod limits;
 mod pruning;
+mod trees;
 
 use std::sync::Arc;
 

@@ -1,13 +1,13 @@
 //! What decides which rows a scan or a change is of.
 
-use std::{fmt, sync::Arc};
+use std::{collections::HashSet, fmt, sync::Arc};
 
 use arrow_array::{Array, BooleanArray, RecordBatch};
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::ArrowError;
 use pennon_expr::SqlOrExpr;
 
-use crate::{Error, Result};
+use crate::{Error, Result, read::Projection, rows::ROW_ADDRESS};
 
 type Test = dyn Fn(&RecordBatch) -> std::result::Result<BooleanArray, ArrowError> + Send + Sync;
 
@@ -16,15 +16,19 @@ type Test = dyn Fn(&RecordBatch) -> std::result::Result<BooleanArray, ArrowError
 #[derive(Clone, Default)]
 pub struct Filter {
     pub(super) conditions: Vec<SqlOrExpr>,
-    functions: Vec<Arc<Test>>,
-    /// What the functions read.
-    pub(super) columns: Vec<String>,
+    /// Each with the columns that it is given.
+    functions: Vec<(Vec<String>, Arc<Test>)>,
+}
+
+fn distinct(names: impl Iterator<Item = String>) -> Vec<String> {
+    let mut seen = HashSet::new();
+    names.filter(|name| seen.insert(name.clone())).collect()
 }
 
 impl Filter {
     /// Keeps the rows for which `test` gives true. It is called on the thread that asks for the
-    /// rows, with batches of those that pass every other condition. They have at least these
-    /// top-level `columns`, and `_rowaddr`.
+    /// rows, with batches of those that pass every other condition. They have these
+    /// top-level `columns`, with blobs as their stored descriptors, and then `_rowaddr`.
     pub fn function(
         columns: impl IntoIterator<Item = impl Into<String>>,
         test: impl Fn(&RecordBatch) -> std::result::Result<BooleanArray, ArrowError>
@@ -32,18 +36,14 @@ impl Filter {
         + Sync
         + 'static,
     ) -> Self {
-        let function = Self { functions: vec![Arc::new(test)], ..Self::default() };
-        function
-            .and(Self { columns: columns.into_iter().map(Into::into).collect(), ..Self::default() })
+        let columns = distinct(columns.into_iter().map(Into::into).chain([ROW_ADDRESS.into()]));
+        Self { functions: vec![(columns, Arc::new(test))], ..Self::default() }
     }
 
     pub fn and(mut self, other: impl Into<Self>) -> Self {
         let other = other.into();
         self.conditions.extend(other.conditions);
         self.functions.extend(other.functions);
-        self.columns.extend(other.columns);
-        self.columns.sort_unstable();
-        self.columns.dedup();
         self
     }
 
@@ -51,11 +51,18 @@ impl Filter {
         !self.functions.is_empty()
     }
 
+    /// All that the functions read.
+    pub(super) fn function_inputs(&self) -> Projection {
+        Projection::columns(distinct(self.functions.iter().flat_map(|(names, _)| names.clone())))
+    }
+
     /// The rows of `batch` that every function keeps.
     pub(super) fn call_functions(&self, batch: &RecordBatch) -> Result<BooleanBuffer> {
         let rows = batch.num_rows();
-        self.functions.iter().try_fold(BooleanBuffer::new_set(rows), |kept, test| {
-            let answers = test(batch).map_err(Error::input)?;
+        self.functions.iter().try_fold(BooleanBuffer::new_set(rows), |kept, (names, test)| {
+            let own = names.iter().map(|name| batch.schema_ref().index_of(name));
+            let own = batch.project(&own.collect::<std::result::Result<Vec<_>, _>>()?)?;
+            let answers = test(&own).map_err(Error::input)?;
             if answers.len() != rows {
                 let count = answers.len();
                 return Err(Error::invalid(format!(

@@ -13,7 +13,9 @@ use crate::{
     Result,
     error::check_count,
     index::Search,
-    read::{BatchBounds, BatchStream, Condition, Projection, ScanRequest, Stop, fragments_at_once},
+    read::{
+        self, BatchBounds, BatchStream, Condition, Projection, ScanRequest, Stop, fragments_at_once,
+    },
     rows::{FragmentRows, ROW_ADDRESS, ROW_ID, RowSet, RowSetBuilder, address},
     snapshot::Snapshot,
 };
@@ -217,9 +219,8 @@ impl Plan {
     ) -> Result<BatchStream> {
         let (snapshot, with_deleted) = (self.snapshot.clone(), self.candidates.with_deleted);
         let (mut limit, outputs) =
-            (std::mem::take(&mut self.limit), crate::read::outputs(&snapshot, projection)?);
-        let inputs = Projection::columns(&functions.columns).with_row_address();
-        let mut tested = self.run(&inputs, BatchBounds::default())?;
+            (std::mem::take(&mut self.limit), read::outputs(&snapshot, projection)?);
+        let mut tested = self.run(&functions.function_inputs(), BatchBounds::default())?;
         let mut read_kept = move || {
             let Some(batch) = (!limit.is_reached()).then(|| tested.next()).flatten().transpose()?
             else {

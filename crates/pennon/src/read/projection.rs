@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use arrow_schema::{Schema, SchemaRef};
-use pennon_expr::SqlOrExpr;
+use pennon_expr::{ColumnPath, Expr, SqlOrExpr, col};
 use pennon_format::schema::split_path;
 
 /// What a read returns for a blob column.
@@ -113,8 +113,11 @@ impl Projection {
         let selection = match &self.selection {
             Selection::Expressions(named) => {
                 let named: HashMap<_, _> = named.iter().map(|(name, expr)| (name, expr)).collect();
-                let expr =
-                    |name| named.get(name).map_or_else(|| SqlOrExpr::from(name), |&it| it.clone());
+                let stored =
+                    |name: &str| ColumnPath::parse(name).map_or_else(|_| col(name), Expr::Column);
+                let expr = |name: &String| {
+                    named.get(name).map_or_else(|| stored(name).into(), |&it| it.clone())
+                };
                 Selection::Expressions(
                     names.iter().map(|name| (name.clone(), expr(name))).collect(),
                 )

@@ -1,0 +1,70 @@
+"""Each call takes the keyword arguments that pylance has for it, and none of another call's."""
+
+import inspect
+
+import lance
+import pyarrow as pa
+import pytest
+from lance.dataset import DatasetOptimizer
+
+import pennon
+from pennon.errors import UnsupportedError
+
+ROWS = pa.table({"id": [1, 2, 3]})
+THEIRS = lance.LanceDataset
+
+# pylance's function, how many of its parameters are given here, and Pennon's call.
+CALLS = {
+    "dataset": (lance.dataset, 1, lambda ds, **more: pennon.dataset(ds.uri, **more)),
+    "scanner": (THEIRS.scanner, 1, lambda ds, **more: ds.scanner(**more)),
+    "take": (THEIRS.take, 2, lambda ds, **more: ds.take([0], **more)),
+    "update": (THEIRS.update, 2, lambda ds, **more: ds.update({"id": "1"}, **more)),
+    "cleanup": (THEIRS.cleanup_old_versions, 1, lambda ds, **more: ds.cleanup_old_versions(**more)),
+    "compact": (
+        DatasetOptimizer.compact_files,
+        1,
+        lambda ds, **more: ds.optimize.compact_files(**more),
+    ),
+    "write": (
+        lance.write_dataset,
+        4,
+        lambda ds, **more: pennon.write_dataset(ROWS, ds.uri, mode="append", **more),
+    ),
+    "write_fragments": (
+        lance.fragment.write_fragments,
+        2,
+        lambda ds, **more: pennon.fragment.write_fragments(ROWS, ds.uri, **more),
+    ),
+    "index": (
+        THEIRS.create_scalar_index,
+        3,
+        lambda ds, **more: ds.create_scalar_index("id", "ZONEMAP", **more),
+    ),
+}
+
+
+@pytest.fixture
+def ds(tmp_path):
+    return pennon.write_dataset(ROWS, tmp_path)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_every_default_of_pylance_is_accepted(ds, name):
+    theirs, given, ours = CALLS[name]
+    parameters = list(inspect.signature(theirs).parameters.values())[given:]
+    defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+    assert defaults
+    ours(ds, **defaults)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_another_calls_argument_is_a_type_error(ds, name):
+    stranger = "max_rows_per_group" if name == "scanner" else "prefilter"
+    with pytest.raises(TypeError, match=stranger):
+        CALLS[name][2](ds, **{stranger: None})
+    assert ds.latest_version == 1
+
+
+def test_an_argument_that_asks_for_something_missing_names_it(ds):
+    with pytest.raises(UnsupportedError, match="order_by"):
+        ds.scanner(order_by=["id"])
