@@ -22,7 +22,10 @@ from pennon.udf import BatchUDF
 MetadataChanges = Mapping[str, str | None]
 
 _UPDATE = Extras(unbuilt="data_storage_version")
-_INDEX = Extras(unbuilt="format_version fragment_ids index_uuid progress_callback", train=True)
+_INDEX = Extras(
+    unbuilt="document_granularity format_version fragment_ids index_uuid progress_callback",
+    train=True,
+)
 _COMPACT = Extras(
     hints="batch_size binary_copy_read_batch_bytes compaction_mode data_cache_bytes "
     "defer_index_remap max_rows_per_group num_threads",

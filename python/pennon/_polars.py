@@ -38,7 +38,9 @@ def lazy_frame(scanner: LanceScanner) -> pl.LazyFrame:
     ) -> Iterator[pl.DataFrame]:
         names, tree = columns, None
         if predicate is not None:
-            tree = _Translator(scanner).tree(predicate) if scanner._scan.is_filterable else None
+            # Polars counts `rows` before its predicate.
+            if rows is None and scanner._scan.is_filterable:
+                tree = _Translator(scanner).tree(predicate)
             names = columns and list(dict.fromkeys([*columns, *predicate.meta.root_names()]))
         narrowed = scanner._narrowed(scanner._only(names or None), Filter(tree), rows)
         for batch in narrowed.to_batches():

@@ -61,7 +61,7 @@ def test_every_default_of_pylance_is_accepted(ds, name):
 def test_another_calls_argument_is_a_type_error(ds, name):
     stranger = "max_rows_per_group" if name == "scanner" else "prefilter"
     with pytest.raises(TypeError, match=stranger):
-        CALLS[name][2](ds, **{stranger: None})
+        CALLS[name][2](ds, **{stranger: 1})
     assert ds.latest_version == 1
 
 

@@ -164,7 +164,8 @@ impl Expr {
         lit(Arc::new(NullArray::new(1)) as ArrayRef)
     }
 
-    comparisons!(eq Equal, not_eq NotEqual, lt Less, lt_eq LessOrEqual, gt Greater, gt_eq GreaterOrEqual);
+    comparisons!(eq Equal, not_eq NotEqual, lt Less, lt_eq LessOrEqual);
+    comparisons!(gt Greater, gt_eq GreaterOrEqual);
 
     /// A chain of these stays one level deep.
     pub fn and(self, other: Self) -> Self {

@@ -66,7 +66,8 @@ struct Watch {
 }
 
 thread_local! {
-    static WATCH: RefCell<Watch> = const { RefCell::new(Watch { tokens: Vec::new(), question: None }) };
+    static WATCH: RefCell<Watch> =
+        const { RefCell::new(Watch { tokens: Vec::new(), question: None }) };
 }
 
 impl Watch {

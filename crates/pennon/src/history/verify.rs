@@ -28,7 +28,8 @@ pub struct Verification {
     /// Each fault once, however many versions it touches.
     pub damage: Vec<Damage>,
     pub latest_version: u64,
-    /// The newest version that can be read whole. [`restore`](crate::Dataset::restore) makes it the latest.
+    /// The newest version that can be read whole. [`restore`](crate::Dataset::restore) makes it
+    /// the latest.
     pub newest_intact: Option<u64>,
 }
 
