@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_schema::{Fields, Schema};
 use pennon::{At, Dataset, OpenOptions, Projection, Result, Scan, WriteMode};
-use pennon_expr::{ColumnPath, Scope, quote_name};
+use pennon_expr::{ColumnPath, Scope};
 use pennon_namespace::{Location, Namespace, Properties};
 
 use crate::failure::invalid;
@@ -164,7 +164,7 @@ impl ExternalBlobs {
 pub(crate) fn column_index(flag: &str, name: &str, fields: &Fields) -> Result<usize> {
     fields.find(name).map(|(index, _)| index).ok_or_else(|| {
         // The library finds a name in another letter case, or else suggests one.
-        match ColumnPath::find(&quote_name(name), &Scope::new(Schema::new(fields.clone()).into())) {
+        match ColumnPath::column(name).resolve(&Scope::new(Schema::new(fields.clone()).into())) {
             Ok((_, field)) => invalid(format!("{flag}: {name:?} is spelt {:?}", field.name())),
             Err(error) => invalid(format!("{flag}: {error}")),
         }

@@ -3,8 +3,7 @@
 use arrow_array::{Array, ArrayRef, LargeStringArray, builder::LargeStringBuilder};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::{FieldRef, Schema};
-use pennon::{Projection, Result, Scan};
-use pennon_expr::quote_name;
+use pennon::{ColumnPath, Expr, Operator, Projection, Result, Scan, col, lit};
 
 use super::streams::{Batches, Sink};
 use crate::{
@@ -28,15 +27,16 @@ fn is_text(field: &FieldRef) -> bool {
 /// Names in quotes tell it that a program wrote the file, and meant every line.
 pub(super) fn needs_quoted_names(rows: &Scan, names: &[String], schema: &Schema) -> Result<bool> {
     let columns = schema.fields().iter().enumerate().map(|(at, field)| match names.get(at) {
-        // A nested field is named as SQL names it.
-        Some(path) if path.contains(['.', '`']) => path.clone(),
-        _ => quote_name(field.name()),
+        Some(path) if path.contains(['.', '`']) => Ok(Expr::Column(ColumnPath::parse(path)?)),
+        _ => Ok(col(field.name())),
     });
-    let columns: Vec<_> = columns.collect();
+    let columns = columns.collect::<Result<Vec<_>>>()?;
     let test = match (&columns[..], schema.fields().first()) {
-        ([only], Some(field)) if has_empty_values(field) => format!("octet_length({only}) = 0"),
+        ([only], Some(field)) if has_empty_values(field) => {
+            Expr::call("octet_length", [only.clone()]).eq(lit(0))
+        }
         ([] | [_], _) => return Ok(false),
-        _ => columns.iter().map(|it| format!("{it} IS NULL")).collect::<Vec<_>>().join(" AND "),
+        _ => Expr::Operation(Operator::And, columns.into_iter().map(Expr::is_null).collect()),
     };
     Ok(rows.clone().project(Projection::none()).filter(test).limit(1).count()? > 0)
 }
