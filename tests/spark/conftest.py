@@ -20,8 +20,10 @@ def outside(tmp_path_factory):
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory, outside):
     allowed = {"spark.sql.catalog.lance.external_blob_prefixes": str(outside)}
+    # Spark's own parser and plans need this much for a list of 200,000 keys.
+    memory = {"spark.driver.memory": "3g"}
     # Two threads, and two attempts at each task.
-    session = sessions.start("local[2,2]", tmp_path_factory.mktemp("spark"), **allowed)
+    session = sessions.start("local[2,2]", tmp_path_factory.mktemp("spark"), **allowed, **memory)
     yield session
     session.stop()
 

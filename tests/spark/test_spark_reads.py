@@ -148,7 +148,21 @@ PUSHED = [
     "NOT (ns <=> TIMESTAMP '1970-01-01 00:00:00.000001Z')",
     "ns IN (TIMESTAMP '1970-01-01 00:00:00Z', TIMESTAMP '9999-01-01 00:00:00Z')",
     "sec >= TIMESTAMP_NTZ '1970-01-01 00:00:00.5'",
+    "sec IN (TIMESTAMP_NTZ '1970-01-01 00:00:01', TIMESTAMP_NTZ '1970-01-01 00:00:00.5')",
+    "ns < TIMESTAMP '1970-01-01 00:00:00.000001Z'",
+    "ns >= TIMESTAMP '1970-01-01 00:00:00.000001Z'",
+    "ns <> TIMESTAMP '1970-01-01 00:00:00Z'",
+    "ns NOT IN (TIMESTAMP '1970-01-01 00:00:00Z', NULL) OR id = 0",
+    "ns <= timestamp_micros(9223372036854775807)",
+    "sec < TIMESTAMP_NTZ '+20000-01-01 00:00:00'",
     "day < DATE '1500-01-01'",
+    "day < DATE '+10000-01-01'",
+    "day IN (DATE '1970-01-02', DATE '-0001-01-01')",
+    "u IN (18446744073709551615, 5)",
+    "tiny IN (255S, 256S, -1S)",
+    "dec IN (-0.25, 0.5, NULL)",
+    "b IN (X'', X'ff', X'0000')",
+    "d >= -0.0D",
     "u > 9223372036854775807",
     "tiny < 300S AND tiny > -1S",
     "dec >= -0.25",
@@ -165,7 +179,6 @@ LEFT = [
     "half = float(0.1)",
     "s COLLATE UTF8_LCASE = 'a'",
     "id % 2 = 0",
-    "day < DATE '+10000-01-01'",
     "s > CAST(X'ff' AS STRING)",
 ]
 
@@ -185,9 +198,12 @@ def test_a_filter_means_what_spark_means(tricky, setting):
     assert not misplaced
 
 
-def test_a_filter_too_long_for_pennon_is_left_to_spark(tricky):
+def test_a_long_literal_is_pushed_and_shown_briefly(tricky):
     frame, _ = tricky
-    assert rows(frame.where(frame.s < "b" * (17 << 20)).select("id")) == [(0,), (1,), (4,)]
+    filtered = frame.where(frame.s < "b" * (17 << 20)).select("id")
+    assert rows(filtered) == [(0,), (1,), (4,)]
+    assert "Filter " not in plan(filtered)
+    assert len(plan(filtered)) < 1000
 
 
 def test_only_the_wanted_fields_are_read(spark, table):

@@ -5,9 +5,11 @@
 
 mod alter;
 mod arrays;
+mod condition;
 mod declare;
 mod exception;
 mod from_spark;
+mod literals;
 mod namespace;
 mod natives;
 mod properties;

@@ -14,6 +14,7 @@ use pennon_format::{Sizes, schema::join_path};
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    condition::Condition,
     invalid,
     spark_types::{self, carrier},
     table::Snapshot,
@@ -28,15 +29,17 @@ const BATCH_BYTES: u64 = 64 << 20;
 pub struct ScanQuery {
     snapshot: Snapshot,
     schema: String,
-    filter: Option<String>,
+    filter: Option<Condition>,
     limit: Option<u64>,
     count: bool,
     batch_size: usize,
 }
 
 impl ScanQuery {
-    fn scan(&self, dataset: &Dataset) -> Scan {
-        self.filter.iter().fold(dataset.scan().project(Projection::none()), Scan::filter)
+    fn scan(&self, dataset: &Dataset) -> Result<Scan> {
+        let scan = dataset.scan().project(Projection::none());
+        let Some(filter) = &self.filter else { return Ok(scan) };
+        Ok(scan.filter(filter.to_expr(dataset.schema().fields())?))
     }
 }
 
@@ -53,7 +56,7 @@ pub struct FragmentSize {
 pub fn plan(query: ScanQuery) -> Result<Vec<FragmentSize>> {
     let mut wanted = query.limit.filter(|_| query.filter.is_none()).unwrap_or(u64::MAX);
     let mut fragments = Vec::new();
-    for found in query.scan(&query.snapshot.planned()?).candidate_fragments()? {
+    for found in query.scan(&query.snapshot.planned()?)?.candidate_fragments()? {
         let rows = found.physical_rows.saturating_sub(found.deleted_rows);
         if wanted > 0 && rows > 0 {
             let (id, physical_rows, bytes) = (found.id, found.physical_rows, found.bytes);
@@ -134,6 +137,8 @@ impl Needs {
 pub struct Reader {
     task: ScanTask,
     dataset: Dataset,
+    /// The rows of the whole table that pass the filter.
+    matching: Scan,
     columns: Vec<Column>,
     projection: Projection,
     batches: Option<Batches>,
@@ -151,7 +156,8 @@ impl Reader {
             false => choose_columns(&dataset, &task.query.schema)?,
         };
         let room = if task.query.count { 1 } else { task.query.limit.unwrap_or(u64::MAX) };
-        Ok(Self { task, dataset, columns, projection, batches: None, parts: VecDeque::new(), room })
+        let (matching, parts) = (task.query.scan(&dataset)?, VecDeque::new());
+        Ok(Self { task, dataset, matching, columns, projection, batches: None, parts, room })
     }
 
     pub fn io_stats(&self) -> IoStats {
@@ -159,7 +165,7 @@ impl Reader {
     }
 
     fn scan(&self, rows: &RowRange) -> Scan {
-        self.task.query.scan(&self.dataset).fragment_rows(rows.fragment, rows.start..rows.end)
+        self.matching.clone().fragment_rows(rows.fragment, rows.start..rows.end)
     }
 
     /// The next batch, as a struct.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     alter::{self, ColumnChange},
+    condition::Condition,
     encode,
     namespace::Connection,
     reader::{self, ScanQuery},
@@ -18,9 +19,9 @@ use crate::{
 #[serde(deny_unknown_fields)]
 pub enum Request {
     DescribeTable { location: Location, at: VersionChoice },
-    AcceptsFilter { snapshot: Snapshot, filter: String },
+    AcceptsFilter { snapshot: Snapshot, filter: Condition },
     PlanScan { query: ScanQuery },
-    DeleteWhere { snapshot: Snapshot, filter: String },
+    DeleteWhere { snapshot: Snapshot, filter: Condition },
     DeleteRows { snapshot: Snapshot, addresses: Vec<u64> },
     AlterTable { snapshot: Snapshot, columns: Vec<ColumnChange>, properties: MetadataChanges },
     CheckSchema { schema: String, properties: Settings },

@@ -9,7 +9,7 @@ use chrono::DateTime;
 use pennon::{At, Dataset, Error, ErrorKind, OpenOptions, Projection, Result, Retries};
 use serde::{Deserialize, Serialize};
 
-use crate::{invalid, spark_types};
+use crate::{condition::Condition, invalid, spark_types};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -68,13 +68,16 @@ impl Snapshot {
         found.map_or_else(|| self.open(), Ok)
     }
 
-    /// Whether a filter compiles. One that is too deep, for example, is left to Spark.
-    pub fn accepts_filter(&self, filter: &str) -> Result<bool> {
-        Ok(self.planned()?.scan().project(Projection::none()).filter(filter).schema().is_ok())
+    /// Whether a filter fits the stored types. One on a blob's bytes, for example, does not.
+    pub fn accepts_filter(&self, filter: &Condition) -> Result<bool> {
+        let dataset = self.planned()?;
+        let filter = filter.to_expr(dataset.schema().fields())?;
+        Ok(dataset.scan().project(Projection::none()).filter(filter).schema().is_ok())
     }
 
-    pub fn delete_where(&self, filter: &str) -> Result<()> {
-        self.open()?.delete(filter, Retries::default()).map(drop)
+    pub fn delete_where(&self, filter: &Condition) -> Result<()> {
+        let dataset = self.open()?;
+        dataset.delete(filter.to_expr(dataset.schema().fields())?, Retries::default()).map(drop)
     }
 
     pub fn delete_rows(&self, addresses: &[u64]) -> Result<()> {

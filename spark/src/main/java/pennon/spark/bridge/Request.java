@@ -16,13 +16,13 @@ public sealed interface Request<R> {
   record DescribeTable(Location location, VersionChoice at)
       implements Request<Snapshot.Description> {}
 
-  /** Whether the SQL of a filter compiles. */
-  record AcceptsFilter(Snapshot snapshot, String filter) implements Request<Boolean> {}
+  /** Whether a filter fits the table's stored types. */
+  record AcceptsFilter(Snapshot snapshot, Condition filter) implements Request<Boolean> {}
 
   /** The fragments that may hold matching rows. */
   record PlanScan(ScanQuery query) implements Request<List<FragmentSize>> {}
 
-  record DeleteWhere(Snapshot snapshot, String filter) implements Request<Void> {}
+  record DeleteWhere(Snapshot snapshot, Condition filter) implements Request<Void> {}
 
   record DeleteRows(Snapshot snapshot, long[] addresses) implements Request<Void> {}
 

@@ -27,13 +27,14 @@ import org.apache.spark.sql.connector.write.WriteBuilder;
 import org.apache.spark.sql.types.StructType;
 import org.apache.spark.sql.util.CaseInsensitiveStringMap;
 import pennon.spark.PennonException;
+import pennon.spark.bridge.Condition;
 import pennon.spark.bridge.Native;
 import pennon.spark.bridge.Request;
 import pennon.spark.bridge.Snapshot;
 import pennon.spark.bridge.WriteTarget;
 import pennon.spark.read.BlobMode;
-import pennon.spark.read.FilterText;
 import pennon.spark.read.LanceScanBuilder;
+import pennon.spark.read.PushableFilters;
 import pennon.spark.read.RowNumber;
 import pennon.spark.read.TableOptions;
 import pennon.spark.write.LanceWrite;
@@ -99,8 +100,8 @@ public record LanceTable(
     return BlobMode.DESCRIPTOR.isWithin(description.struct());
   }
 
-  private FilterText filterText() {
-    return new FilterText(struct(), description);
+  private PushableFilters pushable() {
+    return new PushableFilters(struct(), description);
   }
 
   @Override
@@ -136,7 +137,7 @@ public record LanceTable(
   public ScanBuilder newScanBuilder(CaseInsensitiveStringMap options) {
     TableOptions.checkRead(options, writeInput.byPath());
     boolean materializing = mode == BlobMode.MATERIALIZE && hasBlobs();
-    return new LanceScanBuilder(snapshot(), struct(), filterText(), materializing, options);
+    return new LanceScanBuilder(snapshot(), struct(), pushable(), materializing, options);
   }
 
   @Override
@@ -170,12 +171,12 @@ public record LanceTable(
 
   @Override
   public boolean canDeleteWhere(Predicate[] predicates) {
-    return filterText().translate(predicates).isPresent();
+    return pushable().translate(predicates).isPresent();
   }
 
   @Override
   public void deleteWhere(Predicate[] predicates) {
-    String filter = filterText().translate(predicates).orElseThrow();
+    Condition filter = pushable().translate(predicates).orElseThrow();
     Native.call(new Request.DeleteWhere(snapshot(), filter));
   }
 

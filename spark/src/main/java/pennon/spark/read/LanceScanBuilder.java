@@ -15,6 +15,7 @@ import org.apache.spark.sql.connector.read.SupportsPushDownV2Filters;
 import org.apache.spark.sql.types.DataTypes;
 import org.apache.spark.sql.types.StructType;
 import org.apache.spark.sql.util.CaseInsensitiveStringMap;
+import pennon.spark.bridge.Condition;
 import pennon.spark.bridge.ScanQuery;
 import pennon.spark.bridge.Snapshot;
 
@@ -24,13 +25,15 @@ public final class LanceScanBuilder
         SupportsPushDownV2Filters,
         SupportsPushDownLimit,
         SupportsPushDownAggregates {
+  private static final int SHOWN_CHARACTERS = 200;
+
   private final Snapshot snapshot;
-  private final FilterText filterText;
+  private final PushableFilters pushable;
   private final boolean materializing;
   private final int batchSize;
   private StructType columns;
   private List<Predicate> pushed = List.of();
-  private String filter;
+  private Condition filter;
   private Integer limit;
   private boolean counting;
 
@@ -38,12 +41,12 @@ public final class LanceScanBuilder
   public LanceScanBuilder(
       Snapshot snapshot,
       StructType columns,
-      FilterText filterText,
+      PushableFilters pushable,
       boolean materializing,
       CaseInsensitiveStringMap options) {
     this.snapshot = snapshot;
     this.columns = columns;
-    this.filterText = filterText;
+    this.pushable = pushable;
     this.materializing = materializing;
     batchSize = TableOptions.batchSize(options);
   }
@@ -57,11 +60,10 @@ public final class LanceScanBuilder
 
   @Override
   public Predicate[] pushPredicates(Predicate[] predicates) {
-
     List<Predicate> exact =
-        Arrays.stream(predicates).filter(p -> filterText.translate(p).isPresent()).toList();
+        Arrays.stream(predicates).filter(p -> pushable.translate(p).isPresent()).toList();
     filter =
-        exact.isEmpty() ? null : filterText.translate(exact.toArray(Predicate[]::new)).orElse(null);
+        exact.isEmpty() ? null : pushable.translate(exact.toArray(Predicate[]::new)).orElse(null);
     pushed = filter == null ? List.of() : exact;
     return Arrays.stream(predicates)
         .filter(p -> pushed.stream().noneMatch(taken -> taken == p))
@@ -96,10 +98,15 @@ public final class LanceScanBuilder
 
   @Override
   public Scan build() {
-    String shown = pushed.stream().map(Predicate::describe).collect(Collectors.joining(", "));
+    String shown = pushed.stream().map(LanceScanBuilder::brief).collect(Collectors.joining(", "));
     return new LanceScan(
         new ScanQuery(snapshot, columns.json(), filter, limit, counting, batchSize),
         shown,
         materializing);
+  }
+
+  private static String brief(Predicate predicate) {
+    String text = predicate.describe();
+    return text.length() > SHOWN_CHARACTERS ? text.substring(0, SHOWN_CHARACTERS) + "..." : text;
   }
 }
