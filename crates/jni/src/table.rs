@@ -2,14 +2,17 @@
 
 use std::{
     collections::{BTreeMap, HashMap, VecDeque},
-    sync::{Mutex, PoisonError},
+    sync::{LazyLock, Mutex, PoisonError},
 };
 
 use chrono::DateTime;
-use pennon::{At, Dataset, Error, ErrorKind, OpenOptions, Projection, Result, Retries};
+use pennon::{At, Dataset, Error, ErrorKind, OpenOptions, Projection, Result, Retries, Session};
 use serde::{Deserialize, Serialize};
 
 use crate::{condition::Condition, invalid, spark_types};
+
+/// What this process, a driver or an executor, remembers of tables from one task to the next.
+pub static SESSION: LazyLock<Session> = LazyLock::new(|| Session::new(256 << 20));
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -24,6 +27,7 @@ impl Location {
         let mut options = OpenOptions::default();
         options.at = at;
         options.storage_options = self.storage.clone();
+        options.session = Some(SESSION.clone());
         Dataset::open_with(&self.uri, &options)?
             .with_external_blob_prefixes(&self.external_prefixes)
     }
@@ -40,7 +44,8 @@ pub struct Snapshot {
     pub stamp: i64,
 }
 
-/// The versions that the driver last described. Planning one query asks about each many times.
+/// The versions that the driver last described. Planning one query asks about each many times,
+/// and an open reads the manifest whatever the session holds.
 static PLANNED: Mutex<VecDeque<(Snapshot, Dataset)>> = Mutex::new(VecDeque::new());
 const MOST_PLANNED: usize = 8;
 

@@ -12,7 +12,7 @@ use crate::{
     from_spark, invalid, properties,
     references::BlobSources,
     spark_types,
-    table::{Location, Snapshot},
+    table::{Location, SESSION, Snapshot},
 };
 
 pub type Settings = BTreeMap<String, String>;
@@ -155,6 +155,7 @@ impl WriteJob {
             Mode::Overwrite => WriteMode::Overwrite,
         });
         options.storage_options = self.target.location.storage.clone();
+        options.session = Some(SESSION.clone());
         for (key, value) in &self.target.properties {
             configure(&mut options, key, value)?;
         }
