@@ -51,7 +51,7 @@ impl Condition {
             Self::Compare { path, how, value } => {
                 Subject::find(path, columns)?.compare(*how, value)
             }
-            Self::In { path, values } => Subject::find(path, columns)?.is_in(values),
+            Self::In { path, values } => Subject::find(path, columns)?.among(values),
         }
     }
 }
@@ -106,7 +106,7 @@ impl Subject {
         })
     }
 
-    fn is_in(self, values: &Literals) -> Result<Expr> {
+    fn among(self, values: &Literals) -> Result<Expr> {
         Ok(match values {
             // Binding merges the ranges into one set, by which statistics can still skip zones.
             Literals::Timestamps { micros } if self.has_nanoseconds => {
