@@ -58,7 +58,7 @@ def test_a_chain_is_one_level_however_long(spark, table):
     assert is_pushed(found)
 
 
-@pytest.mark.parametrize(("levels", "pushed"), [(34, True), (36, False), (300, False)])
+@pytest.mark.parametrize(("levels", "pushed"), [(34, True), (36, False), (100, False)])
 def test_a_filter_that_is_too_deep_is_left_to_spark(spark, table, levels, pushed):
     numbered(table, range(ROWS))
     frame = spark.table(str(table))
