@@ -23,7 +23,8 @@ MetadataChanges = Mapping[str, str | None]
 
 _UPDATE = Extras(unbuilt="data_storage_version")
 _INDEX = Extras(
-    unbuilt="document_granularity format_version fragment_ids index_uuid progress_callback",
+    unbuilt="format_version fragment_ids index_uuid progress_callback",
+    document_granularity="row",
     train=True,
 )
 _COMPACT = Extras(

@@ -157,6 +157,7 @@ impl Reader {
         };
         let room = if task.query.count { 1 } else { task.query.limit.unwrap_or(u64::MAX) };
         let (matching, parts) = (task.query.scan(&dataset)?, VecDeque::new());
+        matching.schema()?; // Binds the filter once, for the scans of all the task's ranges.
         Ok(Self { task, dataset, matching, columns, projection, batches: None, parts, room })
     }
 

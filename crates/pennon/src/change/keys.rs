@@ -15,8 +15,8 @@ use super::{
 };
 use crate::{Error, Result, conform::shared::trimmed};
 
-/// With more keys than one for this many of the table's rows, every zone is likely to have some, and
-/// sorting them for a filter would cost more than it saves.
+/// With more keys than one for this many of the table's rows, sorting them for a filter costs more
+/// than the zones that it skips are likely to save.
 const ROWS_PER_KEY: u64 = 64;
 
 /// The keys of a source, as comparable bytes.

@@ -6,7 +6,7 @@
 
 use std::{iter::from_fn, ops::Range, sync::Arc};
 
-use pennon_expr::ColumnPath;
+use pennon_expr::{BoundExpr, ColumnPath};
 
 use super::Filter;
 use crate::{
@@ -74,12 +74,12 @@ pub(super) struct Plan {
 
 impl Candidates {
     /// Leaves out what `condition` cannot hold for.
-    pub(super) fn narrow(&mut self, snapshot: &Snapshot, condition: &Condition) -> Result<()> {
-        let required = |name| condition.expr.required_values(&ColumnPath::column(name));
+    pub(super) fn narrow(&mut self, snapshot: &Snapshot, condition: &Arc<BoundExpr>) -> Result<()> {
+        let required = |name| condition.required_values(&ColumnPath::column(name));
         let at = required(ROW_ADDRESS).map(|addresses| snapshot.rows_at(&addresses));
         let with = required(ROW_ID).map(|ids| snapshot.rows_with_ids(&ids)).transpose()?;
         self.rows = [self.rows.take(), at, with].into_iter().flatten().reduce(|a, b| &a & &b);
-        self.search = Search::new(snapshot, &condition.expr)?;
+        self.search = Search::new(snapshot, condition)?;
         Ok(())
     }
 }
@@ -111,18 +111,34 @@ impl Plan {
         })
     }
 
-    /// The rows of `stop` that are left when deleted ones are not wanted.
-    fn live(&self, stop: &Stop) -> Result<FragmentRows> {
+    /// The rows of a fragment that the scan leaves out as deleted.
+    fn deleted(&self, stop: &Stop) -> Result<FragmentRows> {
         let deleted = match self.candidates.with_deleted {
             true => None,
             false => self.snapshot.deleted(&[stop.position])?.remove(0),
         };
-        Ok(deleted.map_or_else(|| stop.rows.clone(), |deleted| &stop.rows - &deleted))
+        Ok(deleted.unwrap_or_else(|| FragmentRows::range(0..0)))
     }
 
     fn count_live(&self, stop: &Stop) -> Result<u64> {
         let known = stop.known_count(&self.snapshot, self.candidates.with_deleted);
-        known.map_or_else(|| Ok(self.live(stop)?.len()), Ok)
+        known.map_or_else(|| Ok((&stop.rows - &self.deleted(stop)?).len()), Ok)
+    }
+
+    /// The part of `stop` that holds the `wanted` ones of its live rows.
+    fn slice(&self, stop: &Stop, wanted: Range<u64>) -> Result<FragmentRows> {
+        let (deleted, bounds) = (self.deleted(stop)?, stop.rows.bounds());
+        let ranks = [wanted.start, wanted.end];
+        let [first, after] = if stop.rows.len() == bounds.end - bounds.start {
+            // A search of the deleted rows, where subtracting would go through them all.
+            ranks.map(|rank| deleted.nth_other(bounds.start - deleted.rank(bounds.start) + rank))
+        } else {
+            let live = &stop.rows - &deleted;
+            ranks.map(|rank| live.nth(rank).unwrap_or(bounds.end))
+        };
+        let slice = &stop.rows & &FragmentRows::range(first..after);
+        let found = (&slice - &deleted).len();
+        check_count("a slice of a fragment", found, wanted.end - wanted.start).map(|()| slice)
     }
 
     /// Where nothing is left to test, the limit says which rows to read.
@@ -136,11 +152,7 @@ impl Plan {
             if wanted.is_empty() {
                 continue;
             } else if wanted != (0..count) {
-                let live = self.live(&stop)?;
-                check_count("a slice of a fragment", live.len(), count)?;
-                let [first, after] = [wanted.start, wanted.end].map(|rank| live.nth(rank));
-                let slice = FragmentRows::range(first.unwrap_or(0)..after.unwrap_or(u64::MAX));
-                stop.rows = &stop.rows & &slice;
+                stop.rows = self.slice(&stop, wanted)?;
             }
             kept.push(stop);
         }
@@ -164,7 +176,12 @@ impl Plan {
             let batches = self.run(&Projection::none(), BatchBounds::default())?;
             return batches.map(|batch| Ok(batch?.num_rows() as u64)).sum();
         }
-        let rows = self.stops().map(|stop| self.count_live(&stop)).sum::<Result<u64>>()?;
+        let rows = match (&self.order, &self.candidates) {
+            (Order::Table, Candidates { rows: None, with_deleted: false, .. }) => {
+                self.snapshot.manifest.live_rows()
+            }
+            _ => self.stops().map(|stop| self.count_live(&stop)).sum::<Result<u64>>()?,
+        };
         let wanted = self.limit.pass(rows);
         Ok(wanted.end - wanted.start)
     }

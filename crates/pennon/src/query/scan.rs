@@ -7,6 +7,7 @@ use std::{
 
 use arrow_array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
 use arrow_schema::SchemaRef;
+use pennon_expr::{BoundExpr, Expr};
 
 use super::{
     Filter,
@@ -142,7 +143,20 @@ impl Scan {
         if self.bounds.rows == Some(0) || self.bounds.bytes == Some(0) {
             return Err(Error::invalid("the batch size must be at least 1"));
         }
-        let (plan, (conversion, schema)) = (self.plan()?, self.conversion()?);
+        self.run(self.plan()?)
+    }
+
+    /// The batches of a scan with no filter or limit, less any rows that indices show to fail
+    /// `condition`. It is for a caller that tests rows itself.
+    pub(crate) fn batches_that_may_match(&self, condition: Expr) -> Result<Batches> {
+        let condition = BoundExpr::condition([condition], &read::scope(&self.snapshot)?)?;
+        let mut plan = self.plan()?;
+        plan.candidates.narrow(&self.snapshot, &Arc::new(condition))?;
+        self.run(plan)
+    }
+
+    fn run(&self, plan: Plan) -> Result<Batches> {
+        let (conversion, schema) = self.conversion()?;
         let running = match conversion {
             None => plan.run(&self.projection, self.bounds)?,
             Some(blobs) => {
@@ -214,7 +228,7 @@ impl Scan {
         let rows = part.into_iter().chain(self.rows.clone()).reduce(|a, b| &a & &b);
         let mut candidates = Candidates { rows, with_deleted: self.with_deleted, search: None };
         if let Some(condition) = condition.as_ref().filter(|_| self.pruning) {
-            candidates.narrow(&snapshot, condition)?;
+            candidates.narrow(&snapshot, &condition.expr)?;
         }
         let functions = self.filter.has_functions().then(|| self.filter.clone());
         let residual = Residual { condition, functions };

@@ -90,13 +90,12 @@ impl FragmentRows {
     }
 
     pub(crate) fn to_bitmap(&self) -> RoaringBitmap {
-        let mut bitmap = RoaringBitmap::new();
-        for (rows, word) in self.stretches() {
-            match word {
-                0 => {}
-                u64::MAX => _ = bitmap.insert_range(rows.start as u32..=(rows.end - 1) as u32),
-                word => bitmap.extend(rows.step_by(64).flat_map(|first| bits(first, word))),
-            }
+        let mixed = self.stretches().filter(|(_, word)| !matches!(*word, 0 | u64::MAX));
+        let mixed =
+            mixed.flat_map(|(rows, word)| rows.step_by(64).flat_map(move |at| bits(at, word)));
+        let mut bitmap = RoaringBitmap::from_sorted_iter(mixed).expect("stretches ascend");
+        for (rows, _) in self.stretches().filter(|(_, word)| *word == u64::MAX) {
+            bitmap.insert_range(rows.start as u32..=(rows.end - 1) as u32);
         }
         bitmap
     }

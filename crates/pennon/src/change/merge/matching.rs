@@ -114,12 +114,9 @@ impl Join<'_> {
             distinct(self.merge.on.iter().map(String::as_str).chain(compared).chain(tested));
         let scan =
             Scan::of(self.merge.snapshot).project(Projection::columns(names).with_row_address());
-        match self
-            .keys
-            .filter(self.merge.snapshot.manifest.live_rows())
-            .filter(|_| self.delete_if.is_none())
-        {
-            Some(filter) => scan.filter(filter).batches(),
+        let rows = self.merge.snapshot.manifest.live_rows();
+        match self.delete_if.is_none().then(|| self.keys.filter(rows)).flatten() {
+            Some(filter) => scan.batches_that_may_match(filter),
             None => scan.batches(),
         }
     }

@@ -60,9 +60,11 @@ impl Search {
         Ok((!columns.is_empty()).then_some(Self { snapshot, condition, columns }))
     }
 
-    pub(in crate::index) fn narrow(&self, candidates: RowSet) -> Result<RowSet> {
-        let indexed = candidates.fragments().map(|id| self.index_statistics(id)).collect();
-        let candidates = self.narrow_by(&candidates, indexed)?;
+    pub(in crate::index) fn narrow(&self, mut candidates: RowSet) -> Result<RowSet> {
+        if self.columns.iter().any(|column| !column.indices.is_empty()) {
+            let indexed = candidates.fragments().map(|id| self.index_statistics(id)).collect();
+            candidates = self.narrow_by(&candidates, indexed)?;
+        }
         self.narrow_by(&candidates, self.file_statistics(&candidates)?)
     }
 
