@@ -118,6 +118,12 @@ impl Session {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
+    /// Whether its entries would outlast this handle.
+    pub(crate) fn has_other_handles(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
+    /// Each call costs a system call, to notice a fork.
     fn cache(&self) -> &Cache {
         self.0.cache.get_or(|| {
             // With more shards, each would refuse an index larger than its share.
@@ -135,7 +141,10 @@ impl Session {
 
     /// Call it with no lock of an entry held, as it may weigh them all.
     pub(crate) fn get<T: Cached>(&self, key: Key) -> Option<Arc<T>> {
-        let cache = self.cache();
+        self.get_from(self.cache(), key)
+    }
+
+    fn get_from<T: Cached>(&self, cache: &Cache, key: Key) -> Option<Arc<T>> {
         let uses = self.0.uses.fetch_add(1, Relaxed);
         if uses % 32 == 31 && uses > cache.len() {
             self.weigh();
@@ -151,9 +160,10 @@ impl Session {
 
     /// Adds to an entry, which is made if need be.
     pub(crate) fn update<T: Cached + Default, R>(&self, key: Key, add: impl FnOnce(&T) -> R) -> R {
-        let entry: Arc<T> = self.get(key).unwrap_or_default();
-        let result = add(&entry);
-        self.insert(key, entry);
+        let cache = self.cache();
+        let entry: Arc<T> = self.get_from(cache, key).unwrap_or_default();
+        let (result, bytes) = (add(&entry), entry.memory());
+        cache.insert(key, (entry, bytes));
         result
     }
 

@@ -111,8 +111,10 @@ impl Deref for Version {
 
 impl Drop for Version {
     fn drop(&mut self) {
-        self.session.remove(Key::Projections { snapshot: self.serial });
-        self.session.remove(Key::RowIds { snapshot: self.serial });
+        if self.session.has_other_handles() {
+            self.session.remove(Key::Projections { snapshot: self.serial });
+            self.session.remove(Key::RowIds { snapshot: self.serial });
+        }
     }
 }
 
