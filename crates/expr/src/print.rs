@@ -57,15 +57,12 @@ fn join(f: &mut Formatter, items: impl Iterator<Item = impl Display>, by: &str) 
 
 /// A name, in backticks unless it is a plain word that can open no other form.
 fn name(text: &str) -> String {
-    const OPENERS: [&str; 7] =
-        ["NOT", "CASE", "NULL", "TRUE", "FALSE", "CURRENT_DATE", "CURRENT_TIMESTAMP"];
     const HARMLESS: [&str; 9] =
         ["ID", "NAME", "KEY", "VALUE", "TEXT", "TYPE", "SIZE", "SOURCE", "TARGET"];
     let upper = text.to_ascii_uppercase();
     let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
         && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    let is_keyword = OPENERS.contains(&&*upper)
-        || !HARMLESS.contains(&&*upper) && ALL_KEYWORDS.binary_search(&&*upper).is_ok();
+    let is_keyword = !HARMLESS.contains(&&*upper) && ALL_KEYWORDS.binary_search(&&*upper).is_ok();
     if is_plain && !is_keyword { text.into() } else { quote_name(text) }
 }
 

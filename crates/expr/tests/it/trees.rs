@@ -64,9 +64,23 @@ fn a_literal_of_any_type_prints_as_itself() {
 
 #[test]
 fn names_and_text_stay_what_they_are() {
-    for text in
-        ["it's", "' OR true --", "a`b", "a.b", "\"", "not", "null", "current_date", "in", "1", "é"]
-    {
+    for text in [
+        "it's",
+        "' OR true --",
+        "a`b",
+        "a.b",
+        "\"",
+        "not",
+        "null",
+        "current_date",
+        "current_timestamp",
+        "case",
+        "true",
+        "false",
+        "in",
+        "1",
+        "é",
+    ] {
         let column: ArrayRef = Arc::new(StringArray::from(vec![text, "other"]));
         let batch = RecordBatch::try_from_iter([(text, column)]).unwrap();
         let tree = col(text).eq(lit(text));
@@ -119,6 +133,15 @@ fn an_array_of_items_means_what_their_list_does() {
         );
         assert_prints_as_it_means(tree);
     }
+}
+
+#[test]
+fn a_cast_that_sql_has_no_name_for_may_give_null_too() {
+    let to = DataType::Decimal128(1, -1);
+    let tree = Expr::Cast { value: Box::new(col("n") * lit(10)), to, or_null: true };
+    assert!(tree.to_string().starts_with("arrow_try_cast("), "{tree}");
+    assert_eq!(values(tree.clone()).unwrap().logical_null_count(), 90);
+    assert_prints_as_it_means(tree);
 }
 
 #[test]

@@ -13,6 +13,7 @@ use crate::{
     Error, Result,
     file::OpenFile,
     manifest::DataFile,
+    session::Serial,
     snapshot::{Snapshot, filled},
 };
 
@@ -49,7 +50,7 @@ impl Holders {
 #[derive(Debug)]
 pub(crate) struct Bound {
     /// The id of the inputs.
-    pub inputs: u64,
+    pub inputs: Serial,
     /// The fragment's position in the manifest.
     pub fragment: usize,
     pub files: Vec<Arc<OpenFile>>,

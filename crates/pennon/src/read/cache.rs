@@ -8,7 +8,7 @@ use crate::{
     file::{OpenFile, SharedFile, check_rows},
     manifest::{DataFile, Fragment},
     pool::lock,
-    session::{Cached, Key},
+    session::{Cached, Key, Serial},
     snapshot::{Snapshot, filled},
 };
 
@@ -58,7 +58,7 @@ fn add(snapshot: &Snapshot, fragment: &Fragment, add: impl FnOnce(&mut Kept)) {
 pub(super) fn known_bound(
     snapshot: &Snapshot,
     fragment: &Fragment,
-    inputs: u64,
+    inputs: Serial,
     to_take: bool,
 ) -> Option<Arc<Bound>> {
     let kept = kept(snapshot, fragment)?;

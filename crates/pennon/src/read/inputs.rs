@@ -2,10 +2,7 @@
 
 use std::{
     collections::{BTreeSet, HashSet},
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
+    sync::Arc,
 };
 
 use arrow_schema::{DataType, Field as ArrowField, FieldRef, Schema as ArrowSchema, SchemaRef};
@@ -17,6 +14,7 @@ use crate::{
     Error, Result,
     conform::{categories::Order, json},
     rows::{ROW_ADDRESS, ROW_ID},
+    session::Serial,
     snapshot::Snapshot,
 };
 
@@ -73,7 +71,7 @@ impl Stored {
 #[derive(Debug)]
 pub(crate) struct Inputs {
     /// Unique in the process, so it also implies one version of one table.
-    pub id: u64,
+    pub id: Serial,
     pub stored: Vec<Stored>,
     pub facts: BTreeSet<RowFact>,
     /// The stored columns, and then the facts.
@@ -107,7 +105,6 @@ impl<'a> Needs<'a> {
 
     /// `typed` may replace the type that a column is read as by one with views.
     pub(super) fn finish(self, typed: impl Fn(ArrowField) -> ArrowField) -> Result<Inputs> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let (mut stored, mut fields) = (Vec::new(), Vec::new());
         for field in &self.table.manifest.schema.fields {
             let Some(field) = nested::keep(field, &|id| self.fields.contains(&id)) else {
@@ -129,7 +126,7 @@ impl<'a> Needs<'a> {
         }
         fields.extend(self.facts.iter().map(|fact| fact.field()));
         Ok(Inputs {
-            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            id: Serial::next(),
             stored,
             facts: self.facts,
             schema: Arc::new(ArrowSchema::new(fields)),
