@@ -7,7 +7,7 @@ use arrow_buffer::BooleanBuffer;
 use arrow_schema::DataType;
 
 use crate::{
-    ColumnPath, Error, Expr, Result, Scope, SqlOrExpr, ZoneStats,
+    Clause, ColumnPath, Error, Expr, Result, Scope, SqlOrExpr, ZoneStats,
     bind::Binder,
     cast, evaluate,
     node::{Kind, Node},
@@ -159,6 +159,11 @@ impl BoundExpr {
             return Err(Error::invalid(message).within(self));
         };
         Ok(evaluate::among(&evaluate::rows_that_are(true, values), live))
+    }
+
+    /// The rows for which a condition is true, in the terms that indices answer.
+    pub fn clause(&self) -> Clause {
+        Clause::of(true, &self.root)
     }
 
     /// The columns whose statistics `may_match` can use.

@@ -201,14 +201,18 @@ pub fn canonical_floats(array: &ArrayRef) -> ArrayRef {
     }
 }
 
+/// Whether a set of values of one type can be asked about those of the other.
+pub(crate) fn have_like_keys(own: &DataType, theirs: &DataType) -> bool {
+    own == theirs
+        || own.is_integer() && theirs.is_integer()
+        || own.is_string() && theirs.is_string()
+        || Family::of(own) == Family::Binary && Family::of(theirs) == Family::Binary
+}
+
 /// `value IN (...)`. Items that are stored as the value is are its keys already.
 pub(crate) fn is_in_array(value: Node, items: &ArrayRef) -> Result<Node> {
     let items = convert(items, &types::plain(items.data_type()))?;
-    let (own, theirs) = (&value.data_type, items.data_type());
-    let is_alike = own == theirs
-        || own.is_integer() && theirs.is_integer()
-        || own.is_string() && theirs.is_string()
-        || Family::of(own) == Family::Binary && Family::of(theirs) == Family::Binary;
+    let is_alike = have_like_keys(&value.data_type, items.data_type());
     let Some(set) = is_alike.then(|| Set::of(&items)).flatten().filter(|_| !items.is_empty())
     else {
         return is_in(value, (0..items.len()).map(|at| Node::constant(items.slice(at, 1))));

@@ -11,6 +11,7 @@
 mod bind;
 mod bound;
 mod cast;
+mod clause;
 mod compare;
 mod error;
 mod evaluate;
@@ -28,9 +29,11 @@ mod set;
 mod stored;
 mod tree;
 mod types;
+mod values;
 
 pub use bound::BoundExpr;
 pub use cast::cast_exactly;
+pub use clause::{Clause, Test};
 pub use compare::canonical_floats;
 pub use error::{Error, ErrorKind, Result};
 pub use path::{ColumnPath, quote_name, quote_string};
@@ -39,3 +42,4 @@ pub use prune::ZoneStats;
 pub use scope::Scope;
 pub use tree::{Expr, Literal, Operator, SqlOrExpr, col, lit};
 pub use types::common as common_type;
+pub use values::{Values, first_not};

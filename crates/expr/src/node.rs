@@ -6,7 +6,7 @@ use arrow_array::{Array, ArrayRef, BooleanArray, NullArray, new_empty_array};
 use arrow_schema::{DataType, Field};
 
 use crate::{
-    ColumnPath, Error, Result,
+    Clause, ColumnPath, Error, Result,
     evaluate::{self, Args, Value},
     set::Set,
     stored::Stored,
@@ -36,6 +36,8 @@ pub(crate) struct Details {
     pub depth: usize,
     /// The nodes that an evaluation visits. A shared one counts each time.
     pub size: usize,
+    /// Of a call that an index can answer: the rows for which it is false, and then true.
+    pub clauses: Option<Arc<[Clause; 2]>>,
 }
 
 #[derive(Debug, Clone)]
@@ -104,6 +106,7 @@ impl Node {
             fallible: children.iter().any(|child| child.fallible),
             depth: 1 + children.iter().map(|child| child.depth).max().unwrap_or(0),
             size: children.iter().fold(1, |sum, child| sum.saturating_add(child.size)),
+            clauses: None,
             kind,
             data_type,
         }))
@@ -124,6 +127,10 @@ impl Node {
 
     pub fn with_stored(self, stored: Stored) -> Self {
         self.with(|node| node.stored = stored)
+    }
+
+    pub fn with_clauses(self, if_false: Clause, if_true: Clause) -> Self {
+        self.with(|node| node.clauses = Some(Arc::new([if_false, if_true])))
     }
 
     pub fn column(path: ColumnPath, field: &Field) -> Self {

@@ -24,8 +24,8 @@ use crate::{Error, Result};
 /// Up to this many cuts, a pass over the values for each beats a search for each value.
 const FEW_CUTS: usize = 12;
 
-const INFINITY_KEY: i128 = f64::INFINITY.to_bits() as i128;
-const NAN_KEY: i128 = INFINITY_KEY + 1;
+pub(crate) const INFINITY_KEY: i128 = f64::INFINITY.to_bits() as i128;
+pub(crate) const NAN_KEY: i128 = INFINITY_KEY + 1;
 
 /// Numbers the doubles consecutively in order, with one zero, and one NaN above the rest.
 pub(crate) fn float_key(value: f64) -> i128 {
@@ -96,6 +96,17 @@ impl<K: Ord + Clone + Hash> Cuts<K> {
             }
         }
         Self::new(below, cuts)
+    }
+
+    /// The number of runs of members.
+    pub fn intervals(&self) -> usize {
+        (self.cuts.len() + usize::from(self.below)).div_ceil(2)
+    }
+
+    /// One of those, as [`between`](Self::between) takes it.
+    pub fn interval(&self, number: usize) -> (Option<&K>, Option<&K>) {
+        let end = 2 * number + usize::from(!self.below);
+        (end.checked_sub(1).map(|start| &self.cuts[start]), self.cuts.get(end))
     }
 
     /// Whether the run that follows `run` cuts is of members.
@@ -202,7 +213,7 @@ impl Cuts<Vec<u8>> {
 }
 
 /// The values of a primitive array as the integers that store them.
-fn stored<T: ArrowNativeTypeOp>(array: &ArrayRef) -> ScalarBuffer<T> {
+pub(crate) fn stored<T: ArrowNativeTypeOp>(array: &ArrayRef) -> ScalarBuffer<T> {
     let data = array.to_data();
     ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len())
 }
@@ -254,6 +265,8 @@ macro_rules! by_bytes {
         $then(|row| AsRef::<[u8]>::as_ref(typed.value(row)))
     }};
 }
+
+pub(crate) use {by_bytes, by_storage};
 
 /// The key of every value, if the array's type has integer keys.
 pub(crate) fn integer_keys(array: &ArrayRef) -> Option<Vec<i128>> {

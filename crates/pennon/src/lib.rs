@@ -24,13 +24,14 @@ mod write;
 
 pub use blob::{BlobBuilder, BlobFile, ExternalBlobs, RowBlobs, blob_field, is_blob_field};
 pub use change::{
-    Alteration, CompactOptions, MergeOptions, MetadataChanges, NewFragment, Retries, Rewrite,
-    WhenMatched, WhenNotInSource, WriteMode, WriteOptions,
+    Alteration, CompactOptions, IndexOptions, MergeOptions, MetadataChanges, NewFragment,
+    OptimizeOptions, Retries, Rewrite, WhenMatched, WhenNotInSource, WriteMode, WriteOptions,
 };
 pub use commit::OperationKind;
 pub use dataset::{Changed, Compacted, Dataset, IoStats, OpenOptions, Transaction, verify};
 pub use error::{Error, ErrorKind, Result, panic_text};
 pub use history::{At, Cleaned, CleanupOptions, Damage, Tag, Verification, VersionInfo};
+pub use index::{IndexInfo, IndexKind, IndexProgress, IndexSegment, IndexStage};
 pub use interrupt::{CancelToken, interruptible};
 pub use manifest::FragmentInfo;
 pub use pennon_expr::{ColumnPath, Expr, Literal, Operator, SqlOrExpr, col, lit};

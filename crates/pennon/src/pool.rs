@@ -1,4 +1,4 @@
-//! The library's threads, and the two ways in which work is given to them.
+//! The library's threads, and the ways in which work is given to them.
 //!
 //! A caller never waits for work that no thread has begun: it does that work itself. So small
 //! jobs cost no hop between threads, and nested use cannot deadlock.
@@ -100,6 +100,26 @@ pub(crate) fn map<I: Send, T: Send>(
     work: impl Fn(I) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
     Pool::Compute.map(items, work)
+}
+
+/// `work` on each of `items`, which are taken on this thread, a few ahead of the results. Those are
+/// in order. It is not to be asked again after an error.
+pub(crate) fn stream<I: Send + 'static, T: Send + 'static>(
+    items: impl Iterator<Item = Result<I>>,
+    work: impl Fn(I) -> Result<T> + Clone + Send + 'static,
+) -> impl Iterator<Item = Result<T>> {
+    let (mut items, mut jobs) = (items.fuse(), Ordered::new(Pool::Compute));
+    let mut next = move || {
+        interrupt::check()?;
+        while jobs.len() <= Pool::Compute.threads()
+            && let Some(item) = items.next().transpose()?
+        {
+            let work = work.clone();
+            jobs.push(0, move || work(item));
+        }
+        jobs.pop()
+    };
+    std::iter::from_fn(move || next().transpose())
 }
 
 /// Locks whether or not a thread panicked there: nothing guarded here is left half changed.

@@ -13,6 +13,8 @@ use std::{
 use pennon_store::{PerProcess, Store};
 use quick_cache::{OptionsBuilder, Weighter, sync::DefaultLifecycle};
 
+use crate::Result;
+
 /// What an entry costs apart from its contents.
 const OVERHEAD: usize = 192;
 
@@ -43,9 +45,14 @@ pub(crate) enum Key {
         table: Serial,
         fragment: u64,
     },
+    /// What a segment loads at once, or one of the parts that it loads when they are needed.
     Index {
         table: Serial,
         segment: uuid::Uuid,
+        part: Option<u32>,
+    },
+    Catalogue {
+        snapshot: Serial,
     },
     Projections {
         snapshot: Serial,
@@ -144,6 +151,24 @@ impl Session {
         self.get_from(self.cache(), key)
     }
 
+    pub(crate) fn get_all<T: Cached>(
+        &self,
+        keys: impl Iterator<Item = Key>,
+    ) -> Vec<Option<Arc<T>>> {
+        let cache = self.cache();
+        keys.map(|key| self.get_from(cache, key)).collect()
+    }
+
+    /// Threads that miss together each load it.
+    pub(crate) fn get_or_load<T: Cached>(
+        &self,
+        key: Key,
+        load: impl FnOnce() -> Result<T>,
+    ) -> Result<Arc<T>> {
+        let load = || load().map(Arc::new).inspect(|value| self.insert(key, value.clone()));
+        self.get(key).map_or_else(load, Ok)
+    }
+
     fn get_from<T: Cached>(&self, cache: &Cache, key: Key) -> Option<Arc<T>> {
         let uses = self.0.uses.fetch_add(1, Relaxed);
         if uses % 32 == 31 && uses > cache.len() {
@@ -177,7 +202,10 @@ impl Session {
             Key::DataFiles { table, .. }
             | Key::Deletions { table, .. }
             | Key::Index { table, .. } => table != gone,
-            Key::Sighting { .. } | Key::Projections { .. } | Key::RowIds { .. } => true,
+            Key::Sighting { .. }
+            | Key::Catalogue { .. }
+            | Key::Projections { .. }
+            | Key::RowIds { .. } => true,
         });
     }
 

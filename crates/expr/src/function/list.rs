@@ -13,9 +13,9 @@ use arrow_select::{interleave::interleave, take::take};
 
 use super::{Call, expect};
 use crate::{
-    Error, Result,
+    Clause, Error, Result, Test, Values,
     cast::convert,
-    compare::{self, Comparison, canonical_floats},
+    compare::{self, Comparison, canonical_floats, have_like_keys},
     evaluate,
     node::Node,
     path::find_field,
@@ -151,7 +151,10 @@ pub(super) fn call(call: &Call) -> Result<Option<Node>> {
                 false => types::adopt(value, &item)?,
             };
             let found = has(false, list, make(vec![value.clone()])?.with_untyped(false))?;
-            Node::case(vec![(value.is_null()?, Node::null())], found)?
+            match value.as_constant() {
+                Some(_) if !value.is_null_constant() => found.with_nullable(true),
+                _ => Node::case(vec![(value.is_null()?, Node::null())], found)?,
+            }
         }
         "array_has_any" | "list_has_any" | "arrays_overlap" | "array_has_all" | "list_has_all" => {
             let lists = call.of(2, &[Family::List; 2])?;
@@ -191,7 +194,8 @@ fn has(all: bool, list: Node, wanted: Node) -> Result<Node> {
             wanted.data_type, list.data_type
         )));
     };
-    Node::call(vec![list, wanted], move |args| {
+    let clauses = label_clauses(all, &list, &wanted, &item);
+    let found = Node::call(vec![list, wanted], move |args| {
         let lists = args.array(0)?;
         let (wanted, same_for_all) = args.values[1].get();
         let ((held, held_ranges), (sought, sought_ranges)) = (ranges(&lists)?, ranges(wanted)?);
@@ -213,5 +217,35 @@ fn has(all: bool, list: Node, wanted: Node) -> Result<Node> {
             false => wanted.nulls().cloned(),
         };
         Ok(Arc::new(BooleanArray::new(found, NullBuffer::union(lists.nulls(), nulls.as_ref()))))
-    })
+    })?;
+    Ok(clauses.into_iter().fold(found, |found, (no, yes)| found.with_clauses(no, yes)))
+}
+
+/// Where [`has`] is false and where it is true, if it looks for constants in a column. They are
+/// compared as `item`.
+fn label_clauses(
+    all: bool,
+    list: &Node,
+    wanted: &Node,
+    item: &DataType,
+) -> Option<(Clause, Clause)> {
+    let (path, own) = (list.as_column()?, types::plain(types::item(&list.data_type)?));
+    let wanted = wanted.as_constant().filter(|_| !wanted.is_null_constant())?;
+    let labels = convert(&items(wanted).ok()?, item).ok()?;
+    if !(have_like_keys(&own, item) || own.is_floating() && item.is_floating()) {
+        return None;
+    }
+    let tests = |labels: &ArrayRef| {
+        let values = Values::of(labels)?;
+        let [none, any] = [Test::HasNone(values.clone()), Test::HasAny(values)];
+        Some((Clause::Test(path.clone(), none), Clause::Test(path.clone(), any)))
+    };
+    if !all {
+        return tests(&labels);
+    } else if labels.null_count() == labels.len() {
+        return None;
+    }
+    let each = (0..labels.len()).filter(|at| labels.is_valid(*at));
+    let (lacks, holds) = each.map(|at| tests(&labels.slice(at, 1))).collect::<Option<_>>()?;
+    Some((Clause::Any(lacks), Clause::All(holds)))
 }

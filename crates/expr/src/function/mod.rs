@@ -2,6 +2,7 @@
 
 pub(crate) mod list;
 pub(crate) mod math;
+mod pattern;
 pub(crate) mod text;
 pub(crate) mod time;
 

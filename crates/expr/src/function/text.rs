@@ -9,7 +9,10 @@ use arrow_array::{
 use arrow_schema::{ArrowError, DataType};
 use arrow_string::{like, regexp};
 
-use super::{Call, expect};
+use super::{
+    Call, expect,
+    pattern::{Syntax, noted},
+};
 use crate::{
     Error, Result,
     cast::convert,
@@ -225,8 +228,16 @@ pub(super) fn call(call: &Call) -> Result<Option<Node>> {
             (args, Ok(prefix)) => args[0].clone().in_set(Set::starting_with(prefix.as_bytes()))?,
             (args, Err(_)) => search(args, like::starts_with)?,
         },
-        "ends_with" => search(call.of(2, &[Text; 2])?, like::ends_with)?,
-        "contains" => search(call.of(2, &[Text; 2])?, like::contains)?,
+        "ends_with" | "contains" => {
+            let args = call.of(2, &[Text; 2])?;
+            let kernel = if call.name == "contains" { like::contains } else { like::ends_with };
+            noted(
+                search(args.clone(), kernel)?,
+                &args[0],
+                literal::text_of(&args[1]),
+                Syntax::Plain,
+            )
+        }
         "regexp_like" | "regexp_match" | "regexp_matches" => matches_pattern(call)?,
         _ => return Ok(None),
     }))
@@ -237,14 +248,16 @@ fn matches_pattern(call: &Call) -> Result<Node> {
     let pattern = call.constant_text(1)?.to_owned();
     let flags =
         (call.args.len() > 2).then(|| call.constant_text(2).map(str::to_owned)).transpose()?;
-    Node::call(vec![value], move |args| {
+    let whole = flags.as_ref().map_or(pattern.clone(), |flags| format!("(?{flags}){pattern}"));
+    let search = Node::call(vec![value.clone()], move |args| {
         let values = args.array_as(0, &DataType::LargeUtf8)?;
         Ok(Arc::new(regexp::regexp_is_match_scalar(
             values.as_string::<i64>(),
             &pattern,
             flags.as_deref(),
         )?))
-    })
+    })?;
+    Ok(noted(search, &value, Some(&whole), Syntax::Regex))
 }
 
 type Search = fn(&dyn Datum, &dyn Datum) -> Result<arrow_array::BooleanArray, ArrowError>;
@@ -303,7 +316,11 @@ pub(crate) fn like(
     let prefix = literal::text_of(&pattern).and_then(|pattern| pattern.strip_suffix('%'));
     match prefix.filter(|prefix| !any_case && !prefix.contains(['%', '_', '\\'])) {
         Some(prefix) => value.in_set(Set::starting_with(prefix.as_bytes())),
-        None => search(vec![value, pattern], if any_case { like::ilike } else { like::like }),
+        None => {
+            let kernel = if any_case { like::ilike } else { like::like };
+            let search = search(vec![value.clone(), pattern.clone()], kernel)?;
+            Ok(noted(search, &value, literal::text_of(&pattern), Syntax::Like))
+        }
     }
 }
 

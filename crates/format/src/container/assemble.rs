@@ -1,13 +1,13 @@
 //! Laying encoded pages out in a file, and writing its tail.
 
-use std::hash::Hasher;
+use std::{collections::BTreeMap, hash::Hasher};
 
 use arrow_buffer::Buffer;
 use prost::Message;
 use twox_hash::XxHash3_64;
 
 use super::{
-    MAGIC, SEAL_LEN, SEAL_MAGIC, checksum,
+    MAGIC, SEAL_LEN, SEAL_MAGIC, checksum, global_name,
     messages::{ColumnMetadata, Encoding, FileDescriptor, FileSchema, PageMetadata, PrivateBuffer},
     tail_checksum,
 };
@@ -187,6 +187,7 @@ impl Assembler {
         schema: &Schema,
         rows: u64,
         attachments: Vec<(String, Vec<u8>)>,
+        globals: Vec<Vec<u8>>,
     ) -> Result<Buffer> {
         let start = self.position as usize;
         let align = |tail: &mut Vec<u8>| {
@@ -197,7 +198,12 @@ impl Assembler {
         let columns = self.columns.into_iter().map(|column| column.message(start, &mut tail));
         let columns: Vec<_> = columns.collect();
         let attach = |(name, bytes): (String, Vec<u8>)| (name, append(&bytes, start, &mut tail));
-        let attachments = attachments.into_iter().map(attach).collect();
+        let mut attachments: BTreeMap<_, _> = attachments.into_iter().map(attach).collect();
+        let mut global_entries = Vec::new();
+        for (number, bytes) in (1..).zip(globals) {
+            global_entries.push((align(&mut tail), bytes.len()));
+            attachments.insert(global_name(number), append(&bytes, start, &mut tail));
+        }
 
         let schema = FileSchema { fields: schema.to_messages(), metadata: schema.metadata.clone() };
         let descriptor = FileDescriptor { schema: Some(schema), rows, attachments }.encode_to_vec();
@@ -214,7 +220,9 @@ impl Assembler {
             entries.push((tail.len(), column.len()));
             tail.extend(column);
         }
-        entries.extend([(covered, descriptor.len()), (seal, SEAL_LEN)]);
+        entries.push((covered, descriptor.len()));
+        entries.extend(global_entries.into_iter().chain([(seal, SEAL_LEN)]));
+        let globals = entries.len() - columns.len();
         let column_table = tail.len();
         for (offset, len) in entries {
             put_number(&mut tail, start + offset, 8);
@@ -227,7 +235,8 @@ impl Assembler {
             FileVersion::V2_0 => (0, 3),
             later => later.numbers(),
         };
-        for (value, width) in [(2, 4), (columns.len(), 4), (major as usize, 2), (minor as usize, 2)]
+        for (value, width) in
+            [(globals, 4), (columns.len(), 4), (major as usize, 2), (minor as usize, 2)]
         {
             put_number(&mut tail, value, width);
         }

@@ -3,6 +3,7 @@
 //! ```text
 //! page buffers       each on a multiple of 64, followed by their checksums (*)
 //! zone statistics and attachments (*)
+//! other global buffers, each of which is also an attachment, for its checksum
 //! global buffer 0    FileDescriptor: schema and row count
 //! last global buffer the seal (*): "PENNON\0\x01", u64 start of buffer 0, u32 checksum
 //! column metadata    one message per column
@@ -42,6 +43,11 @@ pub fn checksum(bytes: &[u8]) -> u32 {
         return hash as u32;
     }
     twox_hash::XxHash3_64::oneshot(bytes) as u32
+}
+
+/// The name of the attachment that is a global buffer.
+fn global_name(number: u32) -> String {
+    format!("global buffer {number}")
 }
 
 /// The checksum of a tail whose seal starts at `seal`.

@@ -13,7 +13,7 @@ use arrow_schema::DataType;
 use prost::{Message, bytes::Bytes};
 
 use super::{
-    FOOTER_LEN, MAGIC, PageBuffer, SEAL_LEN, SEAL_MAGIC,
+    FOOTER_LEN, MAGIC, PageBuffer, SEAL_LEN, SEAL_MAGIC, global_name,
     messages::{ColumnMetadata, Encoding, FileDescriptor, PageMetadata, PrivateBuffer, Summary},
     tail_checksum,
 };
@@ -160,6 +160,11 @@ impl FileReader {
         self.footer.version
     }
 
+    /// Of the file, in bytes.
+    pub fn size(&self) -> u64 {
+        self.tail.size()
+    }
+
     pub fn rows(&self) -> u64 {
         self.rows
     }
@@ -190,6 +195,18 @@ impl FileReader {
     pub fn attachment(&self, source: &dyn Source, name: &str) -> Result<Option<Vec<u8>>> {
         let Some(place) = self.attachments.get(name) else { return Ok(None) };
         Ok(Some(self.buffer_at(place)?.read_all(source)?.as_slice().to_vec()))
+    }
+
+    /// One of the buffers that the file has beside its descriptor, which is number 0.
+    pub fn global_buffer(&self, source: &dyn Source, number: u32) -> Result<Vec<u8>> {
+        if let Some(bytes) = self.attachment(source, &global_name(number))? {
+            return Ok(bytes);
+        } else if self.sealed || u64::from(number) >= self.footer.globals {
+            return Err(Error::corrupt(format!("the file has no global buffer {number}")));
+        }
+        let (position, len) = self.tail.entry(self.footer.global_table, number.into())?;
+        let buffer = PageBuffer::new(position, len, None, self.tail.size())?;
+        Ok(buffer.read_all(source)?.as_slice().to_vec())
     }
 
     /// The zone statistics of column `index`, of `data_type`, if its writer kept any.

@@ -43,6 +43,7 @@ pub struct FileWriter {
     /// The part of that which is only the cost of holding arrays.
     holding: usize,
     attachments: Vec<(String, Vec<u8>)>,
+    globals: Vec<Vec<u8>>,
 }
 
 /// A top-level field's rows that are in no job yet.
@@ -203,6 +204,7 @@ impl FileWriter {
             pushed: 0,
             holding: 0,
             attachments: Vec::new(),
+            globals: Vec::new(),
         })
     }
 
@@ -261,6 +263,11 @@ impl FileWriter {
         self.attachments.push((name.into(), bytes));
     }
 
+    /// Makes `bytes` the next global buffer. The first is number 1.
+    pub fn add_global_buffer(&mut self, bytes: Vec<u8>) {
+        self.globals.push(bytes);
+    }
+
     /// The bytes handed out so far.
     pub fn position(&self) -> u64 {
         self.assembler.position()
@@ -272,6 +279,6 @@ impl FileWriter {
         if self.placed != given {
             return Err(miscounted(given, self.placed));
         }
-        Ok(vec![self.assembler.finish(&self.schema, self.rows, self.attachments)?])
+        Ok(vec![self.assembler.finish(&self.schema, self.rows, self.attachments, self.globals)?])
     }
 }

@@ -2,7 +2,13 @@
 
 use std::{collections::HashSet, str::FromStr};
 
-use super::{file_settings, rewritable};
+use roaring::RoaringBitmap;
+
+use super::{
+    file_settings,
+    indexing::upkeep::{follow, is_pinned},
+    rewritable,
+};
 use crate::{
     Error, Result,
     commit::{Pending, Rewrite, RewriteGroup},
@@ -60,10 +66,13 @@ pub(crate) fn compact(
         fragments: (old().count() as u64, new().count() as u64),
         files: (old().map(files).sum(), new().map(files).sum()),
     };
-    Ok(match groups.is_empty() {
-        true => (Pending::nothing(snapshot), turnover),
-        false => (Pending::new(snapshot, Rewrite { groups }, written), turnover),
-    })
+    if groups.is_empty() {
+        return Ok((Pending::nothing(snapshot), turnover));
+    }
+    let table = snapshot.table();
+    let reindex =
+        Box::new(move |next: &_, moves: &_, staging: &mut _| follow(&table, next, moves, staging));
+    Ok((Pending::new(snapshot, Rewrite { groups, is_pinned, reindex }, written), turnover))
 }
 
 fn rewrite(
@@ -87,6 +96,8 @@ struct Planner<'a> {
     threshold: f64,
     fields: HashSet<i32>,
     excluded: HashSet<u64>,
+    /// What each segment covers that can follow its rows, but cannot be given others.
+    kept_apart: Vec<RoaringBitmap>,
 }
 
 impl<'a> Planner<'a> {
@@ -123,7 +134,10 @@ impl<'a> Planner<'a> {
         } else if threshold.is_some_and(f64::is_nan) {
             return Err(Error::invalid("materialize_deletions_threshold must be a number"));
         }
+        let of_ids =
+            snapshot.manifest.indices.iter().filter(|it| snapshot.manifest.holds_stable_ids(it));
         Ok(Self {
+            kept_apart: of_ids.filter_map(|it| it.coverage().transpose()).collect::<Result<_>>()?,
             fragments: &snapshot.manifest.fragments,
             settings,
             threshold: if materialize == Some(false) {
@@ -161,6 +175,10 @@ impl<'a> Planner<'a> {
             by_rows.max(by_bytes) < run.len() as u64
                 || run.iter().any(|fragment| self.is_wasteful(fragment))
         };
-        self.fragments.split(|fragment| !self.is_candidate(fragment)).filter(improves).collect()
+        let are_alike = |a: &Fragment, b: &Fragment| {
+            self.kept_apart.iter().all(|it| it.contains(a.short_id()) == it.contains(b.short_id()))
+        };
+        let runs = self.fragments.split(|fragment| !self.is_candidate(fragment));
+        runs.flat_map(|run| run.chunk_by(are_alike)).filter(improves).collect()
     }
 }

@@ -6,6 +6,7 @@ use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_buffer::NullBuffer;
 use arrow_cast::display::array_value_to_string;
 use arrow_row::{RowConverter, Rows, SortField};
+use arrow_schema::DataType;
 use arrow_select::{concat::concat, take::take};
 use pennon_expr::{Expr, canonical_floats, col};
 
@@ -16,7 +17,7 @@ use super::{
 use crate::{Error, Result, conform::shared::trimmed};
 
 /// With more keys than one for this many of the table's rows, sorting them for a filter costs more
-/// than the zones that it skips are likely to save.
+/// than indices and zones are likely to save.
 const ROWS_PER_KEY: u64 = 64;
 
 /// The keys of a source, as comparable bytes.
@@ -83,17 +84,20 @@ impl<'a> Keys<'a> {
 
     /// A condition that holds for all of a table's `rows` that can match, if one is worth having.
     pub fn filter(&self, rows: u64) -> Option<Expr> {
-        let name = self.names[0].as_str();
-        let columns: Vec<&dyn Array> = self.source.batches.iter().map(|it| &*it[name]).collect();
-        let data_type = columns.first()?.data_type();
-        let is_plain = data_type.is_integer()
-            || data_type.is_string()
-            || data_type.is_temporal() && data_type.primitive_width() <= Some(8)
-            || data_type.is_binary();
-        let keys: usize = columns.iter().map(|column| column.len()).sum();
-        let is_worth_it = is_plain && keys as u64 <= rows / ROWS_PER_KEY;
-        // Keys of more bytes than one array holds are left to the join.
-        Some(col(name).is_in(is_worth_it.then(|| concat(&columns).ok())??))
+        let keys: usize = self.source.batches.iter().map(RecordBatch::num_rows).sum();
+        let of_column = |name: &String| {
+            let columns: Vec<&dyn Array> =
+                self.source.batches.iter().map(|it| &*it[&**name]).collect();
+            let data_type = columns.first()?.data_type();
+            let is_plain = data_type.primitive_width().is_some_and(|width| width <= 8)
+                || matches!(data_type, DataType::Decimal128(..))
+                || data_type.is_string()
+                || data_type.is_binary();
+            // Keys of more bytes than one array holds are left to the join.
+            Some(col(name).is_in(is_plain.then(|| concat(&columns).ok())??))
+        };
+        let names = self.names.iter().filter(|_| keys as u64 <= rows / ROWS_PER_KEY);
+        names.filter_map(of_column).reduce(Expr::and)
     }
 }
 

@@ -9,8 +9,8 @@ pub(crate) mod add_columns;
 pub(crate) mod alter_columns;
 mod column_files;
 pub(crate) mod compact;
-pub(crate) mod create_index;
 pub(crate) mod delete;
+pub(crate) mod indexing;
 pub(crate) mod insert;
 mod keys;
 pub(crate) mod merge;
@@ -27,6 +27,7 @@ mod write_options;
 
 pub use alter_columns::Alteration;
 pub use compact::CompactOptions;
+pub use indexing::{IndexOptions, OptimizeOptions};
 pub use merge::{MergeOptions, Rewrite, WhenMatched, WhenNotInSource};
 pub use metadata::MetadataChanges;
 pub use new_fragments::NewFragment;

@@ -235,7 +235,7 @@ impl<'a> Tip<'a> {
 }
 
 /// Whether a fragment holds the same values at the same offsets in both versions.
-pub(super) fn has_same_files(old: &Manifest, new: &Manifest, id: u64) -> bool {
+fn has_same_files(old: &Manifest, new: &Manifest, id: u64) -> bool {
     let (Some(old), Some(new)) = (old.fragment(id), new.fragment(id)) else { return false };
     let same = |(a, b): (&DataFile, &DataFile)| a.path == b.path && a.fields == b.fields;
     old.files.len() == new.files.len() && old.files.iter().zip(&new.files).all(same)

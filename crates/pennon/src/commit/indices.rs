@@ -1,11 +1,10 @@
-//! Keeping indices right without maintaining them.
+//! Keeping indices right while rows and columns change.
 //!
 //! Readers trust an index only for the fragments that it says it covers, and scan the rest. So
 //! one rule is enough: no index may cover a fragment whose indexed values have changed.
 
 use std::collections::{BTreeMap, HashSet};
 
-use pennon_format::Schema;
 use roaring::RoaringBitmap;
 
 use super::draft::Draft;
@@ -14,20 +13,12 @@ use crate::{
     manifest::{DataFile, Fragment, Index},
 };
 
-/// The fields whose values an index depends on: its own, those within, and those around.
-fn dependencies(index: &Index, schema: &Schema) -> HashSet<i32> {
-    let own = |id: &i32| index.fields.contains(id) || index.covering_fields.contains(id);
-    let within = schema.walk().filter(|field| own(&field.id)).flat_map(|field| field.walk());
-    let around = schema.walk().filter(|field| field.walk().any(|inner| own(&inner.id)));
-    within.chain(around).map(|field| field.id).collect()
-}
-
 impl Draft<'_> {
     /// Takes each fragment out of the indices on the columns that its new file holds.
     pub(super) fn uncover(&mut self, files: &BTreeMap<u64, DataFile>) -> Result<()> {
         for at in 0..self.next.indices.len() {
             let index = &self.next.indices[at];
-            let fields = dependencies(index, &self.next.schema);
+            let fields = self.next.dependencies(index);
             let stale =
                 files.iter().filter(|(_, file)| file.fields.iter().any(|id| fields.contains(id)));
             let stale: RoaringBitmap = stale
@@ -56,18 +47,5 @@ impl Draft<'_> {
             self.next.indices.retain(whole);
         }
         Ok(())
-    }
-
-    pub(super) fn is_any_indexed<'f>(
-        &self,
-        fragments: impl Iterator<Item = &'f Fragment>,
-    ) -> Result<bool> {
-        let ids: RoaringBitmap = fragments.map(Fragment::short_id).collect();
-        for index in &self.next.indices {
-            if index.coverage()?.is_none_or(|covered| !covered.is_disjoint(&ids)) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
     }
 }

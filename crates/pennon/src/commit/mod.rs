@@ -26,7 +26,7 @@ pub(crate) use operations::*;
 pub(crate) use pending::{Pending, RowCounts};
 pub use record::OperationKind;
 pub(crate) use record::Record;
-use staging::Staging;
+pub(crate) use staging::Staging;
 
 use crate::manifest::{DATA, Manifest, Root, VERSIONS};
 use crate::{Error, ErrorKind, Result, interrupt};

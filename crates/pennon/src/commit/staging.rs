@@ -1,4 +1,5 @@
-//! The files that a commit writes for itself: deletion files and its transaction record.
+//! The files that a commit writes for itself: deletion files, segments of indices for the
+//! fragments that it numbers, and its transaction record.
 //!
 //! They outlive an attempt, so that a lost race repeats little work, and are removed unless a
 //! version comes to name them.
@@ -11,7 +12,10 @@ use roaring::RoaringBitmap;
 
 use super::record::{Change, Transaction};
 use crate::Result;
-use crate::manifest::{DELETIONS, DeletionFile, Root, TRANSACTIONS, deletions};
+use crate::file::Uncommitted;
+use crate::manifest::{
+    DELETIONS, DataFile, DeletionFile, Fragment, Index, Root, TRANSACTIONS, deletions,
+};
 use crate::pool::Pool;
 
 pub(crate) struct Staging {
@@ -23,13 +27,64 @@ pub(crate) struct Staging {
     /// Paths of everything written, and of what the current attempt names.
     written: Vec<String>,
     named: Vec<String>,
+    segments: Vec<Segment>,
+    /// The id after which the last attempt numbered its fragments.
+    last_fragment: Option<u32>,
+}
+
+struct Segment {
+    index: Index,
+    /// What it was built from.
+    fragments: Vec<(u64, Vec<DataFile>)>,
+    files: Uncommitted,
+    /// By the current attempt.
+    is_named: bool,
 }
 
 impl Staging {
     pub(super) fn new(root: &Root, read_version: u64) -> Self {
         let uuid = uuid::Uuid::new_v4().to_string();
-        let (deletions, written, named) = Default::default();
-        Self { store: root.store.clone(), read_version, uuid, deletions, written, named }
+        let (store, (deletions, written, named, segments, last_fragment)) =
+            (root.store.clone(), Default::default());
+        Self { store, read_version, uuid, deletions, written, named, segments, last_fragment }
+    }
+
+    /// The id after which to number new fragments, where the table has used those up to `used`.
+    /// Call it first in an attempt.
+    ///
+    /// Segments hold addresses. So that rivals who append cannot make every attempt build them
+    /// again, ids are left free for several times what they added during the last.
+    pub(super) fn last_fragment(&mut self, used: Option<u32>) -> Option<u32> {
+        self.segments.iter_mut().for_each(|segment| segment.is_named = false);
+        self.last_fragment = match (self.last_fragment, used) {
+            (Some(last), Some(used)) if !self.segments.is_empty() && used > last => {
+                Some(used.saturating_add((used - last).saturating_mul(4).max(16)))
+            }
+            (last, _) if !self.segments.is_empty() => last,
+            _ => used,
+        };
+        self.last_fragment
+    }
+
+    /// A segment of the index of `like` over `fragments`. An earlier attempt may have built it.
+    pub(crate) fn segment<'f>(
+        &mut self,
+        like: &Index,
+        fragments: impl Iterator<Item = &'f Fragment>,
+        build: impl FnOnce() -> Result<(Index, Uncommitted)>,
+    ) -> Result<Index> {
+        let fragments: Vec<_> = fragments.map(|it| (it.id, it.files.clone())).collect();
+        let is_it = |Segment { index, fragments: own, .. }: &&mut Segment| {
+            (&index.name, &index.fields, own) == (&like.name, &like.fields, &fragments)
+                && index.type_name().eq_ignore_ascii_case(like.type_name())
+        };
+        if let Some(known) = self.segments.iter_mut().find(is_it) {
+            known.is_named = true;
+            return Ok(known.index.clone());
+        }
+        let (index, files) = build()?;
+        self.segments.push(Segment { index: index.clone(), fragments, files, is_named: true });
+        Ok(index)
     }
 
     /// Makes a durable deletion file of each fragment's rows. Call it once in an attempt.
@@ -74,6 +129,7 @@ impl Staging {
 
     /// Spares what the current attempt names.
     pub(super) fn keep(&mut self) {
+        self.segments.drain(..).filter(|it| it.is_named).for_each(|it| it.files.keep());
         self.named.sort_unstable();
         self.written.retain(|path| self.named.binary_search(path).is_err());
     }

@@ -1,4 +1,4 @@
-//! Changing rows, columns, metadata and indices.
+//! Changing rows, columns and metadata.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use crate::{
     Result,
     change::{
         Alteration, CompactOptions, MergeOptions, MetadataChanges, Retries, add_columns,
-        alter_columns, compact, create_index, delete, merge,
+        alter_columns, compact, delete, merge,
         metadata::{self, Map},
         update::{self, Target},
     },
@@ -147,24 +147,11 @@ impl Dataset {
         Self::committed(alter_columns::drop_fields(&self.snapshot, paths)?)
     }
 
-    /// Indexes a column or a nested field, in a new version. The only `kind` is `ZONEMAP`. The
-    /// default `name` is the column's followed by `_idx`.
-    ///
-    /// Files that Pennon wrote are pruned without it. It serves other writers' files, and pylance.
-    pub fn create_scalar_index(
-        &self,
-        column: &str,
-        kind: &str,
-        name: Option<&str>,
-        replace: bool,
-    ) -> Result<Self> {
-        Self::committed(create_index::scalar(&self.snapshot, column, kind, name, replace)?)
-    }
-
     /// Rewrites the fragments that are small, or that carry deleted rows or dropped columns.
     ///
-    /// Rows keep their order, unless an index covers a later fragment that is not rewritten: then
-    /// the rewritten rows move to the end. Indices do not cover rewritten rows.
+    /// Rows keep their order, and indices go on covering them. The exception is an index that
+    /// Pennon cannot build and that holds no stable row ids. It loses the rewritten rows, and if it
+    /// covers a later fragment that is not rewritten, they move to the end.
     pub fn compact_files(&self, options: &CompactOptions) -> Result<Compacted> {
         let (change, compact::Turnover { fragments, files }) =
             compact::compact(&self.snapshot, options)?;

@@ -2,6 +2,7 @@
 
 mod changing;
 mod history;
+mod indices;
 mod reading;
 mod transaction;
 mod writing;

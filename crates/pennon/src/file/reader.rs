@@ -21,7 +21,6 @@ pub(crate) struct OpenFile {
     tail: Bytes,
     /// By column.
     zones: Arc<Mutex<Vec<ColumnZones>>>,
-    size: u64,
 }
 
 type ColumnZones = (u32, Option<Arc<Zones>>);
@@ -74,14 +73,14 @@ impl OpenFile {
         let (size, guess) = (handle.size(), tail_guess(columns, file.is_remote()));
         let reader = FileReader::open(&FileSource::new(handle).with_tail(&tail), size, guess)
             .map_err(|error| Error::from(error).within(file.location()))?;
-        Ok(Self { file, reader: Arc::new(reader), tail, zones: Arc::default(), size })
+        Ok(Self { file, reader: Arc::new(reader), tail, zones: Arc::default() })
     }
 
     /// The same file, with all that is known of it, for whoever opened `store`.
     pub(crate) fn through(&self, store: &Store) -> Self {
-        let Self { file, reader, tail, zones, size } = self;
+        let Self { file, reader, tail, zones } = self;
         let (reader, tail, zones) = (reader.clone(), tail.clone(), zones.clone());
-        Self { file: file.through(store, *size), reader, tail, zones, size: *size }
+        Self { file: file.through(store, reader.size()), reader, tail, zones }
     }
 
     /// Names this file in an error.

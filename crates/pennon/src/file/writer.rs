@@ -98,6 +98,11 @@ impl LanceFileWriter {
         self.format.attach(name, bytes);
     }
 
+    /// Makes `bytes` the next global buffer. The first is number 1.
+    pub(crate) fn add_global_buffer(&mut self, bytes: Vec<u8>) {
+        self.format.add_global_buffer(bytes);
+    }
+
     /// The bytes written so far.
     pub(crate) fn position(&self) -> u64 {
         self.out.position()

@@ -14,7 +14,7 @@ use crate::{
     commit::{OperationKind, Record},
     error::check_count,
     file::{FileSource, check_rows},
-    index,
+    index::{Catalogue, IndexKind},
     manifest::{Fragment, Index, Manifest, Root},
     query::{Batches, Scan},
     read::Projection,
@@ -188,7 +188,7 @@ impl Checker {
         let mut intact = damaged.is_empty();
         for index in &manifest.indices {
             let key = format!("index {:?}", index.id);
-            intact &= self.once(key, |checker| checker.check_index(manifest, index))?;
+            intact &= self.once(key, |checker| checker.check_index(&snapshot, index))?;
         }
         self.previous = Some((snapshot, damaged));
         Ok(intact)
@@ -245,20 +245,27 @@ impl Checker {
         self.note_all(position.map_or(Vec::new(), |position| blob::verify(snapshot, position)))
     }
 
-    fn check_index(&mut self, manifest: &Manifest, index: &Index) -> Result<bool> {
+    fn check_index(&mut self, snapshot: &Snapshot, index: &Index) -> Result<bool> {
+        let manifest = &*snapshot.manifest;
+        let is_known = IndexKind::of(index, manifest).is_ok();
         let mut intact = self.note(index.coverage().map(drop))?;
         for file in &index.files {
             let opened =
                 self.root.index_file(manifest, index, &file.path).and_then(|(store, path)| {
-                    match index::Kind::of(index).is_some_and(|kind| kind.is_lance_file(&file.path))
-                    {
+                    match is_known && file.path.ends_with(".lance") {
                         true => open(&store, &path, file.size, None),
                         false => check_size(&store, &path, file.size).map(|_| Vec::new()),
                     }
                 });
             intact &= self.note_all(opened.unwrap_or_else(|error| vec![error]))?;
         }
-        Ok(intact)
+        let catalogue = Catalogue::of(snapshot)?;
+        let listed = catalogue.segments.iter().find(|it| intact && it.index.id == index.id);
+        match listed.map_or(Ok(()), |listed| listed.warm(snapshot)) {
+            // Reads do without such a segment.
+            Err(error) if error.kind() == ErrorKind::Unsupported => Ok(intact),
+            read => Ok(self.note(read)? && intact),
+        }
     }
 }
 

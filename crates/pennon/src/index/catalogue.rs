@@ -2,76 +2,159 @@
 
 use std::sync::Arc;
 
-use pennon_format::Field;
 use roaring::RoaringBitmap;
 
-use super::{Kind, ReadValues};
+use super::{
+    IndexKind, Recipe,
+    reuse::Reuse,
+    segment::{Reach, Segment},
+};
 use crate::{
-    Result,
-    file::Uncommitted,
-    manifest::{Fragment, INDICES, Index, IndexDetails, IndexId},
+    Error, ErrorKind, Result,
+    manifest::{Fragment, Index},
     session::{Cached, Key},
     snapshot::Snapshot,
 };
 
-/// A loaded segment, which must be believed only of the fragments that it covers in this version.
-pub(super) struct Covering<T> {
-    pub segment: Arc<T>,
+/// The indices of one version.
+pub(crate) struct Catalogue {
+    /// In the manifest's order, without the entries that are no indices.
+    pub segments: Vec<Listed>,
+    /// The ids of all the version's fragments.
+    pub fragments: RoaringBitmap,
+    pub(super) reuse: Option<Reuse>,
+}
+
+/// One segment, as it stands in one version.
+pub(crate) struct Listed {
+    pub index: Index,
+    /// Or why it cannot be used.
+    pub kind: std::result::Result<IndexKind, String>,
+    /// Those of the version's fragments for which it is believed.
     pub fragments: RoaringBitmap,
 }
 
-/// The usable segments of `kind` on a field. One is loaded once in a session, whatever versions
-/// have it, since its files never change.
-pub(super) fn segments<T: Cached>(
-    snapshot: &Snapshot,
-    kind: Kind,
-    field: i32,
-    load: impl Fn(&Index) -> Result<T>,
-) -> Result<Vec<Covering<T>>> {
-    let mut found = Vec::new();
-    for index in &snapshot.manifest.indices {
-        if index.fields == [field]
-            && Kind::of(index) == Some(kind)
-            && let Some(fragments) = index.coverage()?
-        {
-            let key = Key::Index { table: snapshot.table_serial(), segment: index.uuid()? };
-            let read = || {
-                let segment = load(index).map(Arc::new);
-                segment.inspect(|segment| snapshot.session.insert(key, segment.clone()))
-            };
-            let segment = snapshot.session.get(key).map_or_else(read, Ok);
-            let segment =
-                segment.map_err(|error| error.within(format_args!("index {:?}", index.name)))?;
-            found.push(Covering { segment, fragments });
-        }
+impl Cached for Catalogue {
+    fn memory(&self) -> usize {
+        let segments = self.segments.iter().map(|it| 512 + 2 * it.index.fragment_bitmap.len());
+        segments.chain(self.reuse.as_ref().map(Reuse::memory)).sum()
     }
-    Ok(found)
 }
 
-/// Builds a segment that covers every fragment, and gives its entry for a manifest.
-pub(crate) fn new_segment(
-    snapshot: &Snapshot,
-    kind: Kind,
-    name: String,
-    field: &Field,
-    values: &ReadValues,
-) -> Result<(Index, Uncommitted)> {
-    let (uuid, mut written) = (uuid::Uuid::new_v4(), Uncommitted::default());
-    let (folder, (_, type_url, version)) = (format!("{INDICES}/{uuid}"), kind.marks());
-    written.add_folder(&snapshot.root.store, folder.clone());
-    let files = kind.build(snapshot, field, values, &folder)?;
-    snapshot.root.store.sync_dir(&folder)?;
-    let mut index = Index {
-        id: Some(IndexId { uuid: uuid.as_bytes().to_vec().into(), ..Default::default() }),
-        fields: vec![field.id],
-        name,
-        dataset_version: snapshot.manifest.version,
-        details: Some(IndexDetails { type_url: type_url.into(), ..Default::default() }),
-        index_version: Some(version),
-        created_at: Some(chrono::Utc::now().timestamp_millis() as u64),
-        files,
-        ..Default::default()
-    };
-    index.set_coverage(&snapshot.manifest.fragments.iter().map(Fragment::short_id).collect());
-    Ok((index, written))
+impl Catalogue {
+    pub(crate) fn of(snapshot: &Snapshot) -> Result<Arc<Self>> {
+        snapshot.session.get_or_load(Key::Catalogue { snapshot: snapshot.serial }, || {
+            let manifest = &*snapshot.manifest;
+            let fragments = manifest.fragments.iter().map(Fragment::short_id).collect();
+            let (reuse, obstacle) = match Reuse::of(snapshot) {
+                Ok(reuse) => (reuse, None),
+                Err(error) if is_unusable(&error) => (None, Some(error.to_string())),
+                Err(error) => return Err(error),
+            };
+            let list = |index: &Index| {
+                let silent = || Error::unsupported("it is too old to say which rows it covers");
+                let covered = index.coverage().and_then(|covered| covered.ok_or_else(silent));
+                let kind = match (&obstacle, &covered) {
+                    (Some(why), _) => Err(why.clone()),
+                    (_, Err(error)) => Err(error.to_string()),
+                    _ => IndexKind::of(index, manifest).map_err(|error| error.to_string()),
+                };
+                let covered = reuse.iter().fold(covered.unwrap_or_default(), |covered, reuse| {
+                    reuse.move_coverage(covered)
+                });
+                Listed { index: index.clone(), kind, fragments: covered & &fragments }
+            };
+            let segments = manifest.indices.iter().filter(|it| !it.is_system()).map(list).collect();
+            Ok(Self { segments, fragments, reuse })
+        })
+    }
+
+    /// The segments of each index, in the order of their first.
+    pub(crate) fn indices(&self) -> Vec<Vec<&Listed>> {
+        let mut indices: Vec<Vec<&Listed>> = Vec::new();
+        for segment in &self.segments {
+            match indices.iter_mut().find(|own| own[0].index.name == segment.index.name) {
+                Some(own) => own.push(segment),
+                None => indices.push(vec![segment]),
+            }
+        }
+        indices
+    }
+
+    /// The segments of one index. There is at least one.
+    pub(crate) fn named(&self, name: &str) -> Result<Vec<&Listed>> {
+        self.indices().into_iter().find(|own| own[0].index.name == name).ok_or_else(|| {
+            let known: Vec<_> = self.indices().iter().map(|own| &own[0].index.name).collect();
+            Error::not_found(format!("the index {name:?} was not found; the table has {known:?}"))
+        })
+    }
+}
+
+/// Whether an index failed for what it is, and not because storage did.
+fn is_unusable(error: &Error) -> bool {
+    error.is_damage() || error.kind() == ErrorKind::Unsupported
+}
+
+impl Listed {
+    /// The fragments that any of `segments` covers.
+    pub(crate) fn covered(segments: &[&Self]) -> RoaringBitmap {
+        segments.iter().fold(RoaringBitmap::new(), |all, segment| all | &segment.fragments)
+    }
+
+    pub(super) fn reach<'a>(&'a self, snapshot: &'a Snapshot) -> Reach<'a> {
+        Reach { snapshot, index: &self.index }
+    }
+
+    pub(super) fn load(&self, snapshot: &Snapshot) -> Result<Arc<dyn Segment>> {
+        self.kind.clone().map_err(Error::unsupported)?.load(self.reach(snapshot))
+    }
+
+    /// Whether its files open. If not, it has to be built again.
+    pub(crate) fn opens(&self, snapshot: &Snapshot) -> Result<bool> {
+        match self.load(snapshot) {
+            Err(error) if !is_unusable(&error) => Err(error),
+            loaded => Ok(loaded.is_ok()),
+        }
+    }
+
+    /// For another segment like it.
+    pub(crate) fn recipe(&self, snapshot: &Snapshot) -> Result<Recipe> {
+        let kind = self.kind.clone().map_err(|why| self.blame(Error::unsupported(why)))?;
+        let own = self.opens(snapshot)?.then(|| self.load(snapshot)).transpose()?;
+        let own = own.map(|own| own.parameters()).filter(|it| kind.check_parameters(*it).is_ok());
+        let (name, field) = (self.index.name.clone(), self.index.fields[0]);
+        Ok(Recipe {
+            kind,
+            name,
+            field,
+            parameters: own.unwrap_or_default(),
+            memory: None,
+            progress: None,
+        })
+    }
+
+    /// Fails unless its files open as those of its kind and its column.
+    pub(crate) fn check(&self, snapshot: &Snapshot) -> Result<()> {
+        self.load(snapshot).map(drop).map_err(|error| self.blame(error))
+    }
+
+    /// Reads all of it into the session, as far as the budget goes.
+    pub(crate) fn warm(&self, snapshot: &Snapshot) -> Result<()> {
+        if self.kind.is_ok() && self.fragments.is_empty() {
+            return Ok(()); // It may have no files.
+        }
+        let warmed = self.load(snapshot).and_then(|segment| segment.warm(self.reach(snapshot)));
+        warmed.map_err(|error| self.blame(error))
+    }
+
+    /// Names the index in an error.
+    #[cold]
+    pub(super) fn blame(&self, error: Error) -> Error {
+        let name = &self.index.name;
+        match error.is_damage() {
+            true => Error::corrupt(error.to_string())
+                .within(format_args!("index {name:?} is damaged; build it again, or drop it")),
+            false => error.within(format_args!("index {name:?}")),
+        }
+    }
 }

@@ -17,7 +17,7 @@ const MANAGED_BLOBS: u64 = 1 << 14;
 const LASTING_FIELD_IDS: u64 = 1 << 15;
 const ZONE_SEEDS: u64 = 1 << 16;
 /// For writers: row ids are stable, yet an index stores addresses, so it must never be said to
-/// cover rows that have moved. No commit of ours says so of any index.
+/// cover rows that have moved. A compaction of ours builds such an index again.
 const ADDRESS_INDICES: u64 = 1 << 18;
 const INLINE_DELETIONS: u64 = 1 << 19;
 
@@ -104,9 +104,10 @@ impl Manifest {
         if !self.head.config.is_empty() {
             self.head.writer_flags |= CONFIG;
         }
-        if self.indices.is_empty() {
+        let holding = || self.indices.iter().filter(|it| !it.is_system()).map(Index::holds_row_ids);
+        if !self.has_stable_row_ids() || holding().all(|ids| ids == Some(true)) {
             self.head.writer_flags &= !ADDRESS_INDICES;
-        } else if self.has_stable_row_ids() && self.indices.iter().any(Index::is_zone_map) {
+        } else if holding().any(|ids| ids == Some(false)) {
             self.head.writer_flags |= ADDRESS_INDICES;
         }
     }

@@ -1,5 +1,7 @@
 //! A caller's request becomes a plan: candidate rows, a residual filter, an order and a limit.
 
+mod candidates;
+mod explain;
 mod filter;
 mod plan;
 mod scan;

@@ -1,33 +1,21 @@
 //! The one plan of every scan, count and change: candidate rows, a residual filter, an order and a
 //! limit.
 //!
-//! Whatever can rule rows out without reading them narrows the candidates: the caller's own choice,
-//! a condition on `_rowid` or `_rowaddr`, and indices. The residual filter has the last word.
+//! The residual filter has the last word on every candidate that no index has settled.
 
 use std::{iter::from_fn, ops::Range, sync::Arc};
 
-use pennon_expr::{BoundExpr, ColumnPath};
-
-use super::Filter;
+use super::{Filter, candidates::Candidates};
 use crate::{
     Result,
     error::check_count,
-    index::Search,
+    index::ZoneSearch,
     read::{
         self, BatchBounds, BatchStream, Condition, Projection, ScanRequest, Stop, fragments_at_once,
     },
-    rows::{FragmentRows, ROW_ADDRESS, ROW_ID, RowSet, RowSetBuilder, address},
+    rows::{FragmentRows, RowSet, RowSetBuilder, address},
     snapshot::Snapshot,
 };
-
-/// The rows that a result is drawn from.
-pub(super) struct Candidates {
-    /// `None` for all.
-    pub rows: Option<RowSet>,
-    pub with_deleted: bool,
-    /// Narrows them further, as their fragments are reached.
-    pub search: Option<Search>,
-}
 
 /// What is left to test in the rows themselves: a condition, and then a caller's functions.
 pub(super) struct Residual {
@@ -72,20 +60,8 @@ pub(super) struct Plan {
     pub limit: Limit,
 }
 
-impl Candidates {
-    /// Leaves out what `condition` cannot hold for.
-    pub(super) fn narrow(&mut self, snapshot: &Snapshot, condition: &Arc<BoundExpr>) -> Result<()> {
-        let required = |name| condition.required_values(&ColumnPath::column(name));
-        let at = required(ROW_ADDRESS).map(|addresses| snapshot.rows_at(&addresses));
-        let with = required(ROW_ID).map(|ids| snapshot.rows_with_ids(&ids)).transpose()?;
-        self.rows = [self.rows.take(), at, with].into_iter().flatten().reduce(|a, b| &a & &b);
-        self.search = Search::new(snapshot, condition)?;
-        Ok(())
-    }
-}
-
 /// `stops`, with only the rows that `search` leaves.
-fn searched(snapshot: &Snapshot, search: &Search, stops: Vec<Stop>) -> Result<Vec<Stop>> {
+fn searched(snapshot: &Snapshot, search: &ZoneSearch, stops: Vec<Stop>) -> Result<Vec<Stop>> {
     let id = |stop: &Stop| snapshot.manifest.fragments[stop.position].short_id();
     let rows = search.narrow(RowSet::of_parts(stops.iter().map(|it| (id(it), it.rows.clone()))))?;
     let left = |stop: Stop| Some(Stop { rows: rows.of(id(&stop))?.clone(), ..stop });
@@ -94,11 +70,16 @@ fn searched(snapshot: &Snapshot, search: &Search, stops: Vec<Stop>) -> Result<Ve
 
 impl Plan {
     /// The candidates of each fragment that has any, in order, before any search.
-    fn stops(&mut self) -> impl Iterator<Item = Stop> + Send + use<> {
+    pub(super) fn stops(&mut self) -> impl Iterator<Item = Stop> + Send + use<> {
         let (manifest, rows) = (self.snapshot.manifest.clone(), self.candidates.rows.take());
-        let positions: Box<dyn Iterator<Item = usize> + Send> = match &self.order {
-            Order::Table => Box::new(0..manifest.fragments.len()),
-            Order::Fragments(positions) => Box::new(positions.clone().into_iter()),
+        let positions: Box<dyn Iterator<Item = usize> + Send> = match (&self.order, &rows) {
+            (Order::Table, Some(rows))
+                if rows.fragments().count() * 8 < manifest.fragments.len() =>
+            {
+                Box::new(manifest.positions_of(rows.fragments()).into_iter())
+            }
+            (Order::Table, _) => Box::new(0..manifest.fragments.len()),
+            (Order::Fragments(positions), _) => Box::new(positions.clone().into_iter()),
         };
         positions.filter_map(move |position| {
             let fragment = &manifest.fragments[position];
@@ -159,22 +140,34 @@ impl Plan {
         Ok(kept)
     }
 
+    /// The candidates that zones leave.
+    pub(super) fn pruned_stops(mut self) -> Result<Vec<Stop>> {
+        let stops: Vec<_> = self.stops().collect();
+        let Some(search) = &self.candidates.search else { return Ok(stops) };
+        let groups = stops.chunks(fragments_at_once(&self.snapshot));
+        let groups = groups.map(|group| searched(&self.snapshot, search, group.to_vec()));
+        Ok(groups.collect::<Result<Vec<_>>>()?.concat())
+    }
+
     /// The positions of the fragments in which a row may match.
-    pub(super) fn fragments(mut self) -> Result<Vec<usize>> {
-        let mut stops: Vec<_> = self.stops().collect();
-        if let Some(search) = &self.candidates.search {
-            let groups = stops.chunks(fragments_at_once(&self.snapshot));
-            let groups = groups.map(|group| searched(&self.snapshot, search, group.to_vec()));
-            stops = groups.collect::<Result<Vec<_>>>()?.concat();
-        }
-        stops.dedup_by_key(|stop| stop.position);
-        Ok(stops.into_iter().map(|stop| stop.position).collect())
+    pub(super) fn fragments(self) -> Result<Vec<usize>> {
+        let mut positions: Vec<_> = self.pruned_stops()?.iter().map(|it| it.position).collect();
+        positions.dedup();
+        Ok(positions)
     }
 
     pub(super) fn count(mut self) -> Result<u64> {
         if self.residual.condition.is_some() || self.residual.functions.is_some() {
-            let batches = self.run(&Projection::none(), BatchBounds::default())?;
-            return batches.map(|batch| Ok(batch?.num_rows() as u64)).sum();
+            let mut counted = 0;
+            if let (None, Limit { skip: 0, rows: None }) = (&self.residual.functions, self.limit)
+                && let Some((settled, others)) = self.candidates.parted()
+            {
+                self.candidates.rows = Some(settled);
+                counted = self.stops().map(|stop| self.count_live(&stop)).sum::<Result<u64>>()?;
+                self.candidates.rows = Some(others);
+            }
+            let mut batches = self.run(&Projection::none(), BatchBounds::default())?;
+            return batches.try_fold(counted, |rows, batch| Ok(rows + batch?.num_rows() as u64));
         }
         let rows = match (&self.order, &self.candidates) {
             (Order::Table, Candidates { rows: None, with_deleted: false, .. }) => {

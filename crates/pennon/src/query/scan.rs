@@ -11,7 +11,9 @@ use pennon_expr::{BoundExpr, Expr};
 
 use super::{
     Filter,
-    plan::{Candidates, Limit, Order, Plan, Residual},
+    candidates::{Aids, Candidates, Extent},
+    explain,
+    plan::{Limit, Order, Plan, Residual},
 };
 use crate::{
     Error, Result,
@@ -37,7 +39,7 @@ pub struct Scan {
     fragments: Option<(Vec<u32>, Option<RowSet>)>,
     rows: Option<RowSet>,
     with_deleted: bool,
-    pruning: bool,
+    aids: Aids,
     true_blob_sizes: bool,
 }
 
@@ -53,7 +55,7 @@ impl Scan {
             fragments: None,
             rows: None,
             with_deleted: false,
-            pruning: true,
+            aids: Aids { statistics: true, indices: true, ignored: Vec::new() },
             true_blob_sizes: false,
         }
     }
@@ -118,7 +120,18 @@ impl Scan {
 
     /// Whether statistics may be used to skip rows. On by default; the result is the same.
     pub fn pruning(self, on: bool) -> Self {
-        Self { pruning: on, ..self }
+        Self { aids: Aids { statistics: on, ..self.aids }, ..self }
+    }
+
+    /// Whether indices may be used to find rows. On by default; the result is the same.
+    pub fn use_indices(self, on: bool) -> Self {
+        Self { aids: Aids { indices: on, ..self.aids }, ..self }
+    }
+
+    /// Does without the indices of these names.
+    pub fn ignore_indices(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.aids.ignored.extend(names.into_iter().map(Into::into));
+        self
     }
 
     /// Makes the filter see blobs as a delete or an update does: the `size` of a whole external
@@ -129,7 +142,7 @@ impl Scan {
 
     /// Returns every physical row. An index knows nothing of deleted ones, so none is used.
     pub(crate) fn with_deleted_rows(self) -> Self {
-        Self { with_deleted: true, pruning: false, ..self }
+        Self { with_deleted: true, ..self.pruning(false).use_indices(false) }
     }
 
     /// The schema of the batches. It checks the columns and the filter, and reads nothing.
@@ -151,7 +164,7 @@ impl Scan {
     pub(crate) fn batches_that_may_match(&self, condition: Expr) -> Result<Batches> {
         let condition = BoundExpr::condition([condition], &read::scope(&self.snapshot)?)?;
         let mut plan = self.plan()?;
-        plan.candidates.narrow(&self.snapshot, &Arc::new(condition))?;
+        plan.candidates.narrow(&self.snapshot, &Arc::new(condition), &self.aids, self.extent())?;
         self.run(plan)
     }
 
@@ -182,7 +195,29 @@ impl Scan {
         self.plan()?.row_set()
     }
 
-    /// The fragments that statistics cannot rule out for the filter.
+    /// The plan in words: which indices answer the filter, which are skipped and why, and what is
+    /// left to read. It searches indices, and reads no rows. The wording may change.
+    pub fn explain(&self) -> Result<String> {
+        let shown = |condition: Arc<Condition>| match pennon_expr::beginning(&condition.expr, 200) {
+            (whole, true) => whole,
+            (start, false) => start + "...",
+        };
+        let condition =
+            self.condition()?.map(shown).map(|text| text.replace(char::is_control, " "));
+        Ok(explain::explain(self.plan()?, &*self.schema()?, condition))
+    }
+
+    /// Runs the scan, or only counts its rows, and gives the plan with the time and reads that took.
+    /// Reads that other threads make of the same opening of the table count too.
+    pub fn analyze(&self, count_only: bool) -> Result<String> {
+        let run = || match count_only {
+            true => self.count(),
+            false => self.batches()?.map(|batch| Ok(batch?.num_rows() as u64)).sum(),
+        };
+        Ok(explain::analyze(&self.snapshot, run, || self.plan())? + &self.explain()?)
+    }
+
+    /// The fragments that indices and statistics cannot rule out for the filter.
     pub fn candidate_fragments(&self) -> Result<Vec<FragmentInfo>> {
         let info = |position: usize| FragmentInfo::of(&self.snapshot.manifest.fragments[position]);
         Ok(self.plan()?.fragments()?.into_iter().map(info).collect())
@@ -211,6 +246,11 @@ impl Scan {
         }))
     }
 
+    fn extent(&self) -> Extent<'_> {
+        let limit = self.limit.rows.map(|rows| rows.saturating_add(self.limit.skip));
+        Extent { fragments: self.fragments.as_ref().map(|(ids, _)| &ids[..]), limit }
+    }
+
     fn plan(&self) -> Result<Plan> {
         let (snapshot, condition) = (self.snapshot.clone(), self.condition()?);
         snapshot.check_counted()?;
@@ -226,10 +266,12 @@ impl Scan {
             None => (Order::Table, None),
         };
         let rows = part.into_iter().chain(self.rows.clone()).reduce(|a, b| &a & &b);
-        let mut candidates = Candidates { rows, with_deleted: self.with_deleted, search: None };
-        if let Some(condition) = condition.as_ref().filter(|_| self.pruning) {
-            candidates.narrow(&snapshot, &condition.expr)?;
+        let mut candidates =
+            Candidates { rows, with_deleted: self.with_deleted, ..Default::default() };
+        if let Some(condition) = &condition {
+            candidates.narrow(&snapshot, &condition.expr, &self.aids, self.extent())?;
         }
+        let condition = condition.filter(|_| !candidates.are_settled());
         let functions = self.filter.has_functions().then(|| self.filter.clone());
         let residual = Residual { condition, functions };
         Ok(Plan { snapshot, candidates, residual, order, limit: self.limit })

@@ -129,8 +129,7 @@ impl Running {
             let (reading, spans) = (self.tasks.reading.clone(), task.spans.clone());
             let effort = Effort { spread: Spread::Here, budget: task.budget() };
             if self.ahead.len() == 0 && self.tasks.is_done() {
-                let spread =
-                    if task.bytes > 256 << 10 { Spread::OverColumns } else { Spread::Here };
+                let spread = if task.is_large() { Spread::OverColumns } else { Spread::Here };
                 return Ok(Some((task, reading.run(&spans, Effort { spread, ..effort })?)));
             }
             self.ahead

@@ -31,6 +31,7 @@ pub(super) struct Visit {
     /// What is read first: the filter's inputs, or else the output's.
     pub first: Arc<Bound>,
     pub rows: FragmentRows,
+    pub is_scattered: bool,
 }
 
 impl Drop for Visit {
@@ -49,6 +50,12 @@ pub(super) struct Span {
 impl Span {
     pub(super) fn len(&self) -> u64 {
         self.rows.end - self.rows.start
+    }
+
+    /// How many of them are read, if those are scattered.
+    pub(super) fn picks(&self) -> Option<u64> {
+        let Visit { rows, is_scattered, .. } = &*self.visit;
+        is_scattered.then(|| rows.rank(self.rows.end) - rows.rank(self.rows.start))
     }
 }
 

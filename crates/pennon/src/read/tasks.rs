@@ -26,6 +26,14 @@ const LEEWAY: u64 = 4;
 /// Runs of candidates and gaps between them of this many rows are worth a span of their own.
 const LONG_RUN: u64 = 1024;
 
+/// Candidates that are fewer than one in so many rows are fetched one by one, as in a take.
+const SCATTERED: u64 = 16;
+/// So many of those make a task. Where each costs a request, all of a task's are made at once.
+const PICKS: u64 = 256;
+const REMOTE_PICKS: u64 = 4096;
+/// Fetching this many scattered values repays waking another thread.
+const WORTH_A_THREAD: u64 = 400;
+
 /// How many fragments to open together: one round's worth, or as many as will stay open.
 pub(crate) fn fragments_at_once(snapshot: &Snapshot) -> usize {
     if snapshot.root.store.is_remote() { 128 } else { KEPT_OPEN / 4 }
@@ -91,6 +99,13 @@ pub(super) struct Task {
 }
 
 impl Task {
+    /// Whether threads should share its columns, if there is no other task for them.
+    pub(super) fn is_large(&self) -> bool {
+        let values =
+            |span: &Span| span.picks().unwrap_or(0) * span.visit.output.holders.len() as u64;
+        self.bytes > 256 << 10 || self.spans.iter().map(values).sum::<u64>() >= WORTH_A_THREAD
+    }
+
     /// The size at which it gives up on decoding its rows together.
     pub(super) fn budget(&self) -> usize {
         self.bytes.max(BATCH_BYTES).saturating_mul(LEEWAY) as usize
@@ -135,7 +150,12 @@ impl Tasks {
             stops = narrow(stops)?;
         }
         let positions: Vec<_> = stops.iter().map(|stop| stop.position).collect();
-        let outputs = bind(snapshot, &outputs.inputs, &positions, false)?;
+        let is_scattered = |stop: &Stop| {
+            stop.rows.len() * SCATTERED <= snapshot.manifest.fragments[stop.position].physical_rows
+        };
+        let to_take =
+            stops.iter().all(|stop| is_scattered(stop) && stop.rows.len() <= REMOTE_PICKS);
+        let outputs = bind(snapshot, &outputs.inputs, &positions, to_take)?;
         let firsts = match filter {
             Some(filter) => bind(snapshot, &filter.inputs, &positions, false)?,
             None => outputs.clone(),
@@ -149,7 +169,8 @@ impl Tasks {
         {
             let rows = deleted.map_or_else(|| stop.rows.clone(), |deleted| &stop.rows - &deleted);
             self.rows_due += stop.known_count(snapshot, *with_deleted).unwrap_or(rows.len());
-            let visit = Arc::new(Visit { reading: self.reading.clone(), output, first, rows });
+            let (reading, is_scattered) = (self.reading.clone(), is_scattered(stop));
+            let visit = Arc::new(Visit { reading, output, first, rows, is_scattered });
             let spans = stop.rows.clusters(LONG_RUN).into_iter();
             self.open.extend(spans.map(|rows| Span { visit: visit.clone(), rows }));
         }
@@ -193,23 +214,34 @@ impl Tasks {
         let (mut spans, mut rows, mut room) = (Vec::new(), 0, u64::MAX);
         while let Some(mut span) = self.open.pop_front() {
             room = room.min(self.task_rows(&span));
-            if rows + span.len() > room {
-                if rows > 0 {
+            // A scattered row takes the room of several that lie together.
+            let each =
+                (room / if span.visit.output.is_remote() { REMOTE_PICKS } else { PICKS }).max(1);
+            let weight =
+                |span: &Span| span.picks().map_or(span.len(), |it| span.len().min(it * each));
+            if rows + weight(&span) > room {
+                if !spans.is_empty() {
                     self.open.push_front(span);
                     break;
                 }
-                let cut = span.rows.start + room;
+                let Visit { rows: live, is_scattered, .. } = &*span.visit;
+                let far = is_scattered.then(|| live.nth(live.rank(span.rows.start) + room / each));
+                let cut = (span.rows.start + room).max(far.flatten().unwrap_or(0));
                 let rest = resumption(&span, cut, room)..span.rows.end;
                 if !rest.is_empty() {
                     self.open.push_front(Span { visit: span.visit.clone(), rows: rest });
                 }
                 span.rows.end = cut;
             }
-            rows += span.len();
+            rows += weight(&span);
             spans.push(span);
         }
         let guess = guess(&spans);
-        Ok((rows > 0).then(|| Task { spans, guess, bytes: guess.saturating_mul(self.swell) }))
+        Ok((!spans.is_empty()).then(|| Task {
+            spans,
+            guess,
+            bytes: guess.saturating_mul(self.swell),
+        }))
     }
 
     /// Corrects later guesses by what `task` came to.
@@ -225,7 +257,11 @@ impl Tasks {
 }
 
 fn guess(spans: &[Span]) -> u64 {
-    spans.iter().map(|span| span.visit.output.bytes(&span.rows)).fold(0, u64::saturating_add)
+    let own = |span: &Span| {
+        let all = span.visit.output.bytes(&span.rows);
+        span.picks().map_or(all, |picks| all.div_ceil(span.len()).saturating_mul(picks))
+    };
+    spans.iter().map(own).fold(0, u64::saturating_add)
 }
 
 /// Where to go on in `span` after `cut`: past any whole steps that have no row to read.

@@ -5,6 +5,7 @@ mod containers;
 mod fragment_rows;
 mod id_index;
 mod set;
+mod treemap;
 
 pub(crate) use address::StoredRow;
 pub use address::{ROW_ADDRESS, ROW_ID};
@@ -12,3 +13,4 @@ pub(crate) use fragment_rows::FragmentRows;
 pub(crate) use id_index::IdIndex;
 pub use set::RowSet;
 pub(crate) use set::RowSetBuilder;
+pub(crate) use treemap::{runs_of, treemap_of};

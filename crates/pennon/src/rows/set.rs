@@ -55,6 +55,10 @@ impl RowSet {
         self.0.iter().map(|(id, rows)| (*id, rows))
     }
 
+    pub(crate) fn to_treemap(&self) -> roaring::RoaringTreemap {
+        roaring::RoaringTreemap::from_bitmaps(self.parts().map(|(id, rows)| (id, rows.to_bitmap())))
+    }
+
     /// Its rows in one fragment, if it has any.
     pub(crate) fn of(&self, id: u32) -> Option<&FragmentRows> {
         self.0.get(&id)

@@ -114,6 +114,9 @@ impl Drop for Version {
         if self.session.has_other_handles() {
             self.session.remove(Key::Projections { snapshot: self.serial });
             self.session.remove(Key::RowIds { snapshot: self.serial });
+            if !self.manifest.indices.is_empty() {
+                self.session.remove(Key::Catalogue { snapshot: self.serial });
+            }
         }
     }
 }

@@ -114,6 +114,7 @@ impl Join<'_> {
             distinct(self.merge.on.iter().map(String::as_str).chain(compared).chain(tested));
         let scan =
             Scan::of(self.merge.snapshot).project(Projection::columns(names).with_row_address());
+        let scan = scan.use_indices(!self.merge.options.without_indices);
         let rows = self.merge.snapshot.manifest.live_rows();
         match self.delete_if.is_none().then(|| self.keys.filter(rows)).flatten() {
             Some(filter) => scan.batches_that_may_match(filter),

@@ -83,6 +83,8 @@ pub struct MergeOptions {
     pub when_not_in_source: WhenNotInSource,
     pub rewrite: Rewrite,
     pub retries: Retries,
+    /// Finds the keys without the table's indices. The result is the same.
+    pub without_indices: bool,
 }
 
 impl MergeOptions {

@@ -1,15 +1,22 @@
-//! Adding an index, in place of any of the same name.
+//! Adding and removing segments of indices.
 
 use super::{CatchUp, Change, Draft, Operation, OperationKind, Tip};
 use crate::{
     Result,
-    commit::conflict::has_same_files,
     commit::record,
     manifest::{DataFile, Index, Manifest},
 };
 
 pub(crate) struct CreateIndex {
-    pub index: Index,
+    /// Built from the version that this is committed on.
+    pub new: Vec<Index>,
+    pub removed: Removed,
+}
+
+pub(crate) enum Removed {
+    /// Whatever segments have this name by then.
+    Index(String),
+    Segments(Vec<Index>),
 }
 
 impl Operation for CreateIndex {
@@ -31,24 +38,34 @@ impl Operation for CreateIndex {
 
     fn check(&self, tip: &Tip) -> Result<()> {
         tip.not_replaced()?;
-        let named = |of: &Manifest| -> Vec<_> {
-            let segments = of.indices.iter().filter(|other| other.name == self.index.name);
-            segments.map(|other| other.id.clone()).collect()
+        let names: Vec<&String> = match &self.removed {
+            Removed::Segments(old) => old.iter().chain(&self.new).map(|it| &it.name).collect(),
+            Removed::Index(name) if tip.unrecorded || tip.saw(self.kind()) => vec![name],
+            // A compaction that has built the old index again has not made it another.
+            Removed::Index(_) => Vec::new(),
         };
-        if named(tip.base) != named(&tip.newest) {
-            return Err(tip.redo(format!("another writer changed the index {:?}", self.index.name)));
+        for name in names {
+            let segments = |of: &Manifest| -> Vec<_> {
+                of.indices.iter().filter(|it| it.name == *name).map(|it| it.id.clone()).collect()
+            };
+            if segments(tip.base) != segments(&tip.newest) {
+                return Err(tip.redo(format!("another writer changed the index {name:?}")));
+            }
         }
-        tip.same_fields(&self.index.fields)
+        self.new.iter().try_for_each(|index| tip.same_fields(&index.fields))
     }
 
     fn apply(&self, draft: &mut Draft) -> Result<Change> {
-        let mut index = self.index.clone();
-        if let Some(covered) = index.coverage()? {
-            let unchanged = |id: &u32| has_same_files(draft.tip.base, &draft.next, (*id).into());
-            index.set_coverage(&covered.iter().filter(unchanged).collect());
+        let mut new = self.new.clone();
+        for index in &mut new {
+            index.set_coverage(&draft.next.still_covered(index, draft.tip.base)?);
         }
-        let removed = draft.next.indices.extract_if(.., |other| other.name == index.name).collect();
-        draft.next.indices.push(index.clone());
-        Ok(Change::CreateIndex(record::CreateIndex { new: vec![index], removed }))
+        let is_removed = |index: &mut Index| match &self.removed {
+            Removed::Index(name) => index.name == *name,
+            Removed::Segments(old) => old.iter().any(|old| old.id == index.id),
+        };
+        let removed = draft.next.indices.extract_if(.., is_removed).collect();
+        draft.next.indices.extend_from_slice(&new);
+        Ok(Change::CreateIndex(record::CreateIndex { new, removed }))
     }
 }

@@ -15,13 +15,13 @@ mod update;
 mod update_config;
 
 pub(crate) use append::Append;
-pub(crate) use create_index::CreateIndex;
+pub(crate) use create_index::{CreateIndex, Removed};
 pub(crate) use delete::Delete;
 pub(crate) use merge::Merge;
 pub(crate) use overwrite::Overwrite;
 pub(crate) use project::Project;
 pub(crate) use restore::Restore;
-pub(crate) use rewrite::{Rewrite, RewriteGroup};
+pub(crate) use rewrite::{Move, Rewrite, RewriteGroup};
 pub(crate) use update::Update;
 pub(crate) use update_config::{MapUpdate, UpdateConfig};
 

@@ -2,23 +2,38 @@
 //!
 //! Fragments are scanned in the order of their ids, and new ones get the highest, which would
 //! move compacted rows to the end. So every later fragment gets a new id too, and keeps its
-//! data files. An index names fragments by id: if one covers any of those, the rows do move.
+//! data files. Indices follow their fragments. If one that cannot covers any of those later
+//! fragments, they keep their ids, and the rows do move.
 
 use std::{collections::HashMap, mem::take};
+
+use roaring::RoaringBitmap;
 
 use super::{CatchUp, Change, Draft, Operation, OperationKind, Tip};
 use crate::{
     Error, Result,
     commit::{
-        lineage,
+        Staging, lineage,
         record::{self, Group},
     },
     error::check_count,
-    manifest::{DataFile, Fragment, Manifest},
+    manifest::{DataFile, Fragment, Index, Manifest},
 };
 
 pub(crate) struct Rewrite {
     pub groups: Vec<RewriteGroup>,
+    /// Whether a segment cannot follow its fragments to other ids.
+    pub is_pinned: fn(&Index, &Manifest) -> bool,
+    pub reindex: Box<Reindex>,
+}
+
+/// Given the next manifest, whose indices are as they were, the entries that it is to have instead.
+type Reindex = dyn Fn(&Manifest, &[Move], &mut Staging) -> Result<Vec<Index>> + Send + Sync;
+
+/// The ids of some fragments, and of those that have their rows now.
+pub(crate) struct Move {
+    pub old: RoaringBitmap,
+    pub new: RoaringBitmap,
 }
 
 /// Fragments that hold exactly the live rows of some others, in the same order.
@@ -71,7 +86,12 @@ impl Operation for Rewrite {
         let first = fragments.iter().position(|fragment| group_of.contains_key(&fragment.id));
         let later = fragments.split_off(first.unwrap_or(fragments.len()));
         let others = later.iter().filter(|fragment| !group_of.contains_key(&fragment.id));
-        let renumber = !draft.is_any_indexed(others)?;
+        let (others, mut renumber) = (ids(others), true);
+        for index in draft.next.indices.iter().filter(|it| (self.is_pinned)(it, &draft.next)) {
+            renumber &= index.coverage()?.is_some_and(|covered| covered.is_disjoint(&others));
+        }
+        draft.next.head.max_fragment_id =
+            draft.staging.last_fragment(draft.next.head.max_fragment_id);
 
         let (mut done, mut renumbered) = (Vec::new(), Vec::new());
         for fragment in later {
@@ -89,16 +109,23 @@ impl Operation for Rewrite {
         // A deletion file is named after its fragment's id.
         renumbered.retain(|&at| done[at].old[0].deletion_file.is_some());
         let old: Vec<_> = renumbered.iter().map(|&at| &done[at].old[0]).collect();
-        let ids = renumbered.iter().map(|&at| done[at].new[0].id);
+        let numbers = renumbered.iter().map(|&at| done[at].new[0].id);
         let rows = draft.tip.root.deletions_of(&draft.next, &old)?;
-        let mut files = draft.staging.deletion_files(ids.zip(rows).collect())?;
+        let mut files = draft.staging.deletion_files(numbers.zip(rows).collect())?;
         for new in done.iter_mut().flat_map(|group| &mut group.new) {
             new.deletion_file = files.remove(&new.id);
             fragments.push(new.clone());
         }
         draft.next.fragments = fragments;
+        let moved = |group: &Group| Move { old: ids(&group.old), new: ids(&group.new) };
+        let moves: Vec<_> = done.iter().map(moved).collect();
+        draft.next.indices = (self.reindex)(&draft.next, &moves, draft.staging)?;
         Ok(Change::Rewrite(record::Rewrite { groups: done }))
     }
+}
+
+fn ids<'a>(fragments: impl IntoIterator<Item = &'a Fragment>) -> RoaringBitmap {
+    fragments.into_iter().map(Fragment::short_id).collect()
 }
 
 impl RewriteGroup {

@@ -7,7 +7,9 @@ mod build;
 mod search;
 mod segment;
 
-pub(super) use build::{build, check_field};
-pub(super) use search::Search;
+pub(super) use build::build;
+pub(crate) use search::Search;
+pub(super) use segment::ZoneMap;
 
-pub(super) const FILE: &str = "zonemap.lance";
+const FILE: &str = "zonemap.lance";
+const ROWS_KEY: &str = "rows_per_zone";

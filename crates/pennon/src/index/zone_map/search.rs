@@ -8,14 +8,12 @@ use arrow_schema::DataType;
 use arrow_select::take::take;
 use pennon_expr::{BoundExpr, ColumnPath, ZoneStats};
 use pennon_format::Zones;
+use roaring::RoaringBitmap;
 
-use super::segment::{self, ZoneMap};
+use super::ZoneMap;
 use crate::{
     Result, file,
-    index::{
-        Kind,
-        catalogue::{self, Covering},
-    },
+    index::{IndexKind, Lookup},
     read::{self, FileColumns},
     rows::{FragmentRows, RowSet},
     snapshot::Snapshot,
@@ -26,22 +24,26 @@ struct Prunable {
     path: ColumnPath,
     id: i32,
     data_type: DataType,
-    indices: Vec<Covering<ZoneMap>>,
+    /// Each with the fragments that it covers.
+    indices: Vec<(Arc<ZoneMap>, RoaringBitmap)>,
 }
 
 /// For each fragment, the zones of each prunable column that has any.
 type Statistics = Vec<Vec<Option<Arc<Zones>>>>;
 
-pub(in crate::index) struct Search {
+pub(crate) struct Search {
     snapshot: Snapshot,
     condition: Arc<BoundExpr>,
     columns: Vec<Prunable>,
 }
 
 impl Search {
-    pub(in crate::index) fn new(
+    /// `None` if no statistics could narrow the rows of `condition`. Zone maps are among the
+    /// indices of `lookup`.
+    pub(crate) fn new(
         snapshot: &Snapshot,
         condition: &Arc<BoundExpr>,
+        lookup: Option<&Lookup>,
     ) -> Result<Option<Self>> {
         let (scope, mut columns) = (read::scope(snapshot)?, Vec::new());
         for path in condition.prunable_columns() {
@@ -51,8 +53,17 @@ impl Search {
                 && !field.is_blob()
             {
                 let (id, data_type) = (field.id, field.stored_type()?);
-                let load = |index: &_| segment::load(snapshot, index, &data_type);
-                let indices = catalogue::segments(snapshot, Kind::ZoneMap, id, load)?;
+                let mut indices = Vec::new();
+                for (lookup, segment) in
+                    lookup.iter().flat_map(|it| it.on(id).map(move |s| (it, s)))
+                {
+                    if segment.kind == Ok(IndexKind::ZoneMap) {
+                        let zones = segment.reach(snapshot).load(ZoneMap::open);
+                        let Some(zones) = lookup.unless_unusable(segment, zones)? else { continue };
+                        lookup.note_zones(segment, &path);
+                        indices.push((zones, segment.fragments.clone()));
+                    }
+                }
                 columns.push(Prunable { path, id, data_type, indices });
             }
         }
@@ -60,7 +71,14 @@ impl Search {
         Ok((!columns.is_empty()).then_some(Self { snapshot, condition, columns }))
     }
 
-    pub(in crate::index) fn narrow(&self, mut candidates: RowSet) -> Result<RowSet> {
+    /// The paths of those whose zones are asked.
+    pub(crate) fn columns(&self) -> Vec<String> {
+        self.columns.iter().map(|it| it.path.to_string().escape_debug().to_string()).collect()
+    }
+
+    /// Those of `candidates` that may match. A scan asks for a few fragments at a time, so that one
+    /// with a limit opens no more than it reads.
+    pub(crate) fn narrow(&self, mut candidates: RowSet) -> Result<RowSet> {
         if self.columns.iter().any(|column| !column.indices.is_empty()) {
             let indexed = candidates.fragments().map(|id| self.index_statistics(id)).collect();
             candidates = self.narrow_by(&candidates, indexed)?;
@@ -79,8 +97,8 @@ impl Search {
 
     fn index_statistics(&self, fragment: u32) -> Vec<Option<Arc<Zones>>> {
         let of = |column: &Prunable| {
-            let mut covering = column.indices.iter().filter(|it| it.fragments.contains(fragment));
-            covering.find_map(|index| index.segment.0.get(&fragment.into()).cloned())
+            let mut covering = column.indices.iter().filter(|(_, own)| own.contains(fragment));
+            covering.find_map(|(index, _)| index.zones.get(&fragment.into()).cloned())
         };
         self.columns.iter().map(of).collect()
     }

@@ -3,73 +3,97 @@
 use std::{collections::HashMap, sync::Arc};
 
 use arrow_array::{
-    Array, ArrayRef, ArrowPrimitiveType, BooleanArray, UInt32Array,
+    Array, ArrayRef, BooleanArray, UInt32Array,
     cast::AsArray,
     types::{Float64Type, UInt32Type, UInt64Type},
 };
+use arrow_buffer::ScalarBuffer;
 use arrow_schema::DataType;
 use arrow_select::{nullif::nullif, take::take};
-use pennon_format::{Decoder, Rows, Zones};
+use pennon_expr::Test;
+use pennon_format::Zones;
 
-use super::FILE;
+use super::{FILE, ROWS_KEY};
 use crate::{
     Error, Result,
-    file::{OpenFile, SharedFile},
-    manifest::Index,
+    index::{
+        Parameters,
+        build::ZONE_PLACE,
+        file::SegmentFile,
+        segment::{Probe, Reach, Segment},
+    },
     session::Cached,
-    snapshot::Snapshot,
 };
 
-/// An index with more zones, a trillion rows at the usual size, is not loaded. Scans do without it.
-const MOST_ZONES: u64 = 1 << 27;
-
-/// The zones of one column, by fragment id.
-#[derive(Default)]
-pub(super) struct ZoneMap(pub HashMap<u64, Arc<Zones>>);
+pub(in crate::index) struct ZoneMap {
+    /// By fragment id.
+    pub(super) zones: HashMap<u64, Arc<Zones>>,
+    zone_rows: Option<u64>,
+}
 
 impl Cached for ZoneMap {
     fn memory(&self) -> usize {
-        self.0.values().map(|zones| 64 + zones.memory()).sum()
+        self.zones.values().map(|zones| 64 + zones.memory()).sum()
     }
 }
 
-pub(super) fn load(snapshot: &Snapshot, index: &Index, data_type: &DataType) -> Result<ZoneMap> {
-    let (store, path) = snapshot.root.index_file(&snapshot.manifest, index, FILE)?;
-    let size = index.files.iter().find(|file| file.path == FILE).map(|file| file.size);
-    let open = OpenFile::open_all(vec![(SharedFile::new(store, path, size), 8)])?.remove(0);
-    if open.reader.rows() > MOST_ZONES {
-        return Ok(ZoneMap::default());
-    }
-    let read = || {
-        let [min, max] = [column(&open, "min")?, column(&open, "max")?];
-        if min.data_type() != data_type || max.data_type() != data_type {
-            return Ok(ZoneMap::default());
+impl ZoneMap {
+    pub(in crate::index) fn open(reach: Reach) -> Result<Self> {
+        let (file, data_type) = (SegmentFile::open(reach, FILE)?, reach.data_type()?);
+        let [min, max] = [file.column("min")?, file.column("max")?];
+        if min.data_type != data_type || max.data_type != data_type {
+            return Err(Error::unsupported("its bounds are not of the column's type"));
         }
+        let [nulls, nans] =
+            ["null_count", "nan_count"].map(|it| file.column_of(it, &DataType::UInt32));
+        let [ids, starts, lengths] = ZONE_PLACE.map(|it| file.column_of(it, &DataType::UInt64));
+        let [min, max, nulls, nans, ids, starts, lengths] =
+            file.read_all(reach, [&min, &max, &nulls?, &nans?, &ids?, &starts?, &lengths?])?;
         let columns = Columns {
             min: without_nan(min)?,
             max: without_nan(max)?,
-            null_counts: numbers::<UInt32Type>(&open, "null_count")?,
-            nan_counts: numbers::<UInt32Type>(&open, "nan_count")?,
-            starts: numbers::<UInt64Type>(&open, "zone_start")?,
-            lengths: numbers::<UInt64Type>(&open, "zone_length")?,
+            null_counts: file.numbers::<UInt32Type>(&nulls)?,
+            nan_counts: file.numbers::<UInt32Type>(&nans)?,
+            starts: file.numbers::<UInt64Type>(&starts)?,
+            lengths: file.numbers::<UInt64Type>(&lengths)?,
         };
-        let fragments = numbers::<UInt64Type>(&open, "fragment_id")?;
+        let fragments = file.numbers::<UInt64Type>(&ids)?;
         let mut rows: Vec<_> = (0..fragments.len()).collect();
         rows.sort_by_key(|&row| (fragments[row], columns.starts[row]));
         let groups = rows.chunk_by(|&a, &b| fragments[a] == fragments[b]);
         let zones = groups.map(|rows| Ok((fragments[rows[0]], Arc::new(columns.zones(rows)?))));
-        zones.collect::<Result<_>>().map(ZoneMap)
-    };
-    read().map_err(|error: Error| open.blame(error))
+        let zones = zones.collect::<Result<_>>().map_err(|error| file.blame(error))?;
+        Ok(Self { zones, zone_rows: file.key(ROWS_KEY)? })
+    }
+}
+
+impl Segment for ZoneMap {
+    /// Its zones are searched with those of data files, as a scan comes to them.
+    fn probe<'a>(self: Arc<Self>, _: Reach<'a>, _: &'a Test) -> Result<Option<Probe<'a>>> {
+        Ok(None)
+    }
+
+    fn parameters(&self) -> Parameters {
+        Parameters { zone_rows: self.zone_rows, ..Parameters::default() }
+    }
+
+    fn statistics(&self) -> Result<serde_json::Value> {
+        let zones: usize = self.zones.values().map(|zones| zones.ends.len()).sum();
+        Ok(serde_json::json!({"num_zones": zones, "rows_per_zone": self.zone_rows}))
+    }
+
+    fn warm(&self, _: Reach) -> Result<()> {
+        Ok(()) // It is loaded whole.
+    }
 }
 
 struct Columns {
     min: ArrayRef,
     max: ArrayRef,
-    null_counts: Vec<u32>,
-    nan_counts: Vec<u32>,
-    starts: Vec<u64>,
-    lengths: Vec<u64>,
+    null_counts: ScalarBuffer<u32>,
+    nan_counts: ScalarBuffer<u32>,
+    starts: ScalarBuffer<u64>,
+    lengths: ScalarBuffer<u64>,
 }
 
 impl Columns {
@@ -83,7 +107,7 @@ impl Columns {
             }
             ends.push(self.starts[row].saturating_add(self.lengths[row]));
         }
-        let picked = UInt32Array::from_iter_values(rows.iter().map(|&row| row as u32)); // `MOST_ZONES`.
+        let picked = UInt32Array::from_iter_values(rows.iter().map(|&row| row as u32));
         Ok(Zones {
             ends,
             min: take(&self.min, &picked, None)?,
@@ -101,26 +125,4 @@ fn without_nan(bounds: ArrayRef) -> Result<ArrayRef> {
     }
     let wide = arrow_cast::cast(&bounds, &DataType::Float64)?;
     Ok(nullif(&bounds, &BooleanArray::from_unary(wide.as_primitive::<Float64Type>(), f64::is_nan))?)
-}
-
-fn column(open: &OpenFile, name: &str) -> Result<ArrayRef> {
-    let (schema, rows) = (open.reader.schema()?, open.reader.rows());
-    let missing = || Error::corrupt(format!("not a zone map: it has no column {name:?}"));
-    let field = schema.field(name).ok_or_else(missing)?;
-    let owners = schema.column_owners(open.reader.version());
-    let column = open.reader.column(field, &|id| {
-        (0..).zip(&owners).find(|(_, owner)| **owner == id).map(|(at, _)| at)
-    })?;
-    let output = field.stored_type()?;
-    let mut decoder = Decoder::new(field, &output, rows as usize)?;
-    decoder.read(&column, &open.source()?, &Rows::Range(0..rows))?;
-    Ok(decoder.finish()?)
-}
-
-fn numbers<T: ArrowPrimitiveType>(open: &OpenFile, name: &str) -> Result<Vec<T::Native>> {
-    let array = column(open, name)?;
-    let numbers = array.as_primitive_opt::<T>().filter(|numbers| numbers.null_count() == 0);
-    let wrong =
-        || Error::corrupt(format!("column {name:?} is not of {} without nulls", T::DATA_TYPE));
-    Ok(numbers.ok_or_else(wrong)?.values().to_vec())
 }

@@ -1,0 +1,133 @@
+//! Segments that workers build apart, and that one of them commits together.
+
+use roaring::RoaringBitmap;
+
+use super::{IndexOptions, check_name, find_field};
+use crate::{
+    Error, Result,
+    commit::{CreateIndex, Pending, Removed},
+    file::Uncommitted,
+    index::{Catalogue, IndexKind, IndexSegment, Listed, Recipe, new_segment},
+    rows::FragmentRows,
+    snapshot::Snapshot,
+};
+
+/// Of all fragments, unless some are named.
+pub(crate) fn build(
+    snapshot: &Snapshot,
+    options: &IndexOptions,
+    fragments: Option<&[u32]>,
+) -> Result<IndexSegment> {
+    let (recipe, all) = (options.recipe(snapshot)?, &Catalogue::of(snapshot)?.fragments);
+    let named = fragments.map_or_else(|| all.clone(), |ids| ids.iter().collect());
+    if let Some(id) = (&named - all).min() {
+        let version = snapshot.manifest.version;
+        return Err(Error::invalid(format!("version {version} has no fragment {id}")));
+    }
+    kept(snapshot, &recipe, &if options.empty { RoaringBitmap::new() } else { named })
+}
+
+fn kept(snapshot: &Snapshot, recipe: &Recipe, fragments: &RoaringBitmap) -> Result<IndexSegment> {
+    let (index, written) = new_segment(snapshot, recipe, fragments)?;
+    written.keep();
+    IndexSegment::of(&index, fragments)
+}
+
+/// The new one is built from this version's rows.
+pub(crate) fn merge(snapshot: &Snapshot, segments: &[IndexSegment]) -> Result<IndexSegment> {
+    let segments = checked(snapshot, segments)?;
+    let named = segments.iter().map(|segment| Ok(segment.index.coverage()?.unwrap_or_default()));
+    let named = named.collect::<Result<Vec<_>>>()?.into_iter().reduce(|a, b| a | b);
+    let fragments = named.unwrap_or_default() & &Catalogue::of(snapshot)?.fragments;
+    kept(snapshot, &segments[0].recipe(snapshot)?, &fragments)
+}
+
+/// They take the place of those segments of the index that they overlap.
+pub(crate) fn commit(
+    snapshot: &Snapshot,
+    name: &str,
+    column: &str,
+    segments: &[IndexSegment],
+) -> Result<Pending> {
+    let ((path, field), new) = (find_field(snapshot, column)?, checked(snapshot, segments)?);
+    let first = &new[0];
+    if first.index.fields != [field] {
+        return Err(Error::invalid(format!("the segments are not of the column {path:?}")));
+    }
+    check_name(snapshot, name, field, true)?;
+    let (catalogue, covered) = (Catalogue::of(snapshot)?, Listed::covered(&Vec::from_iter(&new)));
+    let is_replaced = |old: &&Listed| {
+        !is_alike(snapshot, old, first)
+            || old.fragments.is_empty()
+            || !old.fragments.is_disjoint(&covered)
+    };
+    let old = catalogue.segments.iter().filter(|old| old.index.name == name);
+    let old: Vec<_> = old.filter(is_replaced).collect();
+    if let Some(id) = (Listed::covered(&old) - &covered).min() {
+        return Err(Error::invalid(format!(
+            "the segments would replace one of {name:?} without covering its fragment {id}; build \
+             that too, or drop the index first"
+        )));
+    }
+    let mut others =
+        catalogue.segments.iter().filter(|it| !old.iter().any(|old| old.index == it.index));
+    if let Some(twin) = others.find(|it| new.iter().any(|new| new.index.id == it.index.id)) {
+        return Err(Error::invalid(format!("a segment is part of {:?} already", twin.index.name)));
+    }
+    let entry = |Listed { mut index, fragments, .. }| {
+        index.name = name.into();
+        index.set_coverage(&fragments);
+        index
+    };
+    let removed = Removed::Segments(old.iter().map(|old| old.index.clone()).collect());
+    let change = CreateIndex { new: new.into_iter().map(entry).collect(), removed };
+    Ok(Pending::new(snapshot, change, Uncommitted::default()))
+}
+
+/// Whether the two can be parts of one index.
+fn is_alike(snapshot: &Snapshot, a: &Listed, b: &Listed) -> bool {
+    let holds_ids = |it: &Listed| snapshot.manifest.holds_stable_ids(&it.index);
+    (&a.kind, &a.index.fields, holds_ids(a)) == (&b.kind, &b.index.fields, holds_ids(b))
+}
+
+/// At least one segment, each with the fragments for which it is still right.
+fn checked(snapshot: &Snapshot, segments: &[IndexSegment]) -> Result<Vec<Listed>> {
+    snapshot.manifest.check_writable()?;
+    let (mut all, mut named, mut source) = (Vec::new(), RoaringBitmap::new(), snapshot.clone());
+    for segment in segments {
+        let refuse = |why: &str| Err(Error::invalid(format!("segment {} {why}", segment.uuid)));
+        if source.manifest.version != segment.table_version {
+            let loaded = snapshot.load(|root| root.load(segment.table_version));
+            source = loaded.map_err(|error| error.within("the version of a segment"))?;
+        }
+        let (index, own) = (segment.entry()?, RoaringBitmap::from_iter(&segment.fragment_ids));
+        let kind = IndexKind::of(&index, &snapshot.manifest)
+            .map_err(|error| error.within(format_args!("segment {}", segment.uuid)))?;
+        if !own.is_subset(&Catalogue::of(&source)?.fragments) {
+            return refuse("names a fragment that its version of the table does not have");
+        } else if !own.is_disjoint(&named) || all.iter().any(|it: &Listed| it.index.id == index.id)
+        {
+            return refuse("overlaps another; give each worker fragments of its own");
+        }
+        named |= own;
+        let mut fragments = snapshot.manifest.still_covered(&index, &source.manifest)?;
+        for id in fragments.clone() {
+            // A restore may have brought back rows that it has never seen.
+            if !(&deleted(&source, id)? - &deleted(snapshot, id)?).is_empty() {
+                fragments.remove(id);
+            }
+        }
+        let listed = Listed { index, kind: Ok(kind), fragments };
+        if all.first().is_some_and(|first| !is_alike(snapshot, first, &listed)) {
+            return refuse("is of another kind or column than the first");
+        }
+        listed.check(snapshot)?;
+        all.push(listed);
+    }
+    if all.is_empty() { Err(Error::invalid("at least one segment is needed")) } else { Ok(all) }
+}
+
+fn deleted(snapshot: &Snapshot, id: u32) -> Result<FragmentRows> {
+    let own = snapshot.deleted(&snapshot.manifest.positions_of([id]))?.pop().flatten();
+    Ok(own.unwrap_or_else(|| FragmentRows::range(0..0)))
+}

@@ -1,0 +1,195 @@
+//! Keeping indices up with their table: after rows are added, and as a compaction moves them.
+//!
+//! Rows that need indexing get a new segment. That takes in the segments that are not much larger,
+//! so the work follows the new rows, and an index has few segments.
+
+use std::sync::Arc;
+
+use roaring::RoaringBitmap;
+
+use crate::{
+    Error, Result,
+    commit::{CreateIndex, Move, Pending, Removed, Staging},
+    file::Uncommitted,
+    index::{Catalogue, IndexKind, IndexProgress, Listed, Recipe, new_segment},
+    manifest::{Index, Manifest},
+    snapshot::{Snapshot, Table},
+};
+
+/// A segment of no more rows is built again sooner than it is worth searching apart.
+const SMALL_SEGMENT: u64 = 1 << 15;
+
+/// How to bring indices up to date.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct OptimizeOptions {
+    /// By default all that can be built.
+    pub names: Option<Vec<String>>,
+    /// How many of an index's newest segments are joined with its new rows. By default those that
+    /// are small beside them.
+    pub segments_to_merge: Option<usize>,
+    /// No new segment has more, unless it is of one fragment.
+    pub max_rows_per_segment: Option<u64>,
+    /// As in [`IndexOptions`](crate::IndexOptions).
+    pub memory_bytes: Option<usize>,
+    /// Called for each segment in turn.
+    pub progress: Option<Arc<dyn Fn(IndexProgress) + Send + Sync>>,
+}
+
+/// The segments that a new one of `rows` takes in, while it stays within `most` rows.
+fn absorbed<'a>(
+    manifest: &Manifest,
+    segments: &[&'a Listed],
+    mut rows: u64,
+    most: u64,
+) -> Vec<&'a Listed> {
+    let mut sized: Vec<_> =
+        segments.iter().map(|it| (manifest.live_rows_in(&it.fragments), *it)).collect();
+    sized.sort_by_key(|(own, _)| *own);
+    let fits = |(own, _): &(u64, _)| {
+        let fits = *own <= SMALL_SEGMENT.max(2 * rows) && (*own == 0 || rows + own <= most);
+        rows += own;
+        fits
+    };
+    sized.into_iter().take_while(fits).map(|(_, segment)| segment).collect()
+}
+
+/// The segments of one index that are to go, and the fragments that are then to be indexed.
+fn plan<'a>(
+    snapshot: &Snapshot,
+    segments: &[&'a Listed],
+    unindexed: RoaringBitmap,
+    options: &OptimizeOptions,
+) -> Result<(Vec<&'a Listed>, RoaringBitmap)> {
+    let manifest = &*snapshot.manifest;
+    let mut old = match options.segments_to_merge {
+        Some(..2) | None if unindexed.is_empty() => Vec::new(),
+        Some(count) => segments[segments.len().saturating_sub(count)..].to_vec(),
+        None => {
+            let most = options.max_rows_per_segment.unwrap_or(u64::MAX);
+            absorbed(manifest, segments, manifest.live_rows_in(&unindexed), most)
+        }
+    };
+    if unindexed.is_empty() && old.len() < 2 {
+        old.clear();
+    }
+    let mut others = segments.to_vec();
+    others.retain(|it| !old.iter().any(|old| old.index.id == it.index.id));
+    let mut dead = Vec::new();
+    for segment in others {
+        match segment.fragments.is_empty() {
+            true => dead.push(segment),
+            false => old.extend((!segment.opens(snapshot)?).then_some(segment)),
+        }
+    }
+    let fragments = unindexed | Listed::covered(&old);
+    // New segments hold addresses, and one index cannot have both those and ids.
+    if !fragments.is_empty() && segments.iter().any(|it| manifest.holds_stable_ids(&it.index)) {
+        return Ok((segments.to_vec(), fragments | Listed::covered(segments)));
+    }
+    // An index is there only as long as one of its segments is.
+    let spared = usize::from(fragments.is_empty() && dead.len() == segments.len());
+    old.extend(&dead[spared..]);
+    Ok((old, fragments))
+}
+
+/// `fragments` in runs of at most so many rows.
+fn packed(manifest: &Manifest, fragments: &RoaringBitmap, most: u64) -> Vec<RoaringBitmap> {
+    let mut runs: Vec<(u64, RoaringBitmap)> = Vec::new();
+    for fragment in manifest.fragments_among(fragments) {
+        match runs.last_mut().filter(|(rows, _)| rows + fragment.live_rows() <= most) {
+            Some((rows, run)) => {
+                *rows += fragment.live_rows();
+                run.insert(fragment.short_id());
+            }
+            None => runs.push((fragment.live_rows(), [fragment.short_id()].into())),
+        }
+    }
+    runs.into_iter().map(|(_, run)| run).collect()
+}
+
+pub(crate) fn optimize(snapshot: &Snapshot, options: &OptimizeOptions) -> Result<Pending> {
+    let (catalogue, most) = (Catalogue::of(snapshot)?, options.max_rows_per_segment);
+    if most == Some(0) {
+        return Err(Error::invalid("max_rows_per_segment must be above 0"));
+    }
+    let mut indices = catalogue.indices();
+    match &options.names {
+        Some(names) => {
+            names.iter().try_for_each(|name| catalogue.named(name).map(drop))?;
+            indices.retain(|segments| names.contains(&segments[0].index.name));
+        }
+        None => indices.retain(|segments| segments.iter().all(|segment| segment.kind.is_ok())),
+    }
+    let (mut new, mut removed, mut written) = (Vec::new(), Vec::new(), Uncommitted::default());
+    for segments in indices {
+        let model = segments.iter().find(|it| it.kind.is_err()).or(segments.last());
+        let recipe = model.expect("an index has a segment").recipe(snapshot)?;
+        let recipe =
+            Recipe { memory: options.memory_bytes, progress: options.progress.clone(), ..recipe };
+        let unindexed = &catalogue.fragments - Listed::covered(&segments);
+        let (old, fragments) = plan(snapshot, &segments, unindexed, options)?;
+        let runs = packed(&snapshot.manifest, &fragments, most.unwrap_or(u64::MAX));
+        if runs.is_empty() && old.len() == segments.len() {
+            continue;
+        }
+        for run in runs {
+            let (index, files) = new_segment(snapshot, &recipe, &run)?;
+            written.merge(files);
+            new.push(index);
+        }
+        removed.extend(old.iter().map(|old| old.index.clone()));
+    }
+    if new.is_empty() && removed.is_empty() {
+        return Ok(Pending::nothing(snapshot));
+    }
+    Ok(Pending::new(snapshot, CreateIndex { new, removed: Removed::Segments(removed) }, written))
+}
+
+/// Whether a segment can neither be told that its rows have moved, nor be built again.
+pub(crate) fn is_pinned(index: &Index, table: &Manifest) -> bool {
+    !index.coverage().is_ok_and(|covered| covered.is_some())
+        || !table.holds_stable_ids(index) && IndexKind::of(index, table).is_err()
+}
+
+/// The indices of `next`, a manifest of `table` that is not committed yet, once they have followed
+/// its fragments.
+pub(crate) fn follow(
+    table: &Table,
+    next: &Manifest,
+    moves: &[Move],
+    staging: &mut Staging,
+) -> Result<Vec<Index>> {
+    let mut indices = next.indices.clone();
+    if indices.iter().all(|index| is_pinned(index, next)) {
+        return Ok(indices);
+    }
+    for index in indices.iter_mut().filter(|index| next.holds_stable_ids(index)) {
+        let Some(mut covered) = index.coverage()? else { continue };
+        for Move { old, new } in moves {
+            if old.is_subset(&covered) {
+                covered |= new;
+            }
+            covered -= old;
+        }
+        index.set_coverage(&covered);
+    }
+    let snapshot = &table.afresh().at(next.clone())?;
+    for mut segments in Catalogue::of(snapshot)?.indices() {
+        let mut fragments = RoaringBitmap::new();
+        segments.retain(|Listed { index, kind, .. }| {
+            let covered = index.coverage().ok().flatten().unwrap_or_default();
+            let is_rebuilt = kind.is_ok() && !next.holds_stable_ids(index);
+            let own = moves.iter().filter(|moved| is_rebuilt && !moved.old.is_disjoint(&covered));
+            own.map(|moved| fragments |= &moved.new).count() > 0
+        });
+        let Some(model) = segments.last() else { continue };
+        let old = absorbed(next, &segments, next.live_rows_in(&fragments), u64::MAX);
+        fragments |= Listed::covered(&old);
+        let build = || new_segment(snapshot, &model.recipe(snapshot)?, &fragments);
+        let new = staging.segment(&model.index, next.fragments_among(&fragments), build)?;
+        indices.retain(|index| old.iter().all(|old| old.index.id != index.id));
+        indices.push(new);
+    }
+    Ok(indices)
+}

@@ -1,0 +1,94 @@
+//! Making, keeping, listing and dropping indices.
+
+use super::Dataset;
+use crate::{
+    Result,
+    change::{
+        IndexOptions, OptimizeOptions, Retries,
+        indexing::{self, segments, upkeep},
+    },
+    index::{self, Catalogue, IndexInfo, IndexSegment},
+};
+
+impl Dataset {
+    /// Indexes a column or a nested field, in a new version. Other writers may commit meanwhile:
+    /// the rows that they add or change are then not covered.
+    pub fn create_index(&self, options: &IndexOptions) -> Result<Self> {
+        Self::committed(indexing::create(&self.snapshot, options)?)
+    }
+
+    /// [`create_index`](Self::create_index) with the name of a kind, such as `BTREE`.
+    pub fn create_scalar_index(
+        &self,
+        column: &str,
+        kind: &str,
+        name: Option<&str>,
+        replace: bool,
+    ) -> Result<Self> {
+        let name = name.map(Into::into);
+        self.create_index(&IndexOptions {
+            name,
+            replace,
+            ..IndexOptions::new(column, kind.parse()?)
+        })
+    }
+
+    /// Its files stay until a cleanup.
+    pub fn drop_index(&self, name: &str) -> Result<Self> {
+        let dropped = Retries::default().commit(&self.snapshot, |at| indexing::drop(at, name));
+        dropped.map(|(snapshot, _)| Self::of(snapshot))
+    }
+
+    /// Indexes the rows that indices do not cover yet, and builds again the segments whose files do
+    /// not open. If there is nothing to do, there is no new version.
+    pub fn optimize_indices(&self, options: &OptimizeOptions) -> Result<Self> {
+        let optimized =
+            Retries::default().commit(&self.snapshot, |at| upkeep::optimize(at, options));
+        optimized.map(|(snapshot, _)| Self::of(snapshot))
+    }
+
+    /// All indices, whoever made them.
+    pub fn indices(&self) -> Result<Vec<IndexInfo>> {
+        index::describe(&self.snapshot)
+    }
+
+    /// JSON about an index and each of its segments, with the keys of pylance's `index_stats`.
+    pub fn index_statistics(&self, name: &str) -> Result<String> {
+        index::statistics(&self.snapshot, name)
+    }
+
+    /// Reads all of an index into the session, so that lookups read none of it. What exceeds the
+    /// session's budget is not kept.
+    pub fn prewarm_index(&self, name: &str) -> Result<()> {
+        Catalogue::of(&self.snapshot)?
+            .named(name)?
+            .iter()
+            .try_for_each(|it| it.warm(&self.snapshot))
+    }
+
+    /// Builds a segment of some fragments, or of all, and makes no version. Unless it is committed,
+    /// a cleanup removes its files as it does those of any write that was cut short.
+    pub fn build_index_segment(
+        &self,
+        options: &IndexOptions,
+        fragments: Option<&[u32]>,
+    ) -> Result<IndexSegment> {
+        segments::build(&self.snapshot, options, fragments)
+    }
+
+    /// One segment that covers what these do.
+    pub fn merge_index_segments(&self, parts: &[IndexSegment]) -> Result<IndexSegment> {
+        segments::merge(&self.snapshot, parts)
+    }
+
+    /// Makes segments part of the index `name`, in place of those of its own that they overlap.
+    /// They do not cover the fragments whose values have changed since they were built.
+    pub fn commit_index_segments(
+        &self,
+        name: &str,
+        column: &str,
+        parts: &[IndexSegment],
+    ) -> Result<Self> {
+        Self::committed(segments::commit(&self.snapshot, name, column, parts)?)
+    }
+}

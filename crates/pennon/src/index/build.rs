@@ -1,0 +1,211 @@
+//! What the build of every kind of segment shares: reading the rows, and writing the files.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, RecordBatch, UInt64Array, cast::AsArray, new_empty_array};
+use arrow_schema::DataType;
+use arrow_select::concat::concat_batches;
+use pennon_format::{Schema, WriterOptions};
+use roaring::RoaringBitmap;
+
+use super::{IndexKind, Parameters};
+use crate::{
+    Error, Result,
+    file::{LanceFileWriter, Uncommitted},
+    manifest::{INDICES, Index, IndexDetails, IndexFile, IndexId},
+    pool,
+    read::{BatchBounds, Projection, ScanRequest, Stop},
+    rows::address,
+    snapshot::Snapshot,
+};
+
+/// How far the build of a segment has got.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct IndexProgress {
+    pub stage: IndexStage,
+    /// A stage is first reported with none of its rows done, and last with all.
+    pub rows_done: u64,
+    pub rows: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum IndexStage {
+    /// The table's rows are read.
+    Reading,
+    /// A B-tree's rows are written in order.
+    Writing,
+}
+
+/// All that a build needs to know but its rows.
+#[derive(Clone)]
+pub(crate) struct Recipe {
+    pub kind: IndexKind,
+    pub name: String,
+    pub field: i32,
+    pub parameters: Parameters,
+    /// The bytes that are sorted at once.
+    pub memory: Option<usize>,
+    pub progress: Option<Arc<dyn Fn(IndexProgress) + Send + Sync>>,
+}
+
+/// Builds a segment that covers `fragments`, and gives its entry for a manifest.
+pub(crate) fn new_segment(
+    snapshot: &Snapshot,
+    recipe: &Recipe,
+    fragments: &RoaringBitmap,
+) -> Result<(Index, Uncommitted)> {
+    let (manifest, store) = (&snapshot.manifest, &snapshot.root.store);
+    let (uuid, mut written) = (uuid::Uuid::new_v4(), Uncommitted::default());
+    let mut index = Index {
+        id: Some(IndexId::of(uuid)),
+        fields: vec![recipe.field],
+        name: recipe.name.clone(),
+        dataset_version: manifest.version,
+        ..Default::default()
+    };
+    let data_type = super::segment::Reach { snapshot, index: &index }.data_type()?;
+    let build =
+        Build { snapshot, recipe, fragments, data_type, folder: format!("{INDICES}/{uuid}") };
+    written.add_folder(store, build.folder.clone());
+    index.files = recipe.kind.build(&build)?;
+    store.sync_dir(&build.folder)?;
+    let (type_url, version) = recipe.kind.written(manifest);
+    index.details = Some(IndexDetails { type_url: type_url.into(), ..Default::default() });
+    index.index_version = Some(version);
+    index.created_at = Some(chrono::Utc::now().timestamp_millis() as u64);
+    index.set_coverage(fragments);
+    Ok((index, written))
+}
+
+/// One segment while it is being built.
+pub(super) struct Build<'a> {
+    snapshot: &'a Snapshot,
+    pub recipe: &'a Recipe,
+    fragments: &'a RoaringBitmap,
+    /// Of the indexed field.
+    pub data_type: DataType,
+    folder: String,
+}
+
+/// Values of the indexed field, and the addresses of their rows.
+pub(super) type Indexed = (ArrayRef, UInt64Array);
+
+/// The columns that say where a zone is, in physical rows.
+pub(super) const ZONE_PLACE: [&str; 3] = ["fragment_id", "zone_start", "zone_length"];
+
+/// A column of a file: its name, its values, and whether they may be null.
+pub(super) type NewColumn = (&'static str, ArrayRef, bool);
+
+/// A file of the segment that is being written.
+pub(super) struct NewFile {
+    name: &'static str,
+    pub writer: LanceFileWriter,
+}
+
+impl NewFile {
+    pub(super) fn finish(self) -> Result<IndexFile> {
+        let size = self.writer.close()?.finish()?;
+        Ok(IndexFile { path: self.name.into(), size, ..Default::default() })
+    }
+}
+
+impl Build<'_> {
+    pub(super) fn create(
+        &self,
+        name: &'static str,
+        columns: &arrow_schema::Schema,
+        keys: &[(&str, String)],
+    ) -> Result<NewFile> {
+        let version = self.snapshot.manifest.file_version()?;
+        let mut schema = Schema::from_arrow(columns, version)?;
+        schema
+            .metadata
+            .extend(keys.iter().map(|(key, value)| ((*key).into(), value.clone().into())));
+        let (path, options) =
+            (format!("{}/{name}", self.folder), WriterOptions { version, favour_size: false });
+        let writer = LanceFileWriter::new(&self.snapshot.root.store, &path, &schema, options)?;
+        Ok(NewFile { name, writer })
+    }
+
+    /// Reports the start of a stage, and gives what reports each number of rows more.
+    pub(super) fn stage(&self, stage: IndexStage, rows: u64) -> impl FnMut(usize) + use<> {
+        let (progress, mut rows_done) = (self.recipe.progress.clone(), 0);
+        let mut advance = move |more: usize| {
+            rows_done += more as u64;
+            progress.iter().for_each(|report| report(IndexProgress { stage, rows_done, rows }));
+        };
+        advance(0);
+        advance
+    }
+
+    pub(super) fn live_rows(&self) -> u64 {
+        self.snapshot.manifest.live_rows_in(self.fragments)
+    }
+
+    /// The live rows, in the table's order.
+    pub(super) fn rows(&self) -> Result<impl Iterator<Item = Result<Indexed>> + use<>> {
+        self.scan(false, BatchBounds::default())
+    }
+
+    fn scan(
+        &self,
+        with_deleted: bool,
+        bounds: BatchBounds,
+    ) -> Result<impl Iterator<Item = Result<Indexed>> + use<>> {
+        let Self { snapshot, fragments, .. } = *self;
+        let manifest = &snapshot.manifest;
+        let path = manifest.schema.path_of(self.recipe.field);
+        let path = path.ok_or_else(|| Error::invalid("the indexed field is not in the table"))?;
+        let stops = manifest.positions_of(fragments).into_iter();
+        let stops: Vec<_> = stops.map(|position| Stop::whole(snapshot, position)).collect();
+        let projection = Projection::columns([path]).with_row_address();
+        let request = ScanRequest::of(snapshot, &projection, stops)?;
+        let rows = if with_deleted { manifest.rows_in(fragments) } else { self.live_rows() };
+        let mut advance = self.stage(IndexStage::Reading, rows);
+        Ok(ScanRequest { with_deleted, bounds, ..request }.start().map(move |batch| {
+            let batch = batch?;
+            advance(batch.num_rows());
+            Ok((batch.column(0).clone(), batch.column(1).as_primitive().clone()))
+        }))
+    }
+
+    /// Writes a file with a row for each zone of at most `rows` physical rows. `describe` is given
+    /// a zone's values and the columns of its place, and gives its row. Deleted rows count: they
+    /// only make a zone match more.
+    pub(super) fn write_zones(
+        &self,
+        name: &'static str,
+        keys: &[(&str, String)],
+        rows: u64,
+        describe: impl Fn(&ArrayRef, [NewColumn; 3]) -> Result<Vec<NewColumn>> + Clone + Send + 'static,
+    ) -> Result<Vec<IndexFile>> {
+        let zone = move |values: &ArrayRef, first: u64| {
+            let (fragment, start) =
+                (address::fragment(first).into(), address::offset(first).into());
+            let numbers = [fragment, start, values.len() as u64];
+            let column = |at: usize| -> NewColumn {
+                (ZONE_PLACE[at], Arc::new(UInt64Array::from(vec![numbers[at]])), false)
+            };
+            let columns = describe(values, std::array::from_fn(column))?;
+            Ok::<_, Error>(RecordBatch::try_from_iter_with_nullable(columns)?)
+        };
+        let layout = zone(&new_empty_array(&self.data_type), 0)?.schema();
+        let mut file = self.create(name, &layout, keys)?;
+        let zones = move |(values, addresses): Indexed| {
+            let number =
+                |at: &u64| (address::fragment(*at), u64::from(address::offset(*at)) / rows);
+            let (mut zones, mut done) = (Vec::new(), 0);
+            for own in addresses.values().chunk_by(|a, b| number(a) == number(b)) {
+                zones.push(zone(&values.slice(done, own.len()), own[0])?);
+                done += own.len();
+            }
+            Ok(concat_batches(&layout, &zones)?)
+        };
+        let bounds =
+            BatchBounds { rows: Some(8192u64.next_multiple_of(rows) as usize), bytes: None };
+        pool::stream(self.scan(true, bounds)?, zones).try_for_each(|it| file.writer.push(&it?))?;
+        Ok(vec![file.finish()?])
+    }
+}

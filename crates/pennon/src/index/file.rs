@@ -1,0 +1,208 @@
+//! Reading the Lance files of a segment.
+
+use std::{str::FromStr, sync::Arc};
+
+use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, cast::AsArray};
+use arrow_buffer::ScalarBuffer;
+use arrow_schema::DataType;
+use pennon_expr::Values;
+use pennon_format::{Column, Decoder, Field, Rows, Schema};
+
+use super::segment::Reach;
+use crate::{
+    Error, ErrorKind, Result,
+    error::check_count,
+    file::{self, FileSource, OpenFile, SharedFile},
+    pool,
+};
+
+/// No column that is read whole is stored in so few bytes, and a file that claims so is not believed.
+const MOST_ROWS_PER_BYTE: u64 = 64;
+
+pub(super) struct SegmentFile {
+    open: Arc<OpenFile>,
+    schema: Schema,
+}
+
+/// A top-level field of a [`SegmentFile`].
+pub(super) struct FileColumn {
+    field: Field,
+    pub data_type: DataType,
+    column: Column,
+}
+
+impl FileColumn {
+    pub(super) fn stored_bytes(&self) -> u64 {
+        self.column.stored_bytes()
+    }
+}
+
+impl SegmentFile {
+    /// Files on an object store are opened in one round.
+    pub(super) fn open_all(reach: Reach, names: &[&str]) -> Result<Vec<Self>> {
+        let Reach { snapshot, index } = reach;
+        let locate = |name: &&str| {
+            let (store, path) = snapshot.root.index_file(&snapshot.manifest, index, name)?;
+            let listed = index.files.iter().find(|file| file.path == *name && file.size > 0);
+            Ok((SharedFile::new(store, path, listed.map(|file| file.size)), 8))
+        };
+        let with_schema = |open: Arc<OpenFile>| {
+            Ok(Self { schema: open.reader.schema().map_err(|error| open.blame(error))?, open })
+        };
+        let files = OpenFile::open_all(names.iter().map(locate).collect::<Result<_>>()?)?;
+        files.into_iter().map(with_schema).collect()
+    }
+
+    pub(super) fn open(reach: Reach, name: &str) -> Result<Self> {
+        Ok(Self::open_all(reach, &[name])?.remove(0))
+    }
+
+    pub(super) fn rows(&self) -> u64 {
+        self.open.reader.rows()
+    }
+
+    /// Whether Pennon wrote it.
+    pub(super) fn is_sealed(&self) -> bool {
+        self.open.reader.is_sealed()
+    }
+
+    pub(super) fn is_remote(&self) -> bool {
+        self.open.file.is_remote()
+    }
+
+    pub(super) fn memory(&self) -> usize {
+        1024 + self.open.memory()
+    }
+
+    pub(super) fn blame(&self, error: Error) -> Error {
+        self.open.blame(error)
+    }
+
+    pub(super) fn corrupt(&self, message: impl Into<String>) -> Error {
+        self.open.blame(Error::corrupt(message))
+    }
+
+    /// A value of the file's own metadata.
+    pub(super) fn key<T: FromStr>(&self, name: &str) -> Result<Option<T>> {
+        let parse = |bytes: &Vec<u8>| {
+            let text = String::from_utf8_lossy(bytes);
+            text.parse().map_err(|_| self.corrupt(format!("{name} cannot be {text:?}")))
+        };
+        self.schema.metadata.get(name).map(parse).transpose()
+    }
+
+    /// The global buffer whose number is the value of the key `name`.
+    pub(super) fn buffer(&self, reach: Reach, name: &str) -> Result<Option<Vec<u8>>> {
+        let read = |number| {
+            let bytes = self.open.reader.global_buffer(&self.source(reach)?, number);
+            bytes.map_err(|error| self.open.blame(error))
+        };
+        self.key(name)?.map(read).transpose()
+    }
+
+    pub(super) fn column(&self, name: &str) -> Result<FileColumn> {
+        let missing = || self.corrupt(format!("the file has no column {name:?}"));
+        let field = self.schema.field(name).ok_or_else(missing)?.clone();
+        let owners = self.schema.column_owners(self.open.reader.version());
+        let column_of = |id| (0..).zip(&owners).find(|(_, owner)| **owner == id).map(|(at, _)| at);
+        let column = self.open.reader.column(&field, &column_of);
+        let column = column.map_err(|error| self.open.blame(error))?;
+        Ok(FileColumn { data_type: field.stored_type()?, field, column })
+    }
+
+    /// A column that must be of one type.
+    pub(super) fn column_of(&self, name: &str, data_type: &DataType) -> Result<FileColumn> {
+        match self.column(name)? {
+            column if column.data_type == *data_type => Ok(column),
+            _ => Err(self.corrupt(format!("column {name:?} is not of {data_type}"))),
+        }
+    }
+
+    /// A column that must hold values of a table's column of `data_type`.
+    pub(super) fn column_like(&self, name: &str, data_type: &DataType) -> Result<FileColumn> {
+        match self.column(name)? {
+            column if Values::can_search(data_type, &column.data_type) => Ok(column),
+            FileColumn { data_type: own, .. } => Err(Error::unsupported(format!(
+                "it holds values of {own}, and the column those of {data_type}"
+            ))),
+        }
+    }
+
+    /// Through the caller's own opening of the table, whoever loaded the segment.
+    fn source<'a>(&self, Reach { snapshot, index }: Reach) -> Result<FileSource<'a>> {
+        if self.open.file.is_opened_with(&snapshot.root.store) {
+            return self.open.source();
+        }
+        let (store, _) = snapshot.root.index_file(&snapshot.manifest, index, "any")?;
+        self.open.through(&store).source()
+    }
+
+    /// For each of `pieces`, an array of each column. An object store is asked for all together.
+    pub(super) fn read<const N: usize>(
+        &self,
+        reach: Reach,
+        columns: [&FileColumn; N],
+        pieces: &[Rows],
+    ) -> Result<Vec<[ArrayRef; N]>> {
+        let (mut sources, mut wanted) = ([self.source(reach)?], [Vec::new()]);
+        while self.is_remote() {
+            for (column, rows) in columns.iter().flat_map(|it| pieces.iter().map(move |p| (it, p)))
+            {
+                let planned = column.column.plan(&sources[0], rows, &mut wanted[0]);
+                planned.map_err(|error| self.open.blame(error))?;
+            }
+            if !file::fetch(&mut sources, &mut wanted)? {
+                break;
+            }
+        }
+        let decode = |rows: &Rows| {
+            let count = match rows {
+                Rows::Range(rows) => (rows.end - rows.start) as usize,
+                Rows::Picked(rows) => rows.len(),
+            };
+            let one = |FileColumn { field, data_type, column }: &FileColumn| {
+                let mut decoder = Decoder::new(field, data_type, count)?;
+                decoder.read(column, &sources[0], rows)?;
+                let array = decoder.finish()?;
+                check_count("a column", array.len() as u64, count as u64).map(|()| array)
+            };
+            let arrays = columns.into_iter().map(one).collect::<Result<Vec<_>>>();
+            let arrays = arrays.map_err(|error| self.open.blame(error))?;
+            Ok(arrays.try_into().expect("one for each column"))
+        };
+        // Waking a thread costs more than decoding a few pieces.
+        if pieces.len() <= 4 {
+            pieces.iter().map(decode).collect()
+        } else {
+            pool::map(pieces, decode)
+        }
+    }
+
+    /// Whole columns, which have fewer rows than 32 bits count.
+    pub(super) fn read_all<const N: usize>(
+        &self,
+        reach: Reach,
+        columns: [&FileColumn; N],
+    ) -> Result<[ArrayRef; N]> {
+        let too_large = || Error::unsupported("it is too large to load");
+        let most = self.open.reader.size().saturating_mul(MOST_ROWS_PER_BYTE).min(u32::MAX.into());
+        if self.rows() > most {
+            return Err(too_large());
+        }
+        match self.read(reach, columns, &[Rows::Range(0..self.rows())]) {
+            Err(error) if error.kind() == ErrorKind::Overflow => Err(too_large()),
+            read => Ok(read?.remove(0)),
+        }
+    }
+
+    /// The values of an array that was read from a [`column_of`](Self::column_of) their type.
+    pub(super) fn numbers<T: ArrowPrimitiveType>(
+        &self,
+        array: &ArrayRef,
+    ) -> Result<ScalarBuffer<T::Native>> {
+        match array.null_count() {
+            0 => Ok(array.as_primitive::<T>().values().clone()),
+            _ => Err(self.corrupt("a column of numbers has nulls")),
+        }
+    }
+}
