@@ -31,6 +31,9 @@ if TYPE_CHECKING:
     from pennon.blob import read_blob_files as read_blob_files
     from pennon.fragment import FragmentMetadata as FragmentMetadata
     from pennon.fragment import LanceFragment as LanceFragment
+    from pennon.indices import Index as Index
+    from pennon.indices import IndexFile as IndexFile
+    from pennon.progress import IndexProgress as IndexProgress
     from pennon.udf import batch_udf as batch_udf
 
 _MODULE_OF = {
@@ -39,6 +42,9 @@ _MODULE_OF = {
     "BlobFile": "blob",
     "BlobType": "blob",
     "FragmentMetadata": "fragment",
+    "Index": "indices",
+    "IndexFile": "indices",
+    "IndexProgress": "progress",
     "LanceDataset": "_dataset",
     "LanceFragment": "fragment",
     "LanceOperation": "_operations",
@@ -54,7 +60,18 @@ _MODULE_OF = {
     "read_blob_files": "blob",
     "write_dataset": "_dataset",
 }
-_MODULES = {"blob", "commit", "errors", "fragment", "namespace", "spark", "torch", "udf"}
+_MODULES = {
+    "blob",
+    "commit",
+    "errors",
+    "fragment",
+    "indices",
+    "namespace",
+    "progress",
+    "spark",
+    "torch",
+    "udf",
+}
 
 __all__ = ["__version__", "dataset"]
 __all__ += _MODULE_OF

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from pennon.errors import UnsupportedError
@@ -54,7 +55,16 @@ def _lacking(feature: str) -> str:
     return f"Pennon does not support {feature}; pylance can work on the same table"
 
 
-def at_least(least: int, **numbers: int | None) -> None:
+@contextmanager
+def raising(narrow: type[Exception], in_place_of: type[Exception]) -> Iterator[None]:
+    """For the calls at which pylance's users catch an exception of a further type."""
+    try:
+        yield
+    except in_place_of as error:
+        raise narrow(str(error)) from None
+
+
+def at_least(least: int, **numbers: float | None) -> None:
     for name, number in numbers.items():
         if number is not None and number < least:
             raise ValueError(f"{name} must be at least {least}, not {number}")

@@ -4,16 +4,16 @@ Each call commits one version, and moves the dataset to it.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypedDict
 
 import pyarrow as pa
 
 from pennon import _input, _pennon
-from pennon._arguments import Extras, at_least, unsupported
+from pennon._arguments import Extras, at_least
 from pennon._filters import Filter, native_filter
 from pennon._merge import RETRIES, RETRY_TIMEOUT, MergeInsertBuilder
+from pennon._optimizer import DatasetOptimizer
 from pennon._reading import Reading
 from pennon._target import new_columns, new_table
 from pennon._write import Settings
@@ -22,17 +22,6 @@ from pennon.udf import BatchUDF
 MetadataChanges = Mapping[str, str | None]
 
 _UPDATE = Extras(unbuilt="data_storage_version")
-_INDEX = Extras(
-    unbuilt="format_version fragment_ids index_uuid progress_callback",
-    document_granularity="row",
-    train=True,
-)
-_COMPACT = Extras(
-    hints="batch_size binary_copy_read_batch_bytes compaction_mode data_cache_bytes "
-    "defer_index_remap max_rows_per_group num_threads",
-    unbuilt="data_storage_version max_data_files_per_fragment max_source_bytes "
-    "max_source_fragments max_source_rows min_bytes_per_file scope source_budget_mode",
-)
 
 
 class DeleteResult(TypedDict):
@@ -213,69 +202,10 @@ class Changing(Reading):
     def replace_field_metadata(self, field_name: str, new_metadata: Mapping[str, str]) -> None:
         self.update_field_metadata({field_name: new_metadata}, replace=True)
 
-    def create_scalar_index(
-        self,
-        column: str,
-        index_type: str,
-        name: str | None = None,
-        *,
-        replace: bool = True,
-        **options: Any,
-    ) -> None:
-        """Builds an index. The one `index_type` is "ZONEMAP"."""
-        _INDEX.check("create_scalar_index", options)
-        self._change(lambda table: table.create_scalar_index(column, index_type, name, replace))
-
-    create_index = unsupported("vector search or its indices")
-    list_indices = describe_indices = drop_index = unsupported("listing or dropping indices")
-
     @property
-    def optimize(self) -> "DatasetOptimizer":
+    def optimize(self) -> DatasetOptimizer:
         return DatasetOptimizer(self)
 
 
 def _is_list_of(kind: type, items: Any) -> bool:
     return isinstance(items, list) and bool(items) and all(isinstance(i, kind) for i in items)
-
-
-@dataclass(frozen=True)
-class CompactionMetrics:
-    fragments_removed: int
-    fragments_added: int
-    files_removed: int
-    files_added: int
-
-
-class DatasetOptimizer:
-    """Maintenance of a table's files: `ds.optimize`."""
-
-    def __init__(self, dataset: Changing) -> None:
-        self._dataset = dataset
-
-    def compact_files(
-        self,
-        *,
-        target_rows_per_fragment: int | None = None,
-        max_bytes_per_file: int | None = None,
-        materialize_deletions: bool | None = None,
-        materialize_deletions_threshold: float | None = None,
-        excluded_fragment_ids: Iterable[int] | None = None,
-        **options: Any,
-    ) -> CompactionMetrics:
-        """Joins small fragments, and rewrites those with many deleted rows. Rows keep their order.
-
-        `materialize_deletions_threshold` is the share of deleted rows that counts as many.
-        """
-        _COMPACT.check("compact_files", options)
-        base = self._dataset._table
-        table, counts = _pennon.Changes(base).compact_files(
-            target_rows_per_fragment,
-            max_bytes_per_file,
-            materialize_deletions,
-            materialize_deletions_threshold,
-            list(excluded_fragment_ids or ()),
-        )
-        _pennon.advance(self._dataset, base, table)
-        return CompactionMetrics(*counts)
-
-    optimize_indices = unsupported("updating indices")

@@ -13,6 +13,7 @@ from pennon._arguments import Extras, Uri, locate
 from pennon._blobs import BlobReading
 from pennon._changing import Changing
 from pennon._history import History, reference
+from pennon._indexing import Indexing
 from pennon._operations import LanceOperation, uncommitted
 from pennon._session import Session, native_session
 from pennon._target import table_at
@@ -34,7 +35,7 @@ _COMMIT = Extras(
 )
 
 
-class LanceDataset(Changing, History, BlobReading):
+class LanceDataset(Changing, Indexing, History, BlobReading):
     """One version of a Lance table. `pennon.dataset` opens one, and `write_dataset` returns one.
 
     A change made through it moves it to the new version; other writers' changes do not. Threads

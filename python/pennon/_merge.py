@@ -30,6 +30,7 @@ class Plan:
     insert_unmatched: bool = False
     when_not_in_source: tuple[str, str | _pennon.Expr | None] = ("keep", None)
     write_mode: str = "auto"
+    use_index: bool = True
     retries: int = RETRIES
     timeout: timedelta = RETRY_TIMEOUT
 
@@ -84,7 +85,8 @@ class MergeInsertBuilder:
         return self
 
     def use_index(self, use_index: bool) -> MergeInsertBuilder:
-        """A hint to pylance, which changes nothing here."""
+        """Whether indices may be used to find the keys. The result is the same."""
+        self._plan.use_index = use_index
         return self
 
     def execute(self, data_obj: Any, *, schema: pa.Schema | None = None) -> ExecuteResult:

@@ -83,6 +83,7 @@ class Reading(pyarrow.dataset.UnionDataset):
             fragments: Read only these, in this order.
             with_row_id, with_row_address: Add the column `_rowid` or `_rowaddr`.
             use_stats: Whether statistics may be used to skip rows.
+            use_scalar_index, ignored_scalar_indices: Do without all indices, or those named.
             blob_handling: "all_binary" gives the bytes of blobs in place of their descriptors.
             output_schema: The result's schema with views in place of some strings or binaries.
         """

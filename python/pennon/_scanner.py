@@ -17,8 +17,8 @@ from pennon._filters import Filter, native_filter
 Columns = Sequence[str] | Mapping[str, str]
 
 _EXTRAS = Extras(
-    hints="batch_readahead fragment_readahead ignored_scalar_indices io_buffer_size "
-    "late_materialization memory_pool prefilter scan_in_order use_scalar_index use_threads",
+    hints="batch_readahead fragment_readahead io_buffer_size late_materialization memory_pool "
+    "prefilter scan_in_order use_threads",
     unbuilt="full_text_query index_segments nearest order_by row_addr_allowlist "
     "row_addr_blocklist scan_stats_callback",
     disable_scoring_autoprojection=False,
@@ -37,6 +37,8 @@ class Request:
     batch_size_bytes: int | None = None
     fragments: list[int] | None = None
     use_stats: bool = True
+    use_indices: bool = True
+    ignored_indices: Sequence[str] = ()
 
 
 class LanceScanner:
@@ -57,6 +59,8 @@ class LanceScanner:
         with_row_id: bool = False,
         with_row_address: bool = False,
         use_stats: bool = True,
+        use_scalar_index: bool = True,
+        ignored_scalar_indices: Sequence[str] = (),
         output_schema: pa.Schema | None = None,
         blob_handling: str | None = None,
         **options: Any,
@@ -65,7 +69,8 @@ class LanceScanner:
         at_least(0, limit=limit, offset=offset)
         at_least(1, batch_size=batch_size, batch_size_bytes=batch_size_bytes)
         ids = None if fragments is None else [getattr(f, "fragment_id", f) for f in fragments]
-        request = Request(limit, offset, batch_size, batch_size_bytes, ids, use_stats)
+        aids = use_stats, use_scalar_index, ignored_scalar_indices
+        request = Request(limit, offset, batch_size, batch_size_bytes, ids, *aids)
         self._table, self._columns = table, columns
         self._exact_size = (batch_size or 8192) if strict_batch_size else None
         self._projection = _pennon.Projection(
@@ -167,3 +172,11 @@ class LanceScanner:
 
     def count_rows(self) -> int:
         return self._scan.count()
+
+    def explain_plan(self, verbose: bool = False) -> str:
+        """Which indices answer the filter, which are skipped and why, and what is left to read."""
+        return self._scan.explain()
+
+    def analyze_plan(self, count_rows: bool = False) -> str:
+        """Runs the scan, or only counts its rows, and gives the plan with its time and reads."""
+        return self._scan.analyze(count_rows)

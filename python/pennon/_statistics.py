@@ -1,10 +1,12 @@
 """Counts of reads and writes, and of a table's fragments."""
 
+import json
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from pennon import _pennon
-from pennon._arguments import unsupported
+from pennon._arguments import raising
+from pennon.errors import IndexNotFoundError, NotFoundError
 
 
 @dataclass(frozen=True)
@@ -61,4 +63,8 @@ class LanceStats:
             for name, size, encodings, pages in self._table.column_storage()
         }
 
-    index_stats = unsupported("statistics of indices")
+    def index_stats(self, index_name: str) -> dict[str, Any]:
+        """The rows and fragments that an index covers and lacks, and figures of each segment."""
+        with raising(IndexNotFoundError, NotFoundError):
+            stats: dict[str, Any] = json.loads(_pennon.Indices(self._table).statistics(index_name))
+        return stats

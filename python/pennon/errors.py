@@ -17,12 +17,24 @@ class AlreadyExistsError(PennonError):
     """The table, tag or index to be created is there already."""
 
 
+class IndexNotFoundError(NotFoundError, KeyError, RuntimeError):
+    """The table has no index of that name."""
+
+
+class IndexExistsError(AlreadyExistsError, RuntimeError):
+    """Another index has that name."""
+
+
 class InvalidInputError(PennonError):
     """An argument or the data is wrong: an unknown column, a malformed filter."""
 
 
 class SchemaMismatchError(InvalidInputError):
     """The data does not fit the table's schema."""
+
+
+class ColumnNotFoundError(InvalidInputError, KeyError):
+    """The table has no such column to index."""
 
 
 class OutOfRangeError(InvalidInputError, IndexError):
@@ -35,6 +47,10 @@ class NegativeRowError(OutOfRangeError, OverflowError):
 
 class UnsupportedError(PennonError, NotImplementedError):
     """The table or the call needs something that Pennon does not implement."""
+
+
+class IndexArgumentError(UnsupportedError, TypeError):
+    """That kind of index does not take such a column, or such an option."""
 
 
 class CommitConflictError(PennonError):

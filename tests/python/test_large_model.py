@@ -17,6 +17,7 @@ import pennon
 
 SEED = int(os.environ.get("MODEL_SEED", 0))
 ENGINES = [pennon, lance]
+INDICES = {"id": ["BTREE", "BLOOMFILTER", "ZONEMAP"], "n": ["BTREE"], "odd": ["BITMAP"]}
 
 
 class History:
@@ -33,7 +34,11 @@ class History:
         engine, options = rng.choice(ENGINES), options | {"max_rows_per_file": self.fragment_rows()}
         print(engine.__name__, "writes", len(self.model.ids), options)
         engine.write_dataset(self.model.table(self.model.ids), self.path, **options)
-        self.saved = (1, self.model.copy())
+        for column, kinds in INDICES.items():
+            engine, kind = rng.choice(ENGINES), str(rng.choice(kinds))
+            print(engine.__name__, "indexes", column, kind)
+            engine.dataset(self.path).create_scalar_index(column, kind)
+        self.saved = (1 + len(INDICES), self.model.copy())
         self.check(reordered=False)
 
     def fragment_rows(self):
@@ -104,6 +109,9 @@ class History:
     def do_compact(self, engine, ds, pattern):
         ds.optimize.compact_files(target_rows_per_fragment=self.fragment_rows())
         return engine is lance
+
+    def do_update_indices(self, engine, ds, pattern):
+        ds.optimize.optimize_indices()
 
     def do_restore(self, engine, ds, pattern):
         (version, model), self.saved = self.saved, (ds.version, self.model)
@@ -193,6 +201,7 @@ def test_large_tables_equal_the_model(tmp_path, rows, wide, version, stable):
     steps = [("delete", pattern) for pattern in [*PATTERNS, "run"]]
     others = ["update", "update", "update", "merge", "merge", "add_column", "add_column"]
     others += ["append", "update_all", "compact", "compact", "restore"]
+    others += ["update_indices", "update_indices"]
     steps += zip(others, itertools.cycle(rng.permutation(PATTERNS)))
     for number in rng.permutation(len(steps)):
         history.step(*steps[number])

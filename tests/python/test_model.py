@@ -13,7 +13,16 @@ import pennon
 ENGINES = [pennon, lance]
 PLACE = pa.struct([("x", pa.int32()), ("town", pa.string())])
 TYPES = {"id": pa.int64(), "n": pa.int32(), "text": pa.string(), "place": PLACE}
+TYPES["tags"] = pa.list_(pa.int64())
 BLOB = "body"
+INDICES = [
+    ("id", "BTREE"),
+    ("id", "BLOOMFILTER"),
+    ("n", "BTREE"),
+    ("n", "BITMAP"),
+    ("n", "ZONEMAP"),
+]
+INDICES += [("text", "NGRAM"), ("text", "BITMAP"), ("place.x", "BTREE"), ("tags", "LABEL_LIST")]
 
 
 class Model:
@@ -41,6 +50,9 @@ class History:
         engine.write_dataset(self.table(rows), self.path, max_rows_per_file=15, **options)
         self.model.rows = {row["id"]: row for row in rows}
         self.record()
+        for column, kind in INDICES[seed % 2 :: 2]:
+            self.random.choice(ENGINES).dataset(self.path).create_scalar_index(column, kind)
+        self.record()
 
     def fresh_ids(self, count):
         self.counter += count
@@ -55,6 +67,8 @@ class History:
             return {"x": r.choice([None, r.randrange(9)]), "town": r.choice(["Ely", "Rye"])}
         if r.random() < 0.15:
             return None
+        if name == "tags":
+            return r.sample(range(7), r.randrange(3))
         if name == BLOB:
             return r.randbytes(r.choice([0, 5, 5, 300, 70_000]))
         return f"text {r.randrange(1000)}" if name == "text" else r.randrange(100)
@@ -87,6 +101,9 @@ class History:
                 (f"NOT (n > {k * 5})", lambda row: row["n"] is not None and row["n"] <= k * 5),
                 ("text IS NULL", lambda row: row["text"] is None),
                 (f"place.x = {k}", lambda row: row["place"]["x"] == k),
+                (f"id IN ({low}, {k})", lambda row: row["id"] in (low, k)),
+                (f"array_has(tags, {k})", lambda row: k in (row["tags"] or [])),
+                (f"contains(text, 'ext {k}')", lambda row: f"ext {k}" in (row["text"] or "")),
             ]
         )
 
@@ -203,6 +220,16 @@ class History:
         if isinstance(ds, pennon.LanceDataset):
             assert ds.to_table(columns=["id"]) == before
 
+    def do_create_index(self, ds):
+        ds.create_scalar_index(*self.random.choice(INDICES))
+
+    def do_update_indices(self, ds):
+        ds.optimize.optimize_indices(num_indices_to_merge=self.random.choice([None, 0, 2]))
+
+    def do_drop_index(self, ds):
+        for index in ds.describe_indices()[:1]:
+            ds.drop_index(index.name)
+
     def do_tag(self, ds):
         name, version = f"tag{self.fresh_ids(1)[0]}", self.random.choice(sorted(self.versions))
         ds.tags.create(name, version)
@@ -222,7 +249,8 @@ class History:
     def step(self):
         common = ["insert", "delete", "update", "merge", "merge", "add_columns", "compact"]
         rare = ["alter_columns", "alter_columns", "drop_columns", "metadata", "tag", "restore"]
-        name = self.random.choice([*common, *common, *rare, "cleanup"])
+        indices = ["create_index", "create_index", "update_indices", "update_indices", "drop_index"]
+        name = self.random.choice([*common, *common, *rare, *indices, "cleanup"])
         engine = self.random.choice([pennon, *ENGINES])
         self.log.append(f"{engine.__name__} {name}")
         getattr(self, f"do_{name}")(engine.dataset(self.path))
@@ -253,6 +281,9 @@ class History:
             table = ds.scanner(with_row_id=True, **blobs).to_table()
             rows = table.drop_columns("_rowid").sort_by("id").to_pylist()
             assert rows == [model.rows[id_] for id_ in sorted(model.rows)], context
+            for sql, test in (self.condition() for _ in range(4)):
+                found = sorted(ds.to_table(["id"], filter=sql)["id"].to_pylist())
+                assert found == [row["id"] for row in rows if test(row)], f"{sql}: {context}"
             seen.append(table.select(["id", "_rowid"]).to_pydict())
         assert seen[0] == seen[1], self.log
 
@@ -274,6 +305,6 @@ class History:
 def test_every_version_equals_the_model(tmp_path, seed, stable, version, blobs):
     seed += 2 * stable + 4 * blobs + 8 * int(version[-1])
     history = History(tmp_path / "table", seed, stable, blobs, version)
-    for _ in range(30):
+    for _ in range(36):
         history.step()
     history.check_every_version()

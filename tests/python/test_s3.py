@@ -193,6 +193,23 @@ def test_a_cold_take_needs_no_more_round_trips_than_pylance(writer, uri, options
     assert rounds[pennon] <= min(rounds[lance], 5), rounds
 
 
+@pytest.mark.parametrize("builder", [pennon, lance])
+def test_a_cold_lookup_reads_only_the_pages_that_it_needs(builder, uri, options, proxy):
+    keys = np.random.default_rng(0).integers(0, 2**60, 1_000_000)
+    table = builder.write_dataset(pa.table({"key": keys}), uri, storage_options=options)
+    table.create_scalar_index("key", "BTREE")
+    for wanted in (keys[:1], keys[:8]):
+        table = pennon.dataset(uri, storage_options=options)
+        proxy.requests.clear()
+        found = table.to_table(filter=f"key IN ({', '.join(map(str, wanted))})")
+        assert found["key"].to_pylist() == wanted.tolist()
+        assert proxy.rounds() <= 7
+        assert (
+            table.io_stats_incremental().read_bytes
+            < table.describe_indices()[0].total_size_bytes / 4
+        )
+
+
 def test_secrets_are_never_shown(uri, proxy):
     options = s3_options(proxy.port, aws_session_token="test-token-9876")
     table = pennon.write_dataset(rows(0, 1), uri, storage_options=options)

@@ -2,7 +2,7 @@
 
 use clap::{Parser, Subcommand};
 
-use crate::{export, import, inspect, list, maintain};
+use crate::{export, import, index, inspect, list, maintain};
 
 /// Read, write and look after Lance tables
 #[derive(Parser)]
@@ -48,7 +48,7 @@ Examples:
   pennon export photos.lance unpacked/
   pennon export parcels.lance - --format jsonl")]
     Export(export::Export),
-    /// Describe a table: rows, versions, and each column's type, size and encoding
+    /// Describe a table: rows, versions, each column's type, size and encoding, and indices
     #[command(after_help = "\
 Examples:
   pennon show parcels.lance
@@ -93,6 +93,18 @@ Examples:
         after_help = "Example:\n  pennon delete parcels.lance --where 'delivered_at IS NULL'"
     )]
     Delete(maintain::Delete),
+    /// Create, list, update or drop indices
+    #[command(
+        subcommand,
+        after_help = "\
+Examples:
+  pennon index create parcels.lance id
+  pennon index create parcels.lance city --type bitmap
+  pennon index list parcels.lance
+  pennon index update parcels.lance
+  pennon index drop parcels.lance city_idx"
+    )]
+    Index(index::Index),
     /// Merge small fragments, and drop deleted rows from the files
     #[command(after_help = "Example:\n  pennon compact parcels.lance")]
     Compact(maintain::Compact),

@@ -10,6 +10,7 @@ use crate::{
     blob_copy::copy_blob,
     export::replace_file,
     failure::invalid,
+    index,
     output::{Heading, Output},
     rows,
     table::{Columns, Selection},
@@ -42,6 +43,7 @@ impl Show {
         let (versions, file_version) =
             (dataset.version_numbers()?.len(), dataset.file_version()?.to_string());
         let bytes: u64 = storage.iter().map(|column| column.bytes).sum();
+        let indices = dataset.indices()?;
         if out.json {
             let columns = columns.map(|(field, stored)| {
                 json!({
@@ -53,6 +55,7 @@ impl Show {
                 "uri": dataset.uri(), "version": dataset.version(), "versions": versions, "rows": rows,
                 "fragments": fragments, "file_version": file_version, "bytes": bytes,
                 "columns": columns.collect::<Vec<_>>(),
+                "indices": indices.iter().map(index::as_json).collect::<Vec<_>>(),
             });
             return out.json_line(&table.to_string());
         }
@@ -77,7 +80,12 @@ impl Show {
         });
         let headings = ["column", "type", "bytes", "encoding"]
             .map(|name| Heading { name, is_number: name == "bytes" });
-        out.wrapped_table(&headings, columns.collect())
+        out.wrapped_table(&headings, columns.collect())?;
+        if !indices.is_empty() {
+            out.line("")?;
+            index::print_table(out, &indices)?;
+        }
+        Ok(())
     }
 }
 

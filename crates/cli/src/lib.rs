@@ -6,6 +6,7 @@ mod delimiter;
 mod export;
 mod failure;
 mod import;
+mod index;
 mod inspect;
 mod interrupt;
 mod list;
@@ -64,6 +65,7 @@ fn dispatch(command: Command, out: &mut Output) -> Result<()> {
         Command::Tag(tag) => tag.run(out),
         Command::Restore(restore) => restore.run(out),
         Command::Delete(delete) => delete.run(out),
+        Command::Index(index) => index.run(out),
         Command::Compact(compact) => compact.run(out),
         Command::Cleanup(cleanup) => cleanup.run(out),
         Command::Verify(verify) => verify.run(out),

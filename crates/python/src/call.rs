@@ -15,7 +15,7 @@ use pyo3::{prelude::*, types::PyType};
 use crate::exit;
 
 thread_local! {
-    /// What a signal handler raised while this thread was inside the library.
+    /// What a signal handler or a callback raised while this thread was inside the library.
     static RAISED: RefCell<Option<PyErr>> = const { RefCell::new(None) };
 }
 
@@ -65,6 +65,11 @@ fn signalled() -> bool {
     }
     let raised = Python::try_attach(|py| py.check_signals().err()).flatten();
     raised.map(|raised| RAISED.set(Some(raised))).is_some()
+}
+
+/// Stops the [`detached`] work of this thread, as a signal would, and has it raise `raised`.
+pub(crate) fn raise_soon(raised: PyErr) {
+    RAISED.with_borrow_mut(|first| _ = first.get_or_insert(raised));
 }
 
 /// Wraps what the caller's stream or function raised, for [`exception`] to raise again.

@@ -50,13 +50,14 @@ struct MergePlan<'py> {
     insert_unmatched: bool,
     when_not_in_source: (String, Option<Bound<'py, PyAny>>),
     write_mode: String,
+    use_index: bool,
     retries: u32,
     timeout: Duration,
 }
 
 fn merge_options(plan: MergePlan) -> PyResult<MergeOptions> {
     let mut options = MergeOptions::default();
-    options.on = plan.on;
+    (options.on, options.without_indices) = (plan.on, !plan.use_index);
     options.insert_unmatched = plan.insert_unmatched;
     options.retries = retries((plan.retries, plan.timeout));
     options.when_matched = match (plan.when_matched.0.as_str(), plan.when_matched.1) {
@@ -252,16 +253,5 @@ impl Changes {
         let counts =
             [done.fragments_removed, done.fragments_added, done.files_removed, done.files_added];
         Ok((done.dataset.into(), counts))
-    }
-
-    fn create_scalar_index(
-        &self,
-        py: Python<'_>,
-        column: &str,
-        kind: &str,
-        name: Option<&str>,
-        replace: bool,
-    ) -> PyResult<Table> {
-        detached(py, || self.0.create_scalar_index(column, kind, name, replace)).map(Table::from)
     }
 }

@@ -12,6 +12,7 @@ mod export;
 mod filter;
 mod history;
 mod import;
+mod indices;
 mod input;
 mod namespace;
 mod read;
@@ -50,6 +51,7 @@ fn _pennon(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<filter::Expr>()?;
     module.add_class::<filter::Filter>()?;
     module.add_class::<history::History>()?;
+    module.add_class::<indices::Indices>()?;
     module.add_class::<session::Session>()?;
     module.add_class::<read::Batches>()?;
     module.add_class::<read::Projection>()?;

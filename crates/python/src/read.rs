@@ -86,6 +86,8 @@ struct Request {
     batch_size_bytes: Option<usize>,
     fragments: Option<Vec<u32>>,
     use_stats: bool,
+    use_indices: bool,
+    ignored_indices: Vec<String>,
 }
 
 /// A scan whose columns and filter have been checked. It can run any number of times.
@@ -120,6 +122,7 @@ impl Scan {
             .map(|filter| filter.0.clone())
             .into_iter()
             .fold(scan.pruning(request.use_stats), Builder::filter);
+        scan = scan.use_indices(request.use_indices).ignore_indices(request.ignored_indices);
         scan = request.limit.into_iter().fold(scan, Builder::limit);
         scan = request.offset.into_iter().fold(scan, Builder::offset);
         scan = request.batch_size.into_iter().fold(scan, Builder::batch_size);
@@ -158,6 +161,14 @@ impl Scan {
 
     fn count(&self, py: Python<'_>) -> PyResult<u64> {
         detached(py, || self.scan.count())
+    }
+
+    fn explain(&self, py: Python<'_>) -> PyResult<String> {
+        detached(py, || self.scan.explain())
+    }
+
+    fn analyze(&self, py: Python<'_>, count_only: bool) -> PyResult<String> {
+        detached(py, || self.scan.analyze(count_only))
     }
 
     fn candidate_fragments(&self, py: Python<'_>) -> PyResult<Vec<FragmentRow>> {

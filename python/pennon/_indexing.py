@@ -1,0 +1,271 @@
+"""The part of `LanceDataset` that makes, lists and drops indices."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime, timedelta, timezone
+from typing import Any, TypeVar
+
+from pennon import _pennon
+from pennon._arguments import Extras, at_least, raising, unsupported
+from pennon._reading import Reading
+from pennon._scanner import LanceScanner
+from pennon.errors import (
+    AlreadyExistsError,
+    ColumnNotFoundError,
+    IndexArgumentError,
+    IndexExistsError,
+    IndexNotFoundError,
+    InvalidInputError,
+    NotFoundError,
+    SchemaMismatchError,
+)
+from pennon.indices import Index, IndexConfig, IndexDescription, IndexFile, IndexSegmentDescription
+from pennon.progress import IndexProgress
+
+Callback = Callable[[IndexProgress], object]
+Dataset = TypeVar("Dataset", bound="Indexing")
+
+_OPTIONS = Extras(unbuilt="format_version index_uuid", document_granularity="row")
+_PREWARM = Extras(hints="index_segments with_position")
+# For each kind that has any, what pylance calls the attributes of `Build`.
+_PARAMETERS = {
+    "BTREE": {"zone_size": "zone_rows"},
+    "BLOOMFILTER": {"number_of_items": "zone_rows", "probability": "false_positive_rate"},
+    "ZONEMAP": {"rows_per_zone": "zone_rows"},
+}
+_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+_MILLISECOND = timedelta(milliseconds=1)
+
+
+@dataclass
+class Build:
+    column: str
+    kind: str
+    name: str | None
+    replace: bool
+    empty: bool
+    progress: Callable[[str, int, int], None] | None
+    memory_bytes: int | None
+    zone_rows: int | None = None
+    false_positive_rate: float | None = None
+
+
+def _reporter(callback: Callback) -> Callable[[str, int, int], None]:
+    def report(stage: str, done: int, rows: int) -> None:
+        callback(IndexProgress("progress" if done else "start", stage, done, rows, "rows"))
+        if done == rows:
+            callback(IndexProgress("complete", stage, done, rows, "rows"))
+
+    return report
+
+
+class Indexing(Reading):
+    @contextmanager
+    def _building(
+        self,
+        call: str,
+        column: str | Sequence[str],
+        index_type: str | IndexConfig,
+        name: str | None,
+        replace: bool,
+        *,
+        train: bool = True,
+        progress_callback: Callback | None = None,
+        memory_limit: float | None = None,
+        **options: Any,
+    ) -> Iterator[Build]:
+        columns = [column] if isinstance(column, str) else list(column)
+        if len(columns) != 1:
+            raise IndexArgumentError(f"an index is of one column, not of {columns}")
+        kind, given = (
+            (index_type, {})
+            if isinstance(index_type, str)
+            else (index_type.index_type, index_type.parameters)
+        )
+        known = _PARAMETERS.get(kind.upper().replace("_", ""), {})
+        given = given | {key: options.pop(key) for key in known if key in options}
+        if unknown := given.keys() - known:
+            raise IndexArgumentError(f"{kind} has the parameters {list(known)}, not {unknown}")
+        at_least(0, memory_limit=memory_limit, **given)
+        with raising(IndexArgumentError, TypeError):
+            _OPTIONS.check(call, options)
+        with raising(ColumnNotFoundError, InvalidInputError):
+            LanceScanner(self._table, columns=columns)
+        progress = None if progress_callback is None else _reporter(progress_callback)
+        memory = None if memory_limit is None else int(memory_limit * 2**20)
+        parameters = {known[key]: value for key, value in given.items()}
+        with (
+            raising(IndexExistsError, AlreadyExistsError),
+            raising(IndexArgumentError, SchemaMismatchError),
+        ):
+            yield Build(columns[0], kind, name, replace, not train, progress, memory, **parameters)
+
+    def create_scalar_index(
+        self,
+        column: str,
+        index_type: str | IndexConfig,
+        name: str | None = None,
+        *,
+        replace: bool = True,
+        fragment_ids: None = None,
+        **options: Any,
+    ) -> None:
+        """Indexes a column or a nested field. Filters and merges then use it without being asked.
+
+        Args:
+            index_type: BTREE, BITMAP, LABEL_LIST, NGRAM, BLOOMFILTER or ZONEMAP.
+            name: By default the column's, followed by `_idx`.
+            replace: Whether it takes the place of an index of that name.
+            train: With `False` it covers no rows until `optimize.optimize_indices`.
+            progress_callback: Is given each `IndexProgress`. What it raises stops the build.
+            memory_limit: The MiB that are sorted before the temporary folder is used; 256.
+        """
+        if fragment_ids is not None:
+            raise ValueError("to index some fragments, call create_index_uncommitted")
+        call = "create_scalar_index"
+        with self._building(call, column, index_type, name, replace, **options) as build:
+            self._move(lambda table: _pennon.Indices(table).create(build))
+
+    create_index = unsupported("vector search or its indices")
+
+    def create_index_uncommitted(
+        self,
+        column: str,
+        index_type: str | IndexConfig,
+        name: str | None = None,
+        *,
+        replace: bool = False,
+        fragment_ids: Iterable[int] | None = None,
+        **options: Any,
+    ) -> Index:
+        """Builds a segment of some fragments, for `commit_existing_index_segments`.
+
+        The other arguments are those of `create_scalar_index`.
+        """
+        call, ids = "create_index_uncommitted", None if fragment_ids is None else list(fragment_ids)
+        with self._building(call, column, index_type, name, replace, **options) as build:
+            return _segment(_pennon.Indices(self._table).build_segment(build, ids))
+
+    def merge_existing_index_segments(self, segments: Iterable[Index]) -> Index:
+        """One uncommitted segment in place of several."""
+        return _segment(_pennon.Indices(self._table).merge_segments(_as_json(segments)))
+
+    def commit_existing_index_segments(
+        self: Dataset, index_name: str, column: str, segments: Iterable[Index]
+    ) -> Dataset:
+        """Makes `segments` part of an index, in place of those of its own that they overlap."""
+        parts = _as_json(segments)
+        with raising(IndexExistsError, AlreadyExistsError):
+            self._move(lambda at: _pennon.Indices(at).commit_segments(index_name, column, parts))
+        return self
+
+    def drop_index(self, name: str) -> None:
+        """Its files stay until `cleanup_old_versions`."""
+        with raising(IndexNotFoundError, NotFoundError):
+            self._move(lambda table: _pennon.Indices(table).drop(name))
+
+    def prewarm_index(self, name: str, **options: Any) -> None:
+        """Reads all of an index into the session, as far as its budget goes."""
+        _PREWARM.check("prewarm_index", options)
+        with raising(IndexNotFoundError, NotFoundError):
+            _pennon.Indices(self._table).prewarm(name)
+
+    def _indices(self) -> list[dict[str, Any]]:
+        return list(json.loads(_pennon.Indices(self._table).describe()))
+
+    @property
+    def has_index(self) -> bool:
+        return bool(self._indices())
+
+    def list_indices(self) -> list[dict[str, Any]]:
+        """A dict for each segment of each index."""
+        return [
+            {
+                "name": index["name"],
+                "type": index["type_name"],
+                "uuid": segment["uuid"],
+                "fields": index["columns"],
+                "version": segment["table_version"],
+                "fragment_ids": set(segment["fragment_ids"]),
+                "base_id": segment["base_id"],
+            }
+            for index in self._indices()
+            for segment in index["segments"]
+        ]
+
+    def describe_indices(self) -> list[IndexDescription]:
+        """Each index, with its segments. No file of theirs is read."""
+        return [_description(index) for index in self._indices()]
+
+
+def _description(index: dict[str, Any]) -> IndexDescription:
+    segments = [
+        IndexSegmentDescription(
+            segment["uuid"],
+            set(segment["fragment_ids"]),
+            segment["format_version"],
+            segment["table_version"],
+            _time(segment["created_at"]),
+            sum(size for _, size in segment["files"]) or None,
+            segment["base_id"],
+            segment["covering_field_ids"],
+        )
+        for segment in index["segments"]
+    ]
+    first = index["segments"][0]
+    return IndexDescription(
+        index["name"],
+        index["type_name"],
+        first["type_url"],
+        first["field_ids"],
+        index["columns"],
+        index["indexed_rows"],
+        index["bytes"] or None,
+        {},
+        segments,
+    )
+
+
+def _time(milliseconds: int | None) -> datetime | None:
+    return None if milliseconds is None else _EPOCH + milliseconds * _MILLISECOND
+
+
+def _segment(text: str) -> Index:
+    segment = json.loads(text)
+    return Index(
+        segment["uuid"],
+        segment["name"],
+        segment["field_ids"],
+        segment["table_version"],
+        set(segment["fragment_ids"]),
+        segment["format_version"],
+        _time(segment["created_at"]),
+        segment["base_id"],
+        [IndexFile(*file) for file in segment["files"]],
+        (segment["type_url"], bytes(segment["details"])),
+        segment["covering_field_ids"],
+    )
+
+
+def _as_json(segments: Iterable[Index]) -> str:
+    def fields(segment: Index) -> dict[str, Any]:
+        type_url, details = segment.index_details or ("", b"")
+        made = segment.created_at
+        return {
+            "uuid": str(segment.uuid),
+            "name": segment.name,
+            "field_ids": segment.fields,
+            "covering_field_ids": segment.covering_fields,
+            "table_version": segment.dataset_version,
+            "fragment_ids": list(segment.fragment_ids),
+            "type_url": type_url,
+            "details": list(details),
+            "format_version": segment.index_version,
+            "created_at": made and round(made.timestamp() * 1000),
+            "base_id": segment.base_id,
+            "files": [(file.path, file.size_bytes) for file in segment.files or ()],
+        }
+
+    return json.dumps([fields(segment) for segment in segments])
