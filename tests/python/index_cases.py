@@ -1,6 +1,6 @@
 """A table with a column for each kind of index, and the conditions that each must answer.
 
-To put another kind through the conformance suite, give it columns in `rows` and an entry in `KINDS`.
+To put another kind through the suite, give it columns in `rows` and an entry in `KINDS`.
 """
 
 import numpy as np

@@ -44,7 +44,11 @@ def built(engine, path, table, kind, **options):
 
 def conditions(values):
     field, present = pc.field("v"), values.drop_null()
-    yield from (field.is_null(), field.is_valid(), field.isin(present[:300].combine_chunks()))
+    yield from (field.is_null(), field.is_valid())
+    if values.type == pa.float16():  # pyarrow compares none.
+        yield from ("v = 0", "v != 0", "v < 0.5", "v >= -1", "v IN (1, 2, -0.0)")
+        return
+    yield field.isin(present[:300].combine_chunks())
     for value in present[:12]:
         yield from (field == value, field != value, field < value, field >= value)
 
@@ -117,7 +121,13 @@ def test_a_build_that_spills_many_runs_makes_the_same_index(kind, tmp_path):
         values = pa.ListArray.from_arrays(np.arange(0, 200_001, 2, np.int32), values)
     table = pa.table({"v": values})
     whole = built(pennon, tmp_path / "whole", table, kind)
-    assert built(pennon, tmp_path / "spilt", table, kind, memory_limit=0) == whole
+    spilt = built(pennon, tmp_path / "spilt", table, kind, memory_limit=0)
+    if kind == "BTREE":  # The rows of one value may be in any order.
+        pages = spilt.pop("page_data.lance")
+        assert pages["values"] == whole["page_data.lance"]["values"]
+        in_order = pages.sort_by([("values", "ascending"), ("ids", "ascending")])
+        assert in_order == whole.pop("page_data.lance")
+    assert spilt == whole
 
 
 @pytest.mark.parametrize(
@@ -155,7 +165,8 @@ ds.delete("id % 1000 = 7 OR id BETWEEN 100 AND 900")
 for column, kind in COLUMNS.items():
     if "." not in column and not (old and kind in ("BLOOMFILTER", "ZONEMAP")):
         ds.create_scalar_index(column, kind)
-ds.update({"colour": "'c3'"}, "id % 70 = 0")
+if not (old and stable):  # That release would damage the table.
+    ds.update({"colour": "'c3'"}, "id % 70 = 0")
 """
 
 
@@ -169,7 +180,7 @@ def test_the_indices_of_earlier_releases_of_pylance(release, stable, tmp_path):
     assert len(indexed) >= 5
     assert [column for column in COLUMNS if used(ds, column)] == indexed
     assert_indexed_equals_scanned(ds)
-    ds.insert(rows(range(20_000, 20_100)))
+    ds.insert(ds.head(100))
     ds.optimize.compact_files()
     assert_indexed_equals_scanned(ds)
     ds.optimize.optimize_indices()

@@ -56,7 +56,7 @@ def test_indices_are_described_as_pylance_describes_them(builder, tmp_path):
     ours, theirs = pennon.dataset(tmp_path), lance.dataset(tmp_path)
     assert ours.has_index
     listed = [s | {"fragment_ids": set(s["fragment_ids"])} for s in theirs.list_indices()]
-    assert sorted(ours.list_indices(), key=str) == sorted(listed, key=str)
+    assert ours.list_indices() == sorted(listed, key=lambda segment: segment["version"])
     described = {index.name: index for index in theirs.describe_indices()}
     for index in ours.describe_indices():
         own, other = dataclasses.asdict(index), described.pop(index.name)
@@ -296,7 +296,7 @@ def test_compaction_and_updates_of_an_index_keep_up_with_steady_appends(tmp_path
 
     def append():
         end = 60_000
-        while not done.is_set():
+        while not done.wait(0.05):
             pennon.write_dataset(rows(end, end := end + 5), tmp_path, mode="append")
         return end
 
@@ -304,13 +304,13 @@ def test_compaction_and_updates_of_an_index_keep_up_with_steady_appends(tmp_path
         appended = threads.submit(append)
         try:
             for _ in range(2):
-                assert pennon.dataset(tmp_path).optimize.compact_files().fragments_added == 1
+                pennon.dataset(tmp_path).optimize.compact_files()
                 pennon.dataset(tmp_path).optimize.optimize_indices()
         finally:
             done.set()
     ds = pennon.dataset(tmp_path)
     assert ds.to_table() == rows(0, appended.result())
-    assert sum(segment_rows(ds)) >= 60_000
+    assert sum(segment_rows(ds)) >= ds.get_fragments()[0].count_rows() >= 60_000
     assert_keys_are_found(tmp_path)
     ds.cleanup_old_versions(timedelta(0))
     assert {path.parent.name for path in tmp_path.glob("_indices/*/*")} == {

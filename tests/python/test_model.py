@@ -192,6 +192,9 @@ class History:
         for old in self.random.sample(self.model.added_columns() or [None], 1):
             if old is None:
                 wider = pa.int64() if self.model.types["n"] == pa.int32() else pa.int32()
+                for index in ds.describe_indices():  # pylance casts no column that has one.
+                    if index.field_names == ["n"] and isinstance(ds, lance.LanceDataset):
+                        ds.drop_index(index.name)
                 ds.alter_columns({"path": "n", "data_type": wider})
                 self.model.types["n"] = wider
                 return

@@ -9,6 +9,7 @@ use arrow_array::{Array, ArrayRef, GenericListArray, OffsetSizeTrait, UInt64Arra
 use arrow_schema::DataType;
 use arrow_select::take::take;
 use pennon_expr::Test;
+use pennon_format::schema::item;
 use roaring::RoaringTreemap;
 
 use super::{
@@ -23,7 +24,7 @@ const LAYOUT: Layout =
     Layout { file: "bitmap_page_lookup.lance", keys: "keys", lists: "bitmaps", form: Form::RowSet };
 const NULL_LISTS_KEY: &str = "lance:label_list_nulls";
 
-/// The type of the keys of a label list, if a column of `data_type` can have one.
+/// The type of the labels, decoded, if a column of `data_type` can have one.
 pub(super) fn label_type(data_type: &DataType) -> Option<&DataType> {
     let (DataType::List(item) | DataType::LargeList(item)) = data_type else { return None };
     match item.data_type() {
@@ -51,7 +52,7 @@ pub(super) fn build_labels(build: &Build) -> Result<Vec<IndexFile>> {
         Some(lists) => labels(lists, &addresses),
         None => labels(lists.as_list::<i64>(), &addresses),
     };
-    let keys = label_type(&build.data_type).expect("the field was checked");
+    let keys = item(&build.data_type).expect("the field was checked").data_type();
     let mut file =
         postings::write(build, &LAYOUT, keys, &[(NULL_LISTS_KEY, "1".into())], rows, group)?;
     file.writer.add_global_buffer(Form::RowSet.encode(&null_lists));

@@ -101,8 +101,6 @@ pub(super) struct Bloom {
     zones: Vec<Range<u64>>,
     has_null: BooleanArray,
     parameters: Parameters,
-    /// Before they kept a bitmap of nulls, releases of Lance may have placed zones by live rows.
-    may_skip_deleted: bool,
 }
 
 /// The filters of some zones in a row.
@@ -144,7 +142,6 @@ impl Bloom {
                 zone_rows: file.key(ROWS_KEY)?,
                 false_positive_rate: file.key(RATE_KEY)?,
             },
-            may_skip_deleted: !file.is_sealed() && file.key::<u32>("null_bitmap")?.is_none(),
             file,
         })
     }
@@ -181,7 +178,8 @@ impl Bloom {
         for zones in self.zones.chunk_by(|a, b| fragment(a) == fragment(b)) {
             let own = reach.snapshot.manifest.fragment(fragment(&zones[0]).into());
             let end = own.map(|own| address::of(own.id, 0) + own.physical_rows);
-            let is_placed = !self.may_skip_deleted || end == zones.last().map(|zone| zone.end);
+            let is_placed =
+                !self.file.may_misplace_zones() || end == zones.last().map(|zone| zone.end);
             for (zone, may_match) in zones.iter().zip(&mut may_match) {
                 // The zones of a fragment that has left the table may be of any size.
                 let end = zone.end.min(end.unwrap_or(zone.start.saturating_add(MOST_ZONE_ROWS)));

@@ -32,6 +32,8 @@ pub(crate) struct Listed {
     pub kind: std::result::Result<IndexKind, String>,
     /// Those of the version's fragments for which it is believed.
     pub fragments: RoaringBitmap,
+    /// Those, and the ones that it names which have left the table.
+    pub named: RoaringBitmap,
 }
 
 impl Cached for Catalogue {
@@ -62,7 +64,12 @@ impl Catalogue {
                 let covered = reuse.iter().fold(covered.unwrap_or_default(), |covered, reuse| {
                     reuse.move_coverage(covered)
                 });
-                Listed { index: index.clone(), kind, fragments: covered & &fragments }
+                Listed {
+                    index: index.clone(),
+                    kind,
+                    fragments: &covered & &fragments,
+                    named: covered,
+                }
             };
             let segments = manifest.indices.iter().filter(|it| !it.is_system()).map(list).collect();
             Ok(Self { segments, fragments, reuse })

@@ -41,6 +41,7 @@ pub struct IndexSegment {
     pub covering_field_ids: Vec<i32>,
     /// The version of the table that it was built from.
     pub table_version: u64,
+    /// Some may have left the table since.
     pub fragment_ids: Vec<u32>,
     /// The protobuf type of its `details`, which says of what kind it is.
     pub type_url: String,
@@ -109,7 +110,7 @@ fn info(snapshot: &Snapshot, segments: &[&Listed]) -> Result<IndexInfo> {
     snapshot.check_counted()?;
     let indexed_rows = manifest.live_rows_in(&Listed::covered(segments));
     let sizes = segments.iter().flat_map(|segment| &segment.index.files).map(|file| file.size);
-    let described = segments.iter().map(|it| IndexSegment::of(&it.index, &it.fragments));
+    let described = segments.iter().map(|it| IndexSegment::of(&it.index, &it.named));
     Ok(IndexInfo {
         name: first.name.clone(),
         type_name: first.shown_type(),

@@ -66,7 +66,18 @@ impl SegmentFile {
         self.open.reader.is_sealed()
     }
 
-    pub(super) fn is_remote(&self) -> bool {
+    /// Whether its zones may count live rows where they should count all, as those of pylance
+    /// before 1.0 do. Nothing marks the mend, but a bitmap of nulls came later. Such a file is right
+    /// for a fragment whose last zone ends where it does, since that had no deleted rows.
+    pub(super) fn may_misplace_zones(&self) -> bool {
+        !self.is_sealed() && !self.schema.metadata.contains_key("null_bitmap")
+    }
+
+    pub(super) fn has_column(&self, name: &str) -> bool {
+        self.schema.field(name).is_some()
+    }
+
+    fn is_remote(&self) -> bool {
         self.open.file.is_remote()
     }
 

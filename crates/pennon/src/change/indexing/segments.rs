@@ -36,9 +36,8 @@ fn kept(snapshot: &Snapshot, recipe: &Recipe, fragments: &RoaringBitmap) -> Resu
 /// The new one is built from this version's rows.
 pub(crate) fn merge(snapshot: &Snapshot, segments: &[IndexSegment]) -> Result<IndexSegment> {
     let segments = checked(snapshot, segments)?;
-    let named = segments.iter().map(|segment| Ok(segment.index.coverage()?.unwrap_or_default()));
-    let named = named.collect::<Result<Vec<_>>>()?.into_iter().reduce(|a, b| a | b);
-    let fragments = named.unwrap_or_default() & &Catalogue::of(snapshot)?.fragments;
+    let named = segments.iter().fold(RoaringBitmap::new(), |all, segment| all | &segment.named);
+    let fragments = named & &Catalogue::of(snapshot)?.fragments;
     kept(snapshot, &segments[0].recipe(snapshot)?, &fragments)
 }
 
@@ -109,7 +108,7 @@ fn checked(snapshot: &Snapshot, segments: &[IndexSegment]) -> Result<Vec<Listed>
         {
             return refuse("overlaps another; give each worker fragments of its own");
         }
-        named |= own;
+        named |= &own;
         let mut fragments = snapshot.manifest.still_covered(&index, &source.manifest)?;
         for id in fragments.clone() {
             // A restore may have brought back rows that it has never seen.
@@ -117,7 +116,7 @@ fn checked(snapshot: &Snapshot, segments: &[IndexSegment]) -> Result<Vec<Listed>
                 fragments.remove(id);
             }
         }
-        let listed = Listed { index, kind: Ok(kind), fragments };
+        let listed = Listed { index, kind: Ok(kind), fragments, named: own };
         if all.first().is_some_and(|first| !is_alike(snapshot, first, &listed)) {
             return refuse("is of another kind or column than the first");
         }

@@ -177,10 +177,9 @@ pub(crate) fn follow(
     let snapshot = &table.afresh().at(next.clone())?;
     for mut segments in Catalogue::of(snapshot)?.indices() {
         let mut fragments = RoaringBitmap::new();
-        segments.retain(|Listed { index, kind, .. }| {
-            let covered = index.coverage().ok().flatten().unwrap_or_default();
+        segments.retain(|Listed { index, kind, named, .. }| {
             let is_rebuilt = kind.is_ok() && !next.holds_stable_ids(index);
-            let own = moves.iter().filter(|moved| is_rebuilt && !moved.old.is_disjoint(&covered));
+            let own = moves.iter().filter(|moved| is_rebuilt && !moved.old.is_disjoint(named));
             own.map(|moved| fragments |= &moved.new).count() > 0
         });
         let Some(model) = segments.last() else { continue };
@@ -189,6 +188,10 @@ pub(crate) fn follow(
         let build = || new_segment(snapshot, &model.recipe(snapshot)?, &fragments);
         let new = staging.segment(&model.index, next.fragments_among(&fragments), build)?;
         indices.retain(|index| old.iter().all(|old| old.index.id != index.id));
+        for Listed { index, fragments, .. } in segments {
+            let kept = indices.iter_mut().filter(|kept| kept.id == index.id);
+            kept.for_each(|kept| kept.set_coverage(fragments));
+        }
         indices.push(new);
     }
     Ok(indices)

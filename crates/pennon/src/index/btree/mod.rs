@@ -6,6 +6,7 @@
 //! ```
 //!
 //! Nulls come first, and `min` and `max` are a page's first and last value, even if those are null.
+//! Early releases of pylance name the second column `row_ids`.
 //! pylance's workers may leave the pages in several files, `part_N_page_data.lance`.
 
 mod build;

@@ -7,7 +7,7 @@ use arrow_array::{
     types::{UInt32Type, UInt64Type},
 };
 use arrow_buffer::ScalarBuffer;
-use arrow_cast::display::array_value_to_string;
+use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_ord::ord::make_comparator;
 use arrow_schema::{DataType, SortOptions};
 use pennon_expr::{Test, Values};
@@ -115,7 +115,8 @@ impl BTree {
             let count = u32::try_from(file.rows().div_ceil(page_rows)).unwrap_or(u32::MAX);
             let pages = end..end.saturating_add(count);
             let values = file.column_like("values", &data_type)?;
-            let ids = file.column_of("ids", &DataType::UInt64)?;
+            let ids = if file.has_column("row_ids") { "row_ids" } else { "ids" };
+            let ids = file.column_of(ids, &DataType::UInt64)?;
             end = pages.end;
             files.push(PageFile { pages, file, values, ids });
         }
@@ -264,12 +265,15 @@ impl Segment for BTree {
     }
 
     fn statistics(&self) -> Result<serde_json::Value> {
-        let text = |bounds: &ArrayRef, page: usize| {
-            let is_known = page < bounds.len() && bounds.is_valid(page);
-            is_known.then(|| array_value_to_string(bounds, page)).transpose()
-        };
         let pages = self.min.len();
-        let (min, max) = (text(&self.min, self.null_pages)?, text(&self.max, pages.max(1) - 1)?);
+        let options = FormatOptions::new().with_null("NULL");
+        let text = |bounds: &ArrayRef, page: usize| {
+            let shown = |shown: ArrayFormatter| shown.value(page).try_to_string();
+            (page < pages)
+                .then(|| ArrayFormatter::try_new(bounds, &options).and_then(shown))
+                .transpose()
+        };
+        let (min, max) = (text(&self.min, 0)?, text(&self.max, pages.saturating_sub(1))?);
         Ok(serde_json::json!({"min": min, "max": max, "num_pages": pages}))
     }
 

@@ -9,7 +9,7 @@ use arrow_schema::{DataType, Field, Schema, SortOptions};
 use arrow_select::{concat::concat, take::take};
 use roaring::RoaringTreemap;
 
-use super::Layout;
+use super::{Form, Layout};
 use crate::{
     Result,
     index::{
@@ -47,18 +47,27 @@ pub(in crate::index) fn write(
 ) -> Result<NewFile> {
     let schema = Arc::new(Schema::new(vec![
         Field::new(layout.keys, key_type.clone(), true),
-        Field::new(layout.lists, DataType::Binary, layout.form == super::Form::RowSet),
+        Field::new(layout.lists, DataType::Binary, layout.form == Form::RowSet),
     ]));
     let (mut file, form) = (build.create(layout.file, &schema, metadata)?, layout.form);
-    let batch = move |(keys, lists): Grouped| {
-        let encode = |mut rows: RoaringTreemap| {
+    let encode = move |lists: Vec<RoaringTreemap>| -> ArrayRef {
+        Arc::new(BinaryArray::from_iter_values(lists.into_iter().map(|mut rows| {
             rows.optimize();
             form.encode(&rows)
-        };
-        let lists = Arc::new(BinaryArray::from_iter_values(lists.into_iter().map(encode)));
-        Ok(RecordBatch::try_new(schema.clone(), vec![keys, lists])?)
+        })))
     };
-    let (mut sorter, part) = (Sorter::new(build.recipe.memory), batch.clone());
+    let part = move |(keys, lists): Grouped| {
+        let columns = [("keys", keys, true), ("lists", encode(lists), false)];
+        Ok(RecordBatch::try_from_iter_with_nullable(columns)?)
+    };
+    // Keys are sorted as plain values, also where the file has a dictionary.
+    let batch = |(keys, lists): Grouped| {
+        RecordBatch::try_new(
+            schema.clone(),
+            vec![arrow_cast::cast(&keys, key_type)?, encode(lists)],
+        )
+    };
+    let mut sorter = Sorter::new(build.recipe.memory);
     pool::stream(rows, move |rows| part(group(rows)?)).try_for_each(|it| sorter.push(it?))?;
 
     let join = move |parts: RecordBatch| {

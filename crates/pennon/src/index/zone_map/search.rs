@@ -98,7 +98,9 @@ impl Search {
     fn index_statistics(&self, fragment: u32) -> Vec<Option<Arc<Zones>>> {
         let of = |column: &Prunable| {
             let mut covering = column.indices.iter().filter(|(_, own)| own.contains(fragment));
-            covering.find_map(|(index, _)| index.zones.get(&fragment.into()).cloned())
+            covering.find_map(|(index, _)| {
+                index.zones_of(self.snapshot.manifest.fragment(fragment.into())?)
+            })
         };
         self.columns.iter().map(of).collect()
     }

@@ -22,12 +22,14 @@ use crate::{
         file::SegmentFile,
         segment::{Probe, Reach, Segment},
     },
+    manifest::Fragment,
     session::Cached,
 };
 
 pub(in crate::index) struct ZoneMap {
     /// By fragment id.
-    pub(super) zones: HashMap<u64, Arc<Zones>>,
+    zones: HashMap<u64, Arc<Zones>>,
+    may_be_misplaced: bool,
     zone_rows: Option<u64>,
 }
 
@@ -63,7 +65,19 @@ impl ZoneMap {
         let groups = rows.chunk_by(|&a, &b| fragments[a] == fragments[b]);
         let zones = groups.map(|rows| Ok((fragments[rows[0]], Arc::new(columns.zones(rows)?))));
         let zones = zones.collect::<Result<_>>().map_err(|error| file.blame(error))?;
-        Ok(Self { zones, zone_rows: file.key(ROWS_KEY)? })
+        Ok(Self {
+            zones,
+            may_be_misplaced: file.may_misplace_zones(),
+            zone_rows: file.key(ROWS_KEY)?,
+        })
+    }
+
+    pub(super) fn zones_of(&self, fragment: &Fragment) -> Option<Arc<Zones>> {
+        let is_whole = |zones: &Zones| zones.ends.last() == Some(&fragment.physical_rows);
+        self.zones
+            .get(&fragment.id)
+            .filter(|zones| !self.may_be_misplaced || is_whole(zones))
+            .cloned()
     }
 }
 
