@@ -4,6 +4,7 @@ Most come from pylance. Its files have no checksums, so mutations reach the deco
 """
 
 import datetime as dt
+import importlib
 import json
 import math
 import random
@@ -94,6 +95,20 @@ def tables(scratch: Path) -> Iterator[bytes]:
             writer.dataset(path).cleanup_old_versions(dt.timedelta(0))
             writer.dataset(path).tags.create("tag", writer.dataset(path).version)
             yield archive(path)
+    kinds = {"BTREE": "text", "BITMAP": "text", "NGRAM": "text", "BLOOMFILTER": "id"}
+    for writer, (kind, column) in product(
+        [lance, pennon], (kinds | {"LABEL_LIST": "tags"}).items()
+    ):
+        path = scratch / f"{writer.__name__}-{kind}"
+        data = pa.table({name: columns(12)[name] for name in ("id", column)})
+        ds = writer.write_dataset(data, path, max_rows_per_file=6)
+        small = {"number_of_items": 4} if kind == "BLOOMFILTER" else {}
+        config = importlib.import_module(f"{writer.__name__}.indices").IndexConfig
+        ds.create_scalar_index(column, config(kind.lower().replace("_", ""), small))
+        for _ in range(2 if writer is lance else 1):
+            writer.dataset(path).cleanup_old_versions(dt.timedelta(0))
+            yield archive(path)
+            lance.dataset(path).optimize.compact_files(defer_index_remap=True)
     # So many deleted rows are stored as a bitmap.
     lance.write_dataset(pa.table({"id": [0] * 9000 + [7]}), scratch / "bitmap").delete("id = 0")
     yield archive(scratch / "bitmap")

@@ -8,6 +8,14 @@ use pennon::{At, BlobHandling, Dataset, Projection, Result, RowKeys};
 use pennon_store::Store;
 
 const SEPARATOR: &[u8] = b"\n--next file--\n";
+/// Between them they ask every kind of index.
+const FILTERS: [&str; 5] = [
+    "id > 3",
+    "id IN (2, 9) OR id IS NULL",
+    "text >= 'door' AND text != 'glass' OR text IS NULL",
+    "contains(text, 'parcel')",
+    "array_has(tags, 'door') OR NOT array_has(tags, 'é') OR tags IS NULL",
+];
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let store = Store::open("memory://", &Default::default()).unwrap();
@@ -31,7 +39,12 @@ fn read_table(uri: &str) -> Result<()> {
     check(scan.clone().project(Projection::all().blobs(BlobHandling::Bytes)).collect());
     // A filter reads on until it has its rows, and a table may validly have billions.
     if table.count_rows()? < 100_000 {
-        check(scan.filter("id > 3").collect());
+        for filter in FILTERS {
+            check(scan.clone().filter(filter).collect());
+        }
+    }
+    for index in table.indices().iter().flatten() {
+        let _ = table.index_statistics(&index.name);
     }
     for keys in
         [RowKeys::Indices(&[2, 0, 2]), RowKeys::Ids(&[1, 9]), RowKeys::Addresses(&[1 << 32])]

@@ -136,6 +136,21 @@ def test_only_the_needed_columns_and_times_are_read(repo):
     assert bytes_read(lambda: repo.store.materialize(*day, ["items"])) < everything / 5
 
 
+def test_an_index_of_the_key_spares_reading_the_other_entities(repo):
+    count, random = 200_000, np.random.default_rng(0)
+    times = np.full(count, np.datetime64("2025-01-01", "us"))
+    vectors = pa.FixedSizeListArray.from_arrays(np.zeros(count * 3, np.float32), 3)
+    ids = random.permutation(count)
+    data = pa.table([ids, times, ids * np.pi, vectors], SCHEMA.names).cast(SCHEMA)
+    ds = pennon.write_dataset(data, repo.path / "tables/items.lance")
+    ds.create_scalar_index(SCHEMA.names[0], "BTREE")
+    repo.view()
+    before = pennon.bytes_read_counter()
+    found = repo.retrieve(events(7, 150_000, day=200), "items", ["price"]).to_df()
+    assert sorted(found["price"]) == [7 * np.pi, 150_000 * np.pi]
+    assert pennon.bytes_read_counter() - before < count
+
+
 def test_a_second_retrieval_opens_no_file_again(repo):
     repo.view()
     for day in range(20):

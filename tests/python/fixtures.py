@@ -65,6 +65,28 @@ def write_rows(uri, file_version):
     ds.create_scalar_index("id", "ZONEMAP")
 
 
+INDICES = {
+    "id": "BTREE",
+    "word": "BITMAP",
+    "list": "LABEL_LIST",
+    "text": "NGRAM",
+    "day": "BLOOMFILTER",
+}
+
+
+def write_indices(uri, file_version):
+    """Each kind of scalar index, in two segments, with a deleted row and one not indexed."""
+    options = {"data_storage_version": file_version, "enable_stable_row_ids": file_version == "2.2"}
+    ds = pennon.write_dataset(rows(range(200)).select(INDICES), uri, **options)
+    for column, kind in INDICES.items():
+        ds.create_scalar_index(column, kind, **{"zone_size": 64} if kind == "BTREE" else {})
+    ds.insert(rows(range(200, 220)).select(INDICES))
+    ds.optimize.optimize_indices(num_indices_to_merge=0)
+    ds.insert(rows([220]).select(INDICES))
+    ds.delete("id = 100")
+    ds.cleanup_old_versions(timedelta(0))
+
+
 def write_media(uri, file_version):
     """Vectors, and blobs of each kind that the file version stores."""
     if file_version == "2.2":
@@ -90,3 +112,4 @@ if __name__ == "__main__":
     for version in FILE_VERSIONS:
         write_rows(FOLDER / pennon.__version__ / f"rows-{version}", version)
         write_media(FOLDER / pennon.__version__ / f"media-{version}", version)
+        write_indices(FOLDER / pennon.__version__ / f"indices-{version}", version)

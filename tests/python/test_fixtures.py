@@ -6,7 +6,7 @@ import shutil
 import lance
 import pyarrow.compute as pc
 import pytest
-from fixtures import FILE_VERSIONS, FOLDER, blobs, exact, rows, vectors
+from fixtures import FILE_VERSIONS, FOLDER, INDICES, blobs, exact, rows, vectors
 
 import pennon
 
@@ -58,3 +58,20 @@ def test_they_can_be_changed(release, file_version, tmp_path):
 
 def test_categories_keep_their_order_and_json_its_digits():
     assert pennon.dataset(FOLDER / "0.2.0" / "exact").to_table() == exact()
+
+
+@pytest.mark.parametrize("file_version", FILE_VERSIONS)
+@pytest.mark.parametrize("engine", [pennon, lance], ids=["pennon", "pylance"])
+def test_their_indices_are_used(engine, file_version):
+    ds = engine.dataset(FOLDER / "0.2.0" / f"indices-{file_version}")
+    ds.validate()
+    expected = rows([id for id in range(221) if id != 100]).select(INDICES).to_pylist()
+    for sql, holds in {
+        "id BETWEEN 60 AND 220": lambda row: row["id"] >= 60,
+        "word != 'tide'": lambda row: row["word"] not in ("tide", None),
+        "NOT array_has(list, 1)": lambda row: row["list"] in ([], [0]),
+        "contains(text, 'tide north')": lambda row: "tide north" in (row["text"] or ""),
+        "day = DATE '2020-01-21'": lambda row: str(row["day"]) == "2020-01-21",
+    }.items():
+        assert "ScalarIndexQuery" in ds.scanner(filter=sql).explain_plan(), sql
+        assert ds.to_table(filter=sql).to_pylist() == list(filter(holds, expected)) != [], sql

@@ -247,6 +247,15 @@ def test_zone_maps_prune_fragments_and_inform_statistics(spark, table, writer):
     assert int(scan.computeStats().sizeInBytes()) == 40_000 * 16
 
 
+def test_an_index_prunes_the_fragments_that_zones_cannot(spark, table):
+    keys = pa.table({"key": [n * 7919 % 100_000 for n in range(100_000)]})
+    dataset = pennon.write_dataset(keys, table.path, max_rows_per_file=20_000)
+    dataset.create_scalar_index("key", "BTREE")
+    frame = spark.sql(f"SELECT key FROM {table} WHERE key = 55433 OR key IS NULL")
+    assert rows(frame) == [(55433,)]
+    assert metric(frame, "BatchScanExec", "fragments") == 1
+
+
 def test_row_ids_and_addresses_are_metadata_columns(spark, table):
     table.write(pa.table({"id": range(6)}), max_rows_per_file=3, enable_stable_row_ids=True)
     table.dataset().delete("id = 3")

@@ -1,9 +1,9 @@
-//! Writes a table, and reads it by scan, by filter and by row. Run: `cargo run --example tour`.
+//! Writes a table, and reads it by scan, by row and by key. Run: `cargo run --example tour`.
 
 use std::{error::Error, sync::Arc};
 
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, RecordBatchIterator, StringArray};
-use pennon::{At, Dataset, Projection, WriteMode};
+use pennon::{At, Dataset, IndexKind, IndexOptions, Projection, WriteMode};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let folder = tempfile::tempdir()?;
@@ -27,6 +27,11 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let chosen = birds.take(&[4, 0, 4], &Projection::all())?;
     assert_eq!(chosen.num_rows(), 3);
+
+    let indexed = birds.create_index(&IndexOptions::new("name", IndexKind::BTree))?;
+    let wrens = indexed.scan().filter("name = 'wren'");
+    assert_eq!(wrens.count()?, 2);
+    print!("{}", wrens.explain()?);
 
     let fewer = birds.delete("name = 'heron'", Default::default())?.dataset;
     assert_eq!(fewer.count_rows()?, 4);

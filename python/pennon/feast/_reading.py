@@ -108,13 +108,19 @@ def _rows(source: LanceSource, config: RepoConfig, need: Need) -> pa.Table:
     rows = shown.empty_table()
     if opened:
         table, has_blobs = opened[1], shown != stored
-        scanner = table.scanner(
-            columns, _during(stored, need), batch_size=_BATCH_ROWS, with_row_address=has_blobs
-        )
         wanted = {
             name: _values(need.keys[name], stored.field(name).type)
             for name in need.keys.keys() & columns
         }
+        condition = _during(stored, need)
+        indexed = {name for index in table.describe_indices() for name in index.field_names}
+        for name in wanted.keys() & indexed:
+            if (values := wanted[name]) is not None:
+                among = pc.field(name).isin(values)
+                condition = among if condition is None else condition & among
+        scanner = table.scanner(
+            columns, condition, batch_size=_BATCH_ROWS, with_row_address=has_blobs
+        )
         rows = pa.Table.from_batches(
             (_with_keys(batch, wanted) for batch in scanner.to_batches()), scanner.projected_schema
         )

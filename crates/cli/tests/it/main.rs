@@ -6,6 +6,7 @@ mod encodings;
 mod export;
 mod history;
 mod imports;
+mod indices;
 mod json_files;
 mod reading;
 mod sandbox;

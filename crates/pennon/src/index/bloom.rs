@@ -7,6 +7,7 @@
 use std::{ops::Range, sync::Arc};
 
 use arrow_array::{Array, ArrayRef, BinaryArray, BooleanArray, cast::AsArray, types::UInt64Type};
+use arrow_buffer::ToByteSlice;
 use arrow_schema::DataType;
 use pennon_expr::Test;
 use pennon_format::Rows;
@@ -47,21 +48,26 @@ pub(super) fn can_hash(data_type: &DataType) -> bool {
         || matches!(data_type, Date32 | Date64 | Time32(_) | Time64(_) | Timestamp(..))
 }
 
-/// The bits of `hash` in a filter of `len` bytes, each as the place of a byte and its mask.
-fn bits(hash: u64, len: usize) -> impl Iterator<Item = (usize, u8)> {
-    let block = (((hash >> 32) * (len / BLOCK) as u64) >> 32) as usize * BLOCK;
-    SALTS.into_iter().zip((block..).step_by(4)).map(move |(salt, word)| {
-        let bit = (hash as u32).wrapping_mul(salt) >> 27;
-        (word + bit as usize / 8, 1 << (bit % 8))
-    })
+/// Which of so many blocks has the bits of `hash`, and the bit of each of its words.
+fn bits(hash: u64, blocks: usize) -> (usize, [u32; 8]) {
+    let masks = SALTS.map(|salt| 1 << ((hash as u32).wrapping_mul(salt) >> 27));
+    ((((hash >> 32) * blocks as u64) >> 32) as usize, masks)
+}
+
+fn may_have(filter: &[u8], hash: u64) -> bool {
+    let blocks = filter.as_chunks::<BLOCK>().0;
+    let (block, masks) = bits(hash, blocks.len());
+    let words = blocks[block].as_chunks().0.iter().map(|word| u32::from_le_bytes(*word));
+    words.zip(masks).all(|(word, mask)| word & mask != 0)
 }
 
 fn filter(values: &ArrayRef, rate: f64) -> Result<Vec<u8>> {
     let bytes = -(values.len() as f64) / (-rate.powf(0.125)).ln_1p();
     let len = (bytes as usize).clamp(BLOCK, MOST_FILTER_BYTES).next_power_of_two();
-    let mut filter = vec![0; len];
+    let mut filter = vec![[0u32; 8]; len / BLOCK];
     let add = |value: &[u8]| {
-        bits(XxHash64::oneshot(0, value), len).for_each(|(at, mask)| filter[at] |= mask)
+        let (block, masks) = bits(XxHash64::oneshot(0, value), len / BLOCK);
+        filter[block].iter_mut().zip(masks).for_each(|(word, mask)| *word |= mask);
     };
     match values.data_type().primitive_width() {
         Some(width) => {
@@ -75,7 +81,7 @@ fn filter(values: &ArrayRef, rate: f64) -> Result<Vec<u8>> {
             values.as_binary::<i64>().iter().flatten().for_each(add);
         }
     }
-    Ok(filter)
+    Ok(filter.as_flattened().to_byte_slice().to_vec())
 }
 
 pub(super) fn build(build: &Build) -> Result<Vec<IndexFile>> {
@@ -211,9 +217,7 @@ impl Segment for Bloom {
         Probe::of(zone_cost * (1 + hashes.len() as u64) + scan_cost, move || {
             let mut may_match = Vec::with_capacity(self.zones.len());
             self.visit(reach, |filter| {
-                let has =
-                    |hash: &u64| bits(*hash, filter.len()).all(|(at, it)| filter[at] & it != 0);
-                may_match.push(hashes.iter().any(has));
+                may_match.push(hashes.iter().any(|hash| may_have(filter, *hash)));
             })?;
             Ok(self.all_but(reach, may_match.into_iter()))
         })

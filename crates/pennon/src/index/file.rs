@@ -77,7 +77,7 @@ impl SegmentFile {
         self.schema.field(name).is_some()
     }
 
-    fn is_remote(&self) -> bool {
+    pub(super) fn is_remote(&self) -> bool {
         self.open.file.is_remote()
     }
 

@@ -48,7 +48,9 @@ fn state(uri: &str) -> String {
     let tags: Vec<_> = table.tags().unwrap().into_iter().map(|it| (it.name, it.version)).collect();
     let rows = table.scan().collect().unwrap();
     let columns: Vec<_> = rows.iter().map(RecordBatch::columns).collect();
-    format!("{} {tags:?} {:?} {columns:?} {blobs:?}", table.version(), table.config())
+    let indices = table.indices().unwrap().into_iter().map(|it| (it.name, it.indexed_rows));
+    let indices = (Vec::from_iter(indices), table.scan().filter("id IN (3, 11)").count().unwrap());
+    format!("{} {tags:?} {:?} {columns:?} {blobs:?} {indices:?}", table.version(), table.config())
 }
 
 enum Power {
@@ -147,7 +149,21 @@ fn changes_to_columns_and_metadata() {
     check_change(|table| table.alter_columns(&[narrow.clone()]));
     check_change(|table| table.drop_columns(&["value"]));
     check_change(|table| table.update_config(&[("a".into(), Some("b".into()))].into(), false));
-    check_change(|table| table.create_scalar_index("id", "ZONEMAP", None, true));
+}
+
+#[test]
+fn changes_to_indices() {
+    for kind in ["ZONEMAP", "BTREE"] {
+        check_change(|table| table.create_scalar_index("id", kind, None, true));
+    }
+    let indexed = |uri: &str| {
+        prepare(uri, batch);
+        let table = Dataset::open(uri).unwrap().create_scalar_index("id", "BITMAP", None, true);
+        append(&table.unwrap(), 10..12).unwrap();
+    };
+    check(indexed, |uri| Dataset::open(uri)?.optimize_indices(&Default::default()).map(drop));
+    check(indexed, |uri| Dataset::open(uri)?.drop_index("id_idx").map(drop));
+    check(indexed, |uri| compact(&Dataset::open(uri)?).map(drop));
 }
 
 #[test]
@@ -188,8 +204,12 @@ fn a_commit_whose_answer_is_lost_is_found_and_not_repeated() {
 
 #[test]
 fn an_interrupted_change_leaves_no_file() {
-    let changes: [fn(&Dataset) -> Result<Dataset>; 3] =
-        [|table| append(table, 30..50), |table| delete(table, "id = 3"), compact];
+    let changes: [fn(&Dataset) -> Result<Dataset>; 4] = [
+        |table| append(table, 30..50),
+        |table| delete(table, "id = 3"),
+        compact,
+        |table| table.create_scalar_index("id", "BTREE", None, true),
+    ];
     for change in changes {
         let (_store, table) = create();
         let before = files(table.uri());

@@ -1,6 +1,12 @@
 //! Loading a segment, and finding rows in it. Pages are read as they are needed.
 
-use std::{ops::Range, sync::Arc};
+use std::{
+    ops::Range,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 use arrow_array::{
     Array, ArrayRef,
@@ -22,7 +28,7 @@ use crate::{
         kind::MOST_ZONE_ROWS,
         segment::{Found, Probe, Reach, Segment},
     },
-    interrupt,
+    interrupt, pool,
     rows::treemap_of,
     session::Cached,
 };
@@ -30,6 +36,11 @@ use crate::{
 /// The cost of finding an interval, and of each row that is found.
 const INTERVAL_COST: u64 = 100;
 const ROW_COST: u64 = 12;
+/// A search of no more pages may read only parts of them. Each step of that skips so many rows.
+const FEW_PAGES: usize = 8;
+const FEWEST_SKIPPED: u64 = 64;
+/// Searching this many pages repays waking another thread.
+const WORTH_A_THREAD: usize = 32;
 /// So many rows' pages are in memory at once, whatever the session keeps.
 const ROWS_AT_ONCE: u64 = 1 << 20;
 
@@ -41,6 +52,8 @@ pub(in crate::index) struct BTree {
     null_pages: usize,
     page_rows: u64,
     files: Vec<PageFile>,
+    /// Whether each page has been searched before.
+    searched: Vec<AtomicBool>,
     is_sealed: bool,
 }
 
@@ -50,6 +63,24 @@ struct PageFile {
     file: SegmentFile,
     values: FileColumn,
     ids: FileColumn,
+}
+
+impl PageFile {
+    fn rows_of(&self, page: u32, page_rows: u64) -> Range<u64> {
+        let first = u64::from(page - self.pages.start) * page_rows;
+        first..self.file.rows().min(first + page_rows)
+    }
+
+    fn read(&self, reach: Reach, pieces: &[Rows]) -> Result<Vec<Page>> {
+        let page = |[values, ids]: [ArrayRef; 2]| {
+            if !has_nulls_first(&values) {
+                return Err(Error::unsupported("its nulls do not come first"));
+            }
+            let ids = self.file.numbers::<UInt64Type>(&ids)?;
+            Ok(Page { values: Values::comparable(&values)?, ids })
+        };
+        self.file.read(reach, [&self.values, &self.ids], pieces)?.into_iter().map(page).collect()
+    }
 }
 
 struct Page {
@@ -67,7 +98,10 @@ impl Cached for Page {
 impl Cached for BTree {
     fn memory(&self) -> usize {
         let files = self.files.iter().map(|pages| pages.file.memory());
-        files.chain([&self.min, &self.max].map(|it| it.get_array_memory_size())).sum()
+        self.searched.len()
+            + files
+                .chain([&self.min, &self.max].map(|it| it.get_array_memory_size()))
+                .sum::<usize>()
     }
 }
 
@@ -124,7 +158,8 @@ impl BTree {
             return Err(lookup.corrupt(format!("it lists {} pages of {end}", min.len())));
         }
         let is_sealed = lookup.is_sealed() && files.iter().all(|pages| pages.file.is_sealed());
-        Ok(Self { null_pages: min.null_count(), min, max, page_rows, files, is_sealed })
+        let searched = (0..end).map(|_| AtomicBool::new(false)).collect();
+        Ok(Self { null_pages: min.null_count(), min, max, page_rows, files, searched, is_sealed })
     }
 
     fn pages_at_once(&self) -> usize {
@@ -139,10 +174,7 @@ impl BTree {
     ) -> Result<Vec<T>> {
         let mut all = Vec::with_capacity(numbers.len());
         for own in &self.files {
-            let rows = |number: &u32| {
-                let first = u64::from(number - own.pages.start) * self.page_rows;
-                Rows::Range(first..own.file.rows().min(first + self.page_rows))
-            };
+            let rows = |number: &u32| Rows::Range(own.rows_of(*number, self.page_rows));
             let pieces: Vec<_> =
                 numbers.iter().filter(|it| own.pages.contains(it)).map(rows).collect();
             if !pieces.is_empty() {
@@ -154,18 +186,39 @@ impl BTree {
 
     fn pages(&self, reach: Reach, numbers: &[u32]) -> Result<Vec<Arc<Page>>> {
         interrupt::check()?;
-        reach.parts(numbers, |missing| {
-            self.read(missing, |PageFile { file, values, ids, .. }, pieces| {
-                let page = |[values, ids]: [ArrayRef; 2]| {
-                    if !has_nulls_first(&values) {
-                        return Err(Error::unsupported("its nulls do not come first"));
-                    }
-                    let ids = file.numbers::<UInt64Type>(&ids)?;
-                    Ok(Page { values: Values::comparable(&values)?, ids })
-                };
-                file.read(reach, [values, ids], pieces)?.into_iter().map(page).collect()
-            })
-        })
+        numbers.iter().for_each(|number| self.searched[*number as usize].store(true, Relaxed));
+        reach.parts(numbers, |missing| self.read(missing, |own, pieces| own.read(reach, pieces)))
+    }
+
+    /// The part of a page that has one interval of `values`, unless the page is better read whole:
+    /// where it is asked for again, and so is worth keeping, or where each read is a request.
+    fn glance(
+        &self,
+        reach: Reach,
+        (number, intervals): &(u32, Range<usize>),
+        values: &Values,
+    ) -> Result<Option<Page>> {
+        let own = &self.files[self.files.partition_point(|own| own.pages.end <= *number)];
+        let mut rows = own.rows_of(*number, self.page_rows);
+        if intervals.len() > 1
+            || own.file.is_remote()
+            || rows.end > u32::MAX.into()
+            || self.searched[*number as usize].swap(true, Relaxed)
+        {
+            return Ok(None);
+        }
+        while let step @ FEWEST_SKIPPED.. = (rows.end - rows.start) / 4 {
+            let marks = [1, 2, 3].map(|mark| (rows.start + mark * step) as u32);
+            let [seen] = own.file.read(reach, [&own.values], &[Rows::Picked(&marks)])?.remove(0);
+            let among = values.locate(intervals.clone(), &Values::comparable(&seen)?)?.remove(0);
+            if among.len() == marks.len() || !has_nulls_first(&seen) {
+                break;
+            }
+            let before = among.start.checked_sub(1).map(|mark| u64::from(marks[mark]) + 1);
+            let after = marks.get(among.end).map(|mark| u64::from(*mark));
+            rows = before.unwrap_or(rows.start)..after.unwrap_or(rows.end);
+        }
+        Ok(own.read(reach, &[Rows::Range(rows)])?.pop())
     }
 
     /// Adds the ids of whole pages. Those that the session lacks are read without their values.
@@ -211,15 +264,31 @@ impl BTree {
         for numbers in whole.chunks(self.pages_at_once()) {
             self.add_whole(reach, numbers, &mut found)?;
         }
-        for group in route.partial.chunks(self.pages_at_once()) {
-            let numbers: Vec<_> = group.iter().map(|(number, _)| *number).collect();
-            for (page, (_, intervals)) in self.pages(reach, &numbers)?.iter().zip(group) {
-                match values {
-                    Some(values) => (values.locate(intervals.clone(), &page.values)?.into_iter())
-                        .for_each(|rows| found.extend_from_slice(&page.ids[rows])),
-                    None => found.extend_from_slice(&page.ids[..page.values.null_count()]),
-                }
+        let search = |page: &Page, (_, intervals): &(u32, Range<usize>), found: &mut Vec<u64>| {
+            match values {
+                Some(values) => (values.locate(intervals.clone(), &page.values)?.into_iter())
+                    .for_each(|rows| found.extend_from_slice(&page.ids[rows])),
+                None => found.extend_from_slice(&page.ids[..page.values.null_count()]),
             }
+            Ok::<_, Error>(())
+        };
+        let (few, mut partial) = (values.filter(|_| route.partial.len() <= FEW_PAGES), Vec::new());
+        for stop in route.partial {
+            match few.map(|values| self.glance(reach, &stop, values)).transpose()?.flatten() {
+                Some(part) => search(&part, &stop, &mut found)?,
+                None => partial.push(stop),
+            }
+        }
+        for group in partial.chunks(self.pages_at_once()) {
+            let numbers: Vec<_> = group.iter().map(|(number, _)| *number).collect();
+            let pages = self.pages(reach, &numbers)?;
+            let share = |(pages, stops): (&[Arc<Page>], &[_])| {
+                let mut found = Vec::new();
+                pages.iter().zip(stops).try_for_each(|(page, it)| search(page, it, &mut found))?;
+                Ok(found)
+            };
+            let shares = pages.chunks(WORTH_A_THREAD).zip(group.chunks(WORTH_A_THREAD));
+            found.extend(pool::map(shares, share)?.concat());
         }
         Ok(Found { rows: treemap_of(found), is_complement: false, is_exact: self.is_sealed })
     }

@@ -26,7 +26,7 @@ pub(in crate::index) type Grouped = (ArrayRef, Vec<RoaringTreemap>);
 /// The distinct `keys`, each with the `addresses` that stand beside it.
 pub(in crate::index) fn grouped(keys: &ArrayRef, addresses: &[u64]) -> Result<Grouped> {
     let order = order(std::slice::from_ref(keys))?;
-    let order = UInt32Array::from_iter_values(order.iter().map(|entry| entry.row));
+    let order = UInt32Array::from_iter_values(order.iter().map(|entry| entry.place().1 as u32));
     let groups = partition(&[take(keys, &order, None)?])?.ranges();
     let firsts = UInt32Array::from_iter_values(groups.iter().map(|it| order.value(it.start)));
     let rows = |group| {

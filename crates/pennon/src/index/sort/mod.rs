@@ -110,7 +110,7 @@ fn order_of(batches: &[RecordBatch]) -> Result<Vec<Entry>> {
 }
 
 fn gather(batches: &[RecordBatch], entries: &[Entry]) -> Result<RecordBatch> {
-    let rows: Vec<_> = entries.iter().map(|it| (it.array as usize, it.row as usize)).collect();
+    let rows: Vec<_> = entries.iter().map(|entry| entry.place()).collect();
     Ok(interleave_record_batch(&batches.iter().collect::<Vec<_>>(), &rows)?)
 }
 

@@ -17,39 +17,49 @@ const WORTH_A_THREAD: usize = 1 << 18;
 /// The last byte of a word of text that goes on. That of any other is its length.
 const GOES_ON: u64 = 8;
 
-/// A row of one of several arrays. Rows of equal values keep their order.
+/// A word, and a row of one of several arrays, as one number: that sorts without a branch. Rows of
+/// equal values keep their order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::index) struct Entry {
-    word: u64,
-    pub array: u32,
-    pub row: u32,
+pub(in crate::index) struct Entry(u128);
+
+impl Entry {
+    fn new(word: u64, array: usize, row: usize) -> Self {
+        // Neither has more than 32 bits in what is sorted at once.
+        Self(u128::from(word) << 64 | (array as u128) << 32 | row as u128)
+    }
+
+    fn word(self) -> u64 {
+        (self.0 >> 64) as u64
+    }
+
+    /// Which array, and which of its rows.
+    pub(in crate::index) fn place(self) -> (usize, usize) {
+        ((self.0 >> 32) as u32 as usize, self.0 as u32 as usize)
+    }
 }
 
 /// The rows of `arrays`, which are of one type, in ascending order.
 pub(in crate::index) fn order(arrays: &[ArrayRef]) -> Result<Vec<Entry>> {
     let mut entries = Vec::with_capacity(arrays.iter().map(|values| values.len()).sum());
     for (array, values) in (0..).zip(arrays).filter(|(_, values)| values.null_count() > 0) {
-        let nulls = (0..values.len() as u32).filter(|row| values.is_null(*row as usize));
-        entries.extend(nulls.map(|row| Entry { word: 0, array, row }));
+        let nulls = (0..values.len()).filter(|row| values.is_null(*row));
+        entries.extend(nulls.map(|row| Entry::new(0, array, row)));
     }
     let (nulls, mut texts) = (entries.len(), Vec::new());
     for (array, values) in (0..).zip(arrays) {
-        let mut add = |words: &mut dyn Iterator<Item = u64>| {
-            let all = (0..).zip(words).map(|(row, word)| Entry { word, array, row });
-            match values.nulls() {
-                Some(valid) => entries.extend(all.filter(|it| valid.is_valid(it.row as usize))),
-                None => entries.extend(all),
-            }
-        };
+        let (entry, valid) = (|(row, word)| Entry::new(word, array, row), values.nulls());
+        let is_valid = |(row, _): &(usize, u64)| valid.is_none_or(|valid| valid.is_valid(*row));
         match values.data_type().primitive_width() {
             Some(width @ ..=8) => {
                 let data = values.to_data();
                 let bytes = &data.buffers()[0][data.offset() * width..][..data.len() * width];
-                add(&mut bytes.chunks_exact(width).map(number_word(values.data_type())));
+                let words = bytes.chunks_exact(width).map(number_word(values.data_type()));
+                entries.extend(words.enumerate().filter(is_valid).map(entry));
             }
             _ => {
                 let text = as_bytes(values)?;
-                add(&mut (0..text.len()).map(|row| text_word(text.value(row))));
+                let words = (0..text.len()).map(|row| text_word(text.value(row)));
+                entries.extend(words.enumerate().filter(is_valid).map(entry));
                 texts.push(text);
             }
         }
@@ -58,14 +68,14 @@ pub(in crate::index) fn order(arrays: &[ArrayRef]) -> Result<Vec<Entry>> {
     while let Some((entries, depth)) = unsorted.pop() {
         if depth > 0 {
             for entry in entries.iter_mut() {
-                let text = texts[entry.array as usize].value(entry.row as usize);
-                entry.word = text_word(&text[depth..]);
+                let (array, row) = entry.place();
+                *entry = Entry::new(text_word(&texts[array].value(row)[depth..]), array, row);
             }
         }
         sort(entries, Pool::Compute.threads())?;
         if !texts.is_empty() {
-            let ties = entries.chunk_by_mut(|a, b| a.word == b.word);
-            let open = ties.filter(|tie| tie.len() > 1 && tie[0].word & 0xFF == GOES_ON);
+            let ties = entries.chunk_by_mut(|a, b| a.word() == b.word());
+            let open = ties.filter(|tie| tie.len() > 1 && tie[0].word() & 0xFF == GOES_ON);
             unsorted.extend(open.map(|tie| (tie, depth + 7)));
         }
     }
