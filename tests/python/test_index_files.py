@@ -112,6 +112,16 @@ def test_the_ngrams_of_every_character_are_those_of_pylance(tmp_path):
             assert pennon.dataset(tmp_path / name).count_rows(sql) == scanned, sql
 
 
+@pytest.mark.parametrize("memory_limit", [None, 0])
+def test_numbers_and_their_nulls_are_sorted_across_windows(memory_limit, tmp_path):
+    numbers = np.random.default_rng(2).normal(size=300_000).astype(np.float32).round(2) + 0.001
+    table = pa.table({"v": pa.array(numbers, mask=abs(numbers) < 0.3)})
+    pages = built(pennon, tmp_path, table, "BTREE", memory_limit=memory_limit)["page_data.lance"]
+    assert pages["values"] == table.sort_by("v", null_placement="at_start")["v"]
+    assert table["v"].take(pages["ids"]) == pages["values"]
+    assert len(pages["ids"].unique()) == len(table)
+
+
 @pytest.mark.parametrize("kind", ["BTREE", "BITMAP", "LABEL_LIST", "NGRAM"])
 def test_a_build_that_spills_many_runs_makes_the_same_index(kind, tmp_path):
     """Keys are long and alike, and one of them fills several windows of each run."""

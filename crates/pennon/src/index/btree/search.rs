@@ -37,7 +37,7 @@ use crate::{
 const INTERVAL_COST: u64 = 100;
 const ROW_COST: u64 = 12;
 /// A search of no more pages may read only parts of them. Each step of that skips so many rows.
-const FEW_PAGES: usize = 8;
+const FEW_PAGES: usize = 256;
 const FEWEST_SKIPPED: u64 = 64;
 /// Searching this many pages repays waking another thread.
 const WORTH_A_THREAD: usize = 32;
@@ -273,11 +273,20 @@ impl BTree {
             Ok::<_, Error>(())
         };
         let (few, mut partial) = (values.filter(|_| route.partial.len() <= FEW_PAGES), Vec::new());
-        for stop in route.partial {
-            match few.map(|values| self.glance(reach, &stop, values)).transpose()?.flatten() {
-                Some(part) => search(&part, &stop, &mut found)?,
-                None => partial.push(stop),
+        let glance = |stops: &[(u32, Range<usize>)]| {
+            let (mut found, mut unread) = (Vec::new(), Vec::new());
+            for stop in stops {
+                match few.map(|values| self.glance(reach, stop, values)).transpose()?.flatten() {
+                    Some(part) => search(&part, stop, &mut found)?,
+                    None => unread.push(stop.clone()),
+                }
             }
+            Ok((found, unread))
+        };
+        let step = if few.is_some() { WORTH_A_THREAD } else { usize::MAX };
+        for (own, unread) in pool::map(route.partial.chunks(step), glance)? {
+            found.extend(own);
+            partial.extend(unread);
         }
         for group in partial.chunks(self.pages_at_once()) {
             let numbers: Vec<_> = group.iter().map(|(number, _)| *number).collect();

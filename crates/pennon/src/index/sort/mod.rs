@@ -7,7 +7,7 @@ mod order;
 
 use std::{fs::File, io::BufWriter, iter::from_fn, ops::Range, sync::Arc};
 
-use arrow_array::RecordBatch;
+use arrow_array::{RecordBatch, UInt64Array, cast::AsArray, types::UInt64Type};
 use arrow_ipc::{reader::FileReader, writer::FileWriter};
 use arrow_ord::ord::make_comparator;
 use arrow_schema::SortOptions;
@@ -16,8 +16,8 @@ use pennon_expr::first_not;
 use pennon_format::Sizes;
 
 use crate::{Error, ErrorKind, Result, interrupt, pool};
-use order::Entry;
 pub(super) use order::order;
+use order::{Entry, fits_a_word, numbers, tagged_order};
 
 const DEFAULT_MEMORY: usize = 256 << 20;
 /// With no more held, no batch made of it overflows Arrow's offsets.
@@ -62,10 +62,10 @@ impl Sorter {
 
     fn sort_held(&mut self) -> Result<Sorted> {
         let (held, bytes) = (std::mem::take(&mut self.held), std::mem::take(&mut self.bytes));
-        let entries = order_of(&held)?;
-        let (rows, all) = (entries.len(), Arc::new((held, entries)));
+        let all = Arc::new(InOrder::new(held)?);
+        let rows = all.entries.len();
         let step = (WINDOW * rows / bytes.max(1)).max(1);
-        let window = move |first: usize| gather(&all.0, &all.1[first..rows.min(first + step)]);
+        let window = move |first: usize| all.batch(first..rows.min(first + step));
         Ok(Box::new(pool::stream((0..rows).step_by(step).map(Ok), window)))
     }
 
@@ -101,17 +101,50 @@ impl Sorter {
         let runs = self.runs.into_iter().map(|run| (empty.clone(), run)).collect();
         let mut merge = Merge { file, runs };
         let steps = from_fn(move || merge.step().transpose());
-        Ok(Box::new(pool::stream(steps, |parts| gather(&parts, &order_of(&parts)?))))
+        Ok(Box::new(pool::stream(steps, |parts| {
+            InOrder::new(parts).and_then(|all| all.batch(0..all.entries.len()))
+        })))
     }
 }
 
-fn order_of(batches: &[RecordBatch]) -> Result<Vec<Entry>> {
-    order(&batches.iter().map(|batch| batch.column(0).clone()).collect::<Vec<_>>())
+/// Batches in memory, and the order of their rows.
+struct InOrder {
+    batches: Vec<RecordBatch>,
+    entries: Vec<Entry>,
+    /// The number of nulls, if the entries are the whole rows: a number, and an address as its tag.
+    /// Fetching rows from their batches takes as long as sorting them.
+    whole: Option<usize>,
 }
 
-fn gather(batches: &[RecordBatch], entries: &[Entry]) -> Result<RecordBatch> {
-    let rows: Vec<_> = entries.iter().map(|entry| entry.place()).collect();
-    Ok(interleave_record_batch(&batches.iter().collect::<Vec<_>>(), &rows)?)
+impl InOrder {
+    fn new(batches: Vec<RecordBatch>) -> Result<Self> {
+        let keys: Vec<_> = batches.iter().map(|batch| batch.column(0).clone()).collect();
+        let tags = batches.iter().map(|batch| match batch.columns() {
+            [keys, tags] if fits_a_word(keys.data_type()) => tags.as_primitive_opt::<UInt64Type>(),
+            _ => None,
+        });
+        let (entries, whole) = match tags.collect::<Option<Vec<_>>>() {
+            Some(tags) => (
+                tagged_order(&keys, |array, row| tags[array].value(row))?,
+                Some(keys.iter().map(|keys| keys.null_count()).sum()),
+            ),
+            None => (order(&keys)?, None),
+        };
+        Ok(Self { batches, entries, whole })
+    }
+
+    /// The rows of these ranks, of which there is at least one.
+    fn batch(&self, ranks: Range<usize>) -> Result<RecordBatch> {
+        let (schema, entries) = (self.batches[0].schema(), &self.entries[ranks.clone()]);
+        let Some(nulls) = self.whole else {
+            let rows: Vec<_> = entries.iter().map(|entry| entry.place()).collect();
+            return Ok(interleave_record_batch(&Vec::from_iter(&self.batches), &rows)?);
+        };
+        let keys =
+            numbers(schema.field(0).data_type(), entries, nulls.saturating_sub(ranks.start))?;
+        let tags = UInt64Array::from_iter_values(entries.iter().map(|entry| entry.tag()));
+        Ok(RecordBatch::try_new(schema, vec![keys, Arc::new(tags)])?)
+    }
 }
 
 struct Merge {

@@ -3,7 +3,9 @@
 //! Each value gives a word that sorts as it does. Text gives seven bytes at a time, and only rows
 //! that tie are asked for more.
 
-use arrow_array::{Array, ArrayRef, LargeBinaryArray, cast::AsArray};
+use arrow_array::{Array, ArrayRef, LargeBinaryArray, cast::AsArray, make_array};
+use arrow_buffer::Buffer;
+use arrow_data::ArrayData;
 use arrow_row::{RowConverter, SortField};
 use arrow_schema::DataType;
 
@@ -16,38 +18,55 @@ use crate::{
 const WORTH_A_THREAD: usize = 1 << 18;
 /// The last byte of a word of text that goes on. That of any other is its length.
 const GOES_ON: u64 = 8;
+const SIGN: u64 = 1 << 63;
 
-/// A word, and a row of one of several arrays, as one number: that sorts without a branch. Rows of
-/// equal values keep their order.
+/// A word and a tag as one number, which sorts without a branch.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::index) struct Entry(u128);
 
 impl Entry {
-    fn new(word: u64, array: usize, row: usize) -> Self {
-        // Neither has more than 32 bits in what is sorted at once.
-        Self(u128::from(word) << 64 | (array as u128) << 32 | row as u128)
+    fn new(word: u64, tag: u64) -> Self {
+        Self(u128::from(word) << 64 | u128::from(tag))
     }
 
     fn word(self) -> u64 {
         (self.0 >> 64) as u64
     }
 
-    /// Which array, and which of its rows.
+    pub(super) fn tag(self) -> u64 {
+        self.0 as u64
+    }
+
+    /// Which array, and which of its rows, if it is from [`order`].
     pub(in crate::index) fn place(self) -> (usize, usize) {
-        ((self.0 >> 32) as u32 as usize, self.0 as u32 as usize)
+        ((self.tag() >> 32) as usize, self.tag() as u32 as usize)
     }
 }
 
-/// The rows of `arrays`, which are of one type, in ascending order.
+/// Whether a word holds the whole of a value of `data_type`.
+pub(super) fn fits_a_word(data_type: &DataType) -> bool {
+    data_type.primitive_width().is_some_and(|width| width <= 8)
+}
+
+/// The rows of `arrays`, which are of one type, in ascending order. Rows of equal values keep theirs.
 pub(in crate::index) fn order(arrays: &[ArrayRef]) -> Result<Vec<Entry>> {
+    // Neither has more than 32 bits in what is sorted at once.
+    tagged_order(arrays, |array, row| (array as u64) << 32 | row as u64)
+}
+
+/// With any `tag` for each row of each array, if the values fit a word.
+pub(super) fn tagged_order(
+    arrays: &[ArrayRef],
+    tag: impl Fn(usize, usize) -> u64,
+) -> Result<Vec<Entry>> {
     let mut entries = Vec::with_capacity(arrays.iter().map(|values| values.len()).sum());
     for (array, values) in (0..).zip(arrays).filter(|(_, values)| values.null_count() > 0) {
         let nulls = (0..values.len()).filter(|row| values.is_null(*row));
-        entries.extend(nulls.map(|row| Entry::new(0, array, row)));
+        entries.extend(nulls.map(|row| Entry::new(0, tag(array, row))));
     }
     let (nulls, mut texts) = (entries.len(), Vec::new());
     for (array, values) in (0..).zip(arrays) {
-        let (entry, valid) = (|(row, word)| Entry::new(word, array, row), values.nulls());
+        let (entry, valid) = (|(row, word)| Entry::new(word, tag(array, row)), values.nulls());
         let is_valid = |(row, _): &(usize, u64)| valid.is_none_or(|valid| valid.is_valid(*row));
         match values.data_type().primitive_width() {
             Some(width @ ..=8) => {
@@ -69,7 +88,7 @@ pub(in crate::index) fn order(arrays: &[ArrayRef]) -> Result<Vec<Entry>> {
         if depth > 0 {
             for entry in entries.iter_mut() {
                 let (array, row) = entry.place();
-                *entry = Entry::new(text_word(&texts[array].value(row)[depth..]), array, row);
+                *entry = Entry::new(text_word(&texts[array].value(row)[depth..]), entry.tag());
             }
         }
         sort(entries, Pool::Compute.threads())?;
@@ -96,7 +115,6 @@ fn sort(entries: &mut [Entry], threads: usize) -> Result<()> {
 
 /// From the little-endian bytes of a number of `data_type`.
 fn number_word(data_type: &DataType) -> impl Fn(&[u8]) -> u64 {
-    const SIGN: u64 = 1 << 63;
     let (is_unsigned, is_float) = (data_type.is_unsigned_integer(), data_type.is_floating());
     move |bytes| {
         let bits = match *bytes {
@@ -109,6 +127,25 @@ fn number_word(data_type: &DataType) -> impl Fn(&[u8]) -> u64 {
             _ => bits ^ SIGN,
         }
     }
+}
+
+/// The values that `entries` were made of, which fit a word. The first so many are null.
+pub(super) fn numbers(data_type: &DataType, entries: &[Entry], nulls: usize) -> Result<ArrayRef> {
+    let (is_unsigned, is_float) = (data_type.is_unsigned_integer(), data_type.is_floating());
+    let bits = entries.iter().map(|entry| match entry.word() {
+        word if is_unsigned => word,
+        word @ ..SIGN if is_float => !word,
+        word => word ^ SIGN,
+    });
+    let values: Buffer = match data_type.primitive_width() {
+        Some(1) => bits.map(|bits| (bits >> 56) as u8).collect(),
+        Some(2) => bits.map(|bits| (bits >> 48) as u16).collect(),
+        Some(4) => bits.map(|bits| (bits >> 32) as u32).collect(),
+        _ => bits.collect(),
+    };
+    let valid = (nulls > 0).then(|| (0..entries.len()).map(|row| row >= nulls).collect());
+    let data = ArrayData::builder(data_type.clone()).len(entries.len()).add_buffer(values);
+    Ok(make_array(data.nulls(valid).build()?))
 }
 
 fn text_word(text: &[u8]) -> u64 {
