@@ -38,8 +38,10 @@ fn tree_of(sql: &str) -> Result<Expr> {
         .tokenize_with_location()
         .map_err(|error| Error::invalid(error.to_string()))?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    // The literals of a long list add no depth.
+    let is_flat = |it: &&TokenWithSpan| it.token == Token::Comma || is_literal(&it.token);
     let count = tokens.len();
-    if count <= FEW_TOKENS
+    if count - tokens.iter().filter(is_flat).count() <= FEW_TOKENS
         && let Ok(tree) = parse(tokens.clone(), SHALLOW)
     {
         return from_sql::convert(&tree, 0);
@@ -49,6 +51,10 @@ fn tree_of(sql: &str) -> Result<Expr> {
     let thread = std::thread::Builder::new().stack_size(stack).spawn(work);
     let thread = thread.map_err(|error| Error::invalid(format!("cannot parse it: {error}")))?;
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+fn is_literal(token: &Token) -> bool {
+    matches!(token, Token::Number(..) | Token::SingleQuotedString(_))
 }
 
 fn parse(tokens: Vec<TokenWithSpan>, levels: usize) -> Result<ast::Expr> {
@@ -108,6 +114,10 @@ impl Dialect for Grammar {
             return Some(Err(ParserError::RecursionLimitExceeded));
         };
         self.fuel.set(fuel);
+        if is_literal(&parser.peek_token_ref().token) {
+            // The parser would first try it as the name of a type, and word an error.
+            return Some(parser.parse_value().map(ast::Expr::Value));
+        }
         let Token::Word(word) = &parser.peek_token_ref().token else { return None };
         let opens_more = match (word.keyword, &parser.peek_nth_token_ref(1).token) {
             (Keyword::NOT | Keyword::CASE | Keyword::NULL | Keyword::TRUE | Keyword::FALSE, _) => {
