@@ -1,5 +1,6 @@
 """Indices of every type of column: what their files hold, and what is found in them."""
 
+import shutil
 import subprocess
 import sys
 from decimal import Decimal
@@ -13,7 +14,7 @@ import pytest
 from arrays import random_table
 from comparison import assert_same
 from index_cases import COLUMNS, SERVED, assert_indexed_equals_scanned, rows, used
-from lance.file import LanceFileReader
+from lance.file import LanceFileReader, LanceFileWriter
 from side_tools import with_pylance
 
 import pennon
@@ -162,6 +163,58 @@ def test_labels_of_other_types(type_, labels, sql, tmp_path):
         ds.insert(ds.to_table())
         lance.dataset(tmp_path).optimize.optimize_indices()
         ds = pennon.dataset(tmp_path)
+
+
+def test_labels_in_a_fixed_size_list_that_is_stored_as_a_list(tmp_path):
+    pairs = pa.array([["a", "b"], None, ["c", "a"], ["b", "c"]], pa.list_(pa.string(), 2))
+    ds = pennon.write_dataset(pa.table({"id": range(4), "v": pairs}), tmp_path)
+    ds.create_scalar_index("v", "LABEL_LIST")
+    for engine in (pennon, lance):
+        scanner = engine.dataset(tmp_path).scanner(["id"], "array_has_any(v, ['a'])")
+        assert scanner.to_table()["id"].to_pylist() == [0, 2]
+        assert "ScalarIndexQuery" in scanner.explain_plan()
+
+
+def test_a_deferred_remapping_too_large_for_the_manifest(tmp_path):
+    numbers = np.arange(2_000_000)
+    table = pa.table({"id": numbers, "key": numbers * 7919 % 1_000_003})
+    theirs = lance.write_dataset(table, tmp_path, max_rows_per_file=300_000)
+    theirs.create_scalar_index("key", "BTREE")
+    theirs.delete("id % 3 = 0")
+    theirs.optimize.compact_files(defer_index_remap=True)
+    assert list(tmp_path.glob("_indices/*/details.binpb"))
+    scanner = pennon.dataset(tmp_path).scanner(filter="key < 500")
+    assert scanner.to_table() == table.filter((table["key"].to_numpy() < 500) & (numbers % 3 > 0))
+    assert f"Candidates: rows={scanner.count_rows()}," in scanner.explain_plan()
+
+
+def test_a_btree_whose_pages_are_in_several_files(tmp_path):
+    """Only Lance's Rust and Java make one, so it is made here, and pylance vouches for it."""
+    table = pa.table({"key": np.random.default_rng(0).permutation(1000)})
+    ds = pennon.write_dataset(table, tmp_path)
+    segment = ds.create_index_uncommitted("key", "BTREE", zone_size=100)
+    folder = tmp_path / "_indices" / segment.uuid
+    pages = LanceFileReader(str(folder / "page_data.lance")).read_all().to_table()
+    shutil.rmtree(folder)
+    firsts, lasts = [0, 100, 200, *range(250, 1000, 100)], [99, 199, *range(249, 999, 100), 999]
+    counts = {"null_count": np.zeros(11, np.uint32), "page_idx": np.arange(11, dtype=np.uint32)}
+    keys = {"batch_size": "100", "range_partitioned": "true"}
+    keys["page_num_per_range_partition"] = "[[4, 3], [7, 8]]"
+    lookup = pa.table({"min": firsts, "max": lasts, **counts}, metadata=keys)
+    files = {
+        "part_4_page_data": pages[:250],
+        "part_7_page_data": pages[250:],
+        "page_lookup": lookup,
+    }
+    for name, content in files.items():
+        with LanceFileWriter(str(folder / f"{name}.lance"), content.schema) as writer:
+            writer.write_batch(content)
+    segment.files = None
+    ds.commit_existing_index_segments("key_idx", "key", [segment])
+    for engine in (pennon, lance):
+        scanner = engine.dataset(tmp_path).scanner(filter="key BETWEEN 90 AND 460 OR key = 999")
+        assert sorted(scanner.to_table()["key"].to_pylist()) == [*range(90, 461), 999]
+        assert "ScalarIndexQuery" in scanner.explain_plan()
 
 
 OLD_BUILDER = """

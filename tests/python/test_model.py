@@ -195,6 +195,7 @@ class History:
                 for index in ds.describe_indices():  # pylance casts no column that has one.
                     if index.field_names == ["n"] and isinstance(ds, lance.LanceDataset):
                         ds.drop_index(index.name)
+                        self.record()
                 ds.alter_columns({"path": "n", "data_type": wider})
                 self.model.types["n"] = wider
                 return

@@ -163,11 +163,16 @@ impl Build<'_> {
         let projection = Projection::columns([path]).with_row_address();
         let request = ScanRequest::of(snapshot, &projection, stops)?;
         let rows = if with_deleted { manifest.rows_in(fragments) } else { self.live_rows() };
-        let mut advance = self.stage(IndexStage::Reading, rows);
+        let (mut advance, data_type) =
+            (self.stage(IndexStage::Reading, rows), self.data_type.clone());
         Ok(ScanRequest { with_deleted, bounds, ..request }.start().map(move |batch| {
             let batch = batch?;
             advance(batch.num_rows());
-            Ok((batch.column(0).clone(), batch.column(1).as_primitive().clone()))
+            // A fixed-size list may be stored as a plain one.
+            Ok((
+                arrow_cast::cast(batch.column(0), &data_type)?,
+                batch.column(1).as_primitive().clone(),
+            ))
         }))
     }
 

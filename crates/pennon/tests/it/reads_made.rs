@@ -95,6 +95,6 @@ fn a_zone_map_spares_opening_fragments_and_leaves_newer_ones_in() {
         dataset.create_scalar_index(column, kind, None, replace).unwrap_err().kind()
     };
     assert_eq!(refusal("id", "ZONEMAP", false), ErrorKind::AlreadyExists);
-    assert_eq!(refusal("id", "BTREE", true), ErrorKind::Unsupported);
-    assert_eq!(refusal("tags", "ZONEMAP", true), ErrorKind::Unsupported);
+    assert_eq!(refusal("id", "RTREE", true), ErrorKind::Unsupported);
+    assert_eq!(refusal("tags", "ZONEMAP", true), ErrorKind::SchemaMismatch);
 }

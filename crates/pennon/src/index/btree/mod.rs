@@ -10,10 +10,11 @@
 //! pylance's workers may leave the pages in several files, `part_N_page_data.lance`.
 
 mod build;
+mod pages;
 mod search;
 
 pub(super) use build::build;
-pub(super) use search::BTree;
+pub(super) use pages::BTree;
 
 const PAGES: &str = "page_data.lance";
 const LOOKUP: &str = "page_lookup.lance";
