@@ -1,5 +1,6 @@
 """Every kind of index gives what a scan gives, whoever builds it, changes the table and reads."""
 
+import random
 import shutil
 
 import duckdb
@@ -138,3 +139,27 @@ def test_indexed_equals_what_duckdb_finds(indexed):
         theirs = sql.replace("inner.", '"inner".').replace("regexp_like", "regexp_matches")
         expected = connection.sql(f"SELECT id FROM t WHERE {theirs} ORDER BY id").fetchnumpy()["id"]
         assert np.array_equal(ids(ds, sql), expected), sql
+
+
+def test_any_and_or_and_not_where_each_index_covers_other_fragments(indexed, tmp_path):
+    ds, rng = pennon.dataset(shutil.copytree(indexed, tmp_path / "table")), random.Random(1)
+    for start in range(ROWS, ROWS + 3000, 1000):
+        ds.insert(rows(range(start, start + 1000)))
+        names = [f"{column}_idx" for column in rng.sample(sorted(COLUMNS), 4)]
+        ds.optimize.optimize_indices(index_names=names, num_indices_to_merge=0)
+    changed = rows(range(12_000, 12_100), 5).select(["id", "key", "labels"])
+    ds.merge_insert("id").when_matched_update_all().write_mode("rewrite_columns").execute(changed)
+
+    def condition(depth):
+        if depth == 0:
+            return rng.choice(CONDITIONS + FLOATS)
+        terms = [f"({condition(rng.randrange(depth))})" for _ in range(rng.randint(2, 3))]
+        return rng.choice(["{}", "{}", "NOT ({})"]).format(
+            rng.choice([" AND ", " OR "]).join(terms)
+        )
+
+    for sql in (condition(3) for _ in range(200)):
+        fragments = rng.choice([None, rng.sample(ds.get_fragments(), 3)])
+        scanned = ids(ds, sql, fragments=fragments, use_scalar_index=False)
+        assert np.array_equal(ids(ds, sql, fragments=fragments), scanned), sql
+        assert ds.scanner(filter=sql, fragments=fragments).count_rows() == len(scanned), sql

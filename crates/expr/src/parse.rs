@@ -5,7 +5,7 @@ use std::cell::Cell;
 use sqlparser::{
     ast,
     dialect::Dialect,
-    keywords::Keyword,
+    keywords::{Keyword, RESERVED_FOR_IDENTIFIER},
     parser::{Parser, ParserError},
     tokenizer::{Token, TokenWithSpan, Tokenizer},
 };
@@ -106,6 +106,11 @@ impl Dialect for Grammar {
 
     fn supports_comma_separated_trim(&self) -> bool {
         true
+    }
+
+    /// Where what follows one of these is too deep, the parser would try it as a function or a name.
+    fn is_reserved_for_identifier(&self, word: Keyword) -> bool {
+        matches!(word, Keyword::NOT | Keyword::ARRAY) || RESERVED_FOR_IDENTIFIER.contains(&word)
     }
 
     /// A word that stands alone is a column, even `user`, `date` or `interval`.

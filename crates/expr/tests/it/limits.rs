@@ -30,6 +30,27 @@ fn long_chains_and_lists_work() {
 }
 
 #[test]
+fn a_short_text_means_the_same_at_every_depth() {
+    for (before, after) in [
+        ("NOT (n >= ", ")"),
+        ("array_has(ARRAY[n < ", "], true)"),
+        ("CASE WHEN n < ", " THEN true END"),
+        ("n < CAST(", " AS INT)"),
+        ("n < TRY_CAST(", " AS INT)"),
+        ("n < CEIL(", ")"),
+        ("n < FLOOR(", ")"),
+        ("length(SUBSTRING(s, 1, ", ")) = 3 AND n < 50"),
+        ("POSITION('s' IN s) + n <= ", ""),
+    ] {
+        for (outer, inner) in (0..14).flat_map(|outer| (0..14).map(move |inner| (outer, inner))) {
+            let wrapped = |depth, text: &str| "(".repeat(depth) + text + &")".repeat(depth);
+            let sql = wrapped(outer, &format!("{before}{}{after}", wrapped(inner, "50")));
+            assert_eq!(count(&sql).map_err(|error| error.to_string()), Ok(50), "{sql}");
+        }
+    }
+}
+
+#[test]
 fn deep_texts_are_refused() {
     let nested = |open: &str, close: &str, depth| open.repeat(depth) + "n" + &close.repeat(depth);
     for sql in [
