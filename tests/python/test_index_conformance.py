@@ -163,3 +163,20 @@ def test_any_and_or_and_not_where_each_index_covers_other_fragments(indexed, tmp
         scanned = ids(ds, sql, fragments=fragments, use_scalar_index=False)
         assert np.array_equal(ids(ds, sql, fragments=fragments), scanned), sql
         assert ds.scanner(filter=sql, fragments=fragments).count_rows() == len(scanned), sql
+
+
+@pytest.mark.parametrize("then", ["merge", "compact"])
+@pytest.mark.parametrize("keeper", ENGINES)
+def test_old_values_that_a_segment_still_holds_are_not_found(indexed, keeper, then, tmp_path):
+    """Their fragment has gone to another segment of the same index."""
+    ds = pennon.dataset(shutil.copytree(indexed, tmp_path / "table"))
+    merge = ds.merge_insert("id").when_matched_update_all().write_mode("rewrite_columns")
+    merge.execute(rows(range(10_000, 20_000, 2), 1001))
+    ds.optimize.optimize_indices(num_indices_to_merge=0)
+    assert ds.stats.index_stats("key_idx")["num_segments"] == 2
+    check(ds.uri)
+    optimize = ENGINES[keeper].dataset(ds.uri).optimize
+    optimize.compact_files() if then == "compact" else optimize.optimize_indices(
+        num_indices_to_merge=2
+    )
+    check(ds.uri)
