@@ -109,6 +109,14 @@ def tables(scratch: Path) -> Iterator[bytes]:
             writer.dataset(path).cleanup_old_versions(dt.timedelta(0))
             yield archive(path)
             lance.dataset(path).optimize.compact_files(defer_index_remap=True)
+    vectors = [[(n * 7 + at) % 11 for at in range(8)] for n in range(300)]
+    data = pa.table({"id": range(300), "vector": pa.array(vectors, pa.list_(pa.float32(), 8))})
+    for kind in ["IVF_FLAT", "IVF_SQ", "IVF_PQ", "IVF_RQ", "IVF_HNSW_SQ"]:
+        parts = {"num_sub_vectors": 2, "num_bits": 4} if kind == "IVF_PQ" else {}
+        ds = lance.write_dataset(data, scratch / kind)
+        ds.create_index("vector", kind, num_partitions=2, **parts)
+        ds.cleanup_old_versions(dt.timedelta(0))
+        yield archive(scratch / kind)
     # So many deleted rows are stored as a bitmap.
     lance.write_dataset(pa.table({"id": [0] * 9000 + [7]}), scratch / "bitmap").delete("id = 0")
     yield archive(scratch / "bitmap")

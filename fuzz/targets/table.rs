@@ -43,6 +43,9 @@ fn read_table(uri: &str) -> Result<()> {
             check(scan.clone().filter(filter).collect());
         }
     }
+    let mut nearest = pennon::Nearest::new("vector", pennon::Query::one(&[3.0; 8]));
+    (nearest.k, nearest.ef, nearest.refine_factor) = (Some(2), Some(2), Some(1));
+    check(table.scan().nearest(nearest).collect());
     for index in table.indices().iter().flatten() {
         let _ = table.index_statistics(&index.name);
     }

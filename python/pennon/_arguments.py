@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 Uri = str | os.PathLike[str]
 
-_SEARCHES = {"nearest": "vector search", "full_text_query": "full-text search"}
+_SEARCHES = {"full_text_query": "full-text search"}
 
 
 class Extras:

@@ -8,9 +8,10 @@ from datetime import datetime, timedelta, timezone
 from typing import Any, TypeVar
 
 from pennon import _pennon
-from pennon._arguments import Extras, at_least, raising, unsupported
+from pennon._arguments import Extras, at_least, raising
 from pennon._reading import Reading
 from pennon._scanner import LanceScanner
+from pennon._vectors import VectorOptions, vector_options
 from pennon.errors import (
     AlreadyExistsError,
     ColumnNotFoundError,
@@ -48,8 +49,14 @@ class Build:
     empty: bool
     progress: Callable[[str, int, int], None] | None
     memory_bytes: int | None
+    vector: VectorOptions | None
     zone_rows: int | None = None
     false_positive_rate: float | None = None
+
+
+def _is_of_vectors(index_type: str | IndexConfig) -> bool:
+    kind = index_type if isinstance(index_type, str) else index_type.index_type
+    return kind.upper().startswith(("IVF", "VECTOR"))
 
 
 def _reporter(callback: Callback) -> Callable[[str, int, int], None]:
@@ -89,8 +96,12 @@ class Indexing(Reading):
         if unknown := given.keys() - known:
             raise IndexArgumentError(f"{kind} has the parameters {list(known)}, not {unknown}")
         at_least(0, memory_limit=memory_limit, **given)
+        vector = None
         with raising(IndexArgumentError, TypeError):
-            _OPTIONS.check(call, options)
+            if _is_of_vectors(kind):
+                vector = vector_options(call, options)
+            else:
+                _OPTIONS.check(call, options)
         with raising(ColumnNotFoundError, InvalidInputError):
             LanceScanner(self._table, columns=columns)
         progress = None if progress_callback is None else _reporter(progress_callback)
@@ -100,7 +111,9 @@ class Indexing(Reading):
             raising(IndexExistsError, AlreadyExistsError),
             raising(IndexArgumentError, SchemaMismatchError),
         ):
-            yield Build(columns[0], kind, name, replace, not train, progress, memory, **parameters)
+            yield Build(
+                columns[0], kind, name, replace, not train, progress, memory, vector, **parameters
+            )
 
     def create_scalar_index(
         self,
@@ -124,11 +137,50 @@ class Indexing(Reading):
         """
         if fragment_ids is not None:
             raise ValueError("to index some fragments, call create_index_uncommitted")
+        if _is_of_vectors(index_type):
+            raise IndexArgumentError("for an index of vectors, call create_index")
         call = "create_scalar_index"
         with self._building(call, column, index_type, name, replace, **options) as build:
             self._move(lambda table: _pennon.Indices(table).create(build))
 
-    create_index = unsupported("vector search or its indices")
+    def create_index(
+        self: Dataset,
+        column: str | Sequence[str],
+        index_type: str | None = None,
+        name: str | None = None,
+        metric: str | None = None,
+        replace: bool = False,
+        num_partitions: int | None = None,
+        ivf_centroids: Any = None,
+        pq_codebook: Any = None,
+        num_sub_vectors: int | None = None,
+        *,
+        fragment_ids: None = None,
+        **options: Any,
+    ) -> Dataset:
+        """Indexes a column of vectors, for `nearest=`. Pennon chooses whatever is not given.
+
+        Args:
+            index_type: IVF_RQ, IVF_SQ, IVF_PQ or IVF_FLAT; or with graphs, as in IVF_HNSW_SQ.
+            metric: l2, cosine, dot, or for vectors of bytes hamming.
+            num_partitions, target_partition_size: How many partitions, or the rows in each.
+            ivf_centroids, pq_codebook: Arrays to use in place of training.
+            num_sub_vectors, num_bits: The size of the codes.
+            m, ef_construction, max_level: The shape of the graphs.
+            seed: The same seed, arguments and rows give the same index.
+
+        The other arguments are those of `create_scalar_index`.
+        """
+        kind = "VECTOR" if index_type is None else index_type
+        if fragment_ids is not None:
+            raise ValueError("to index some fragments, call create_index_uncommitted")
+        if not _is_of_vectors(kind):
+            raise IndexArgumentError(f"{kind} is no kind of vector index; see create_scalar_index")
+        options.update(metric=metric, num_partitions=num_partitions, ivf_centroids=ivf_centroids)
+        options.update(pq_codebook=pq_codebook, num_sub_vectors=num_sub_vectors)
+        with self._building("create_index", column, kind, name, replace, **options) as build:
+            self._move(lambda table: _pennon.Indices(table).create(build))
+        return self
 
     def create_index_uncommitted(
         self,
@@ -142,7 +194,7 @@ class Indexing(Reading):
     ) -> Index:
         """Builds a segment of some fragments, for `commit_existing_index_segments`.
 
-        The other arguments are those of `create_scalar_index`.
+        The other arguments are those of `create_scalar_index` or `create_index`.
         """
         call, ids = "create_index_uncommitted", None if fragment_ids is None else list(fragment_ids)
         with self._building(call, column, index_type, name, replace, **options) as build:

@@ -17,8 +17,7 @@ _COMPACT = Extras(
     unbuilt="data_storage_version max_data_files_per_fragment max_source_bytes "
     "max_source_fragments max_source_rows min_bytes_per_file scope source_budget_mode",
 )
-# Only vector indices are trained.
-_INDICES = Extras(hints="max_rows_per_task retrain", unbuilt="max_rows_to_consolidate")
+_INDICES = Extras(hints="max_rows_per_task", unbuilt="max_rows_to_consolidate")
 
 
 @dataclass(frozen=True)
@@ -67,17 +66,19 @@ class DatasetOptimizer:
         num_indices_to_merge: int | None = None,
         index_names: Sequence[str] | None = None,
         max_rows_per_segment: int | None = None,
+        retrain: bool | None = None,
         **options: Any,
     ) -> None:
         """Indexes the rows that all indices, or those named, do not cover yet.
 
         They get a new segment, which takes in the newest `num_indices_to_merge`, or by default
-        those that are small beside it.
+        those that are small beside it. With `retrain`, vector indices are built again with new
+        centroids, as they are anyway once the table has grown fourfold.
         """
         _INDICES.check("optimize_indices", options)
         at_least(0, num_indices_to_merge=num_indices_to_merge)
         at_least(1, max_rows_per_segment=max_rows_per_segment)
-        plan = index_names, num_indices_to_merge, max_rows_per_segment
+        plan = index_names, num_indices_to_merge, max_rows_per_segment, bool(retrain)
         with raising(IndexNotFoundError, NotFoundError):
             self._dataset._move(lambda table: _pennon.Indices(table).optimize(*plan))
         for index in json.loads(_pennon.Indices(self._dataset._table).describe()):

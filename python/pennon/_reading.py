@@ -72,12 +72,17 @@ class Reading(pyarrow.dataset.UnionDataset):
         offset: int | None = None,
         **options: Any,
     ) -> LanceScanner:
-        """Prepares a scan of the rows in table order.
+        """Prepares a scan of the rows in table order, or a search.
 
         Args:
             columns: Names of columns or nested fields, or a dict of names and SQL expressions.
             filter: A SQL condition or a pyarrow expression.
             limit, offset: Counted among the rows that pass the filter.
+            nearest: Gives the `k` rows whose vectors in `column` are nearest to `q`, with a column
+                `_distance`. Its other keys are `metric`, `recall`, `distance_range`, `use_index`,
+                `nprobes`, `minimum_nprobes`, `maximum_nprobes`, `refine_factor` and `ef`.
+            prefilter: With `False`, the filter only drops some of the nearest rows of all.
+            fast_search: The search leaves out the rows that its index does not cover.
             batch_size, batch_size_bytes: Bounds on the batches.
             strict_batch_size: Every batch but the last has exactly `batch_size` rows.
             fragments: Read only these, in this order.

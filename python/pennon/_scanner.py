@@ -13,21 +13,22 @@ from pennon import _batching, _pennon
 from pennon._arguments import Extras, at_least
 from pennon._blobs import blob_files, is_descriptor
 from pennon._filters import Filter, native_filter
+from pennon._vectors import Nearest, search_of
+from pennon.errors import NotVectorsError, SchemaMismatchError
 
 Columns = Sequence[str] | Mapping[str, str]
 
 _EXTRAS = Extras(
     hints="batch_readahead fragment_readahead io_buffer_size late_materialization memory_pool "
-    "prefilter scan_in_order use_threads",
-    unbuilt="full_text_query index_segments nearest order_by row_addr_allowlist "
+    "scan_in_order use_threads",
+    unbuilt="full_text_query index_segments order_by row_addr_allowlist "
     "row_addr_blocklist scan_stats_callback",
-    disable_scoring_autoprojection=False,
     fast_search=False,
     include_deleted_rows=False,
 )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Request:
     """Which rows a scan reads, and in what batches."""
 
@@ -39,6 +40,7 @@ class Request:
     use_stats: bool = True
     use_indices: bool = True
     ignored_indices: Sequence[str] = ()
+    nearest: Nearest | None = None
 
 
 class LanceScanner:
@@ -63,21 +65,34 @@ class LanceScanner:
         ignored_scalar_indices: Sequence[str] = (),
         output_schema: pa.Schema | None = None,
         blob_handling: str | None = None,
+        nearest: Mapping[str, Any] | None = None,
+        prefilter: bool = True,
+        disable_scoring_autoprojection: bool = False,
         **options: Any,
     ) -> None:
+        search = None
+        if nearest is not None:
+            search = search_of(nearest, bool(prefilter), bool(options.pop("fast_search", False)))
         _EXTRAS.check("scanner", options)
         at_least(0, limit=limit, offset=offset)
         at_least(1, batch_size=batch_size, batch_size_bytes=batch_size_bytes)
         ids = None if fragments is None else [getattr(f, "fragment_id", f) for f in fragments]
         aids = use_stats, use_scalar_index, ignored_scalar_indices
-        request = Request(limit, offset, batch_size, batch_size_bytes, ids, *aids)
+        request = Request(limit, offset, batch_size, batch_size_bytes, ids, *aids, search)
         self._table, self._columns = table, columns
         self._exact_size = (batch_size or 8192) if strict_batch_size else None
         self._projection = _pennon.Projection(
             columns, output_schema, with_row_id, with_row_address, blobs=blob_handling
         )
+        if disable_scoring_autoprojection and columns is not None:
+            self._projection = self._projection.without_distance()
         rows = None if filter is None else native_filter(filter, table)
-        self._scan = _pennon.Scan(table, self._projection, rows, request)
+        try:
+            self._scan = _pennon.Scan(table, self._projection, rows, request)
+        except SchemaMismatchError as error:
+            if search is None:
+                raise
+            raise NotVectorsError(str(error)) from None
 
     def _narrowed(
         self,

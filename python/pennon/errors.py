@@ -33,6 +33,10 @@ class SchemaMismatchError(InvalidInputError):
     """The data does not fit the table's schema."""
 
 
+class NotVectorsError(SchemaMismatchError, TypeError):
+    """The column to be searched holds no vectors."""
+
+
 class ColumnNotFoundError(InvalidInputError, KeyError):
     """The table has no such column to index."""
 

@@ -87,6 +87,36 @@ def write_indices(uri, file_version):
     ds.cleanup_old_versions(timedelta(0))
 
 
+VECTOR_INDICES = {
+    "IVF_FLAT": "l2",
+    "IVF_SQ": "dot",
+    "IVF_PQ": "l2",
+    "IVF_RQ": "cosine",
+    "IVF_HNSW_SQ": "cosine",
+}
+
+
+def scattered(ids):
+    return [[(i * (n + 3) * 37 + i * i * (n + 1)) % 251 / 64 - 2 for n in range(8)] for i in ids]
+
+
+def write_vector_indices(uri, file_version):
+    """A column for each kind, with a deleted row and one not indexed."""
+
+    def table(ids):
+        column = pa.array(scattered(ids), pa.list_(pa.float16(), 8))
+        return pa.table({"id": ids} | dict.fromkeys(VECTOR_INDICES, column))
+
+    options = {"data_storage_version": file_version, "enable_stable_row_ids": file_version == "2.2"}
+    ds = pennon.write_dataset(table(range(200)), uri, **options)
+    for kind, metric in VECTOR_INDICES.items():
+        own = {"IVF_PQ": {"num_bits": 4, "num_sub_vectors": 8}, "IVF_HNSW_SQ": {"m": 4}}
+        ds.create_index(kind, kind, metric=metric, num_partitions=2, **own.get(kind, {}))
+    ds.insert(table([200]))
+    ds.delete("id = 100")
+    ds.cleanup_old_versions(timedelta(0))
+
+
 def write_media(uri, file_version):
     """Vectors, and blobs of each kind that the file version stores."""
     if file_version == "2.2":
@@ -113,3 +143,4 @@ if __name__ == "__main__":
         write_rows(FOLDER / pennon.__version__ / f"rows-{version}", version)
         write_media(FOLDER / pennon.__version__ / f"media-{version}", version)
         write_indices(FOLDER / pennon.__version__ / f"indices-{version}", version)
+        write_vector_indices(FOLDER / pennon.__version__ / f"vectors-{version}", version)

@@ -6,7 +6,18 @@ import shutil
 import lance
 import pyarrow.compute as pc
 import pytest
-from fixtures import FILE_VERSIONS, FOLDER, INDICES, blobs, exact, rows, vectors
+from fixtures import (
+    FILE_VERSIONS,
+    FOLDER,
+    INDICES,
+    VECTOR_INDICES,
+    blobs,
+    exact,
+    rows,
+    scattered,
+    vectors,
+)
+from vector_cases import assert_nearest, distances, search
 
 import pennon
 
@@ -75,3 +86,15 @@ def test_their_indices_are_used(engine, file_version):
     }.items():
         assert "ScalarIndexQuery" in ds.scanner(filter=sql).explain_plan(), sql
         assert ds.to_table(filter=sql).to_pylist() == list(filter(holds, expected)) != [], sql
+
+
+@pytest.mark.parametrize("file_version", FILE_VERSIONS)
+@pytest.mark.parametrize("engine", [pennon, lance], ids=["pennon", "pylance"])
+def test_their_vector_indices_are_used(engine, file_version):
+    ds = engine.dataset(FOLDER / "0.2.0" / f"vectors-{file_version}")
+    ds.validate()
+    ids = [id for id in range(201) if id != 100]
+    for (kind, metric), q in itertools.product(VECTOR_INDICES.items(), scattered([100, 200, 222])):
+        assert "ANNSubIndex" in ds.scanner(nearest={"column": kind, "q": q, "k": 3}).explain_plan()
+        found = search(ds, q, 3, kind, nprobes=2, refine_factor=4, ef=100)
+        assert_nearest(found, ids, distances(scattered(ids), q, metric), 3, kind)

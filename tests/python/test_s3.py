@@ -14,6 +14,7 @@ import lance.namespace
 import numpy as np
 import pyarrow as pa
 import pytest
+import vector_cases
 from servers import BUCKET, SECRET, Proxy, s3_options, s3_server
 
 import pennon
@@ -208,6 +209,24 @@ def test_a_cold_lookup_reads_only_the_pages_that_it_needs(builder, uri, options,
             table.io_stats_incremental().read_bytes
             < table.describe_indices()[0].total_size_bytes / 4
         )
+
+
+@pytest.mark.parametrize("kind", ["IVF_RQ", "IVF_HNSW_SQ"])
+def test_a_cold_search_reads_only_the_partitions_that_it_probes(kind, uri, options, proxy):
+    values = vector_cases.points(40_000, 256, 1)
+    table = pennon.write_dataset(vector_cases.table(values), uri, storage_options=options)
+    size = (
+        table.create_index("vector", kind, num_partitions=60).describe_indices()[0].total_size_bytes
+    )
+    table, q = pennon.dataset(uri, storage_options=options), values[5] + 0.1
+    true = vector_cases.distances(values, q, "l2")
+    proxy.requests.clear()
+    vector_cases.assert_exact(vector_cases.search(table, q, 3, nprobes=4), range(40_000), true, 3)
+    assert proxy.rounds() <= 12
+    assert table.io_stats_incremental().read_bytes < size / 3
+    vector_cases.assert_exact(
+        vector_cases.search(table, q, use_index=False), range(40_000), true, 10
+    )
 
 
 def test_secrets_are_never_shown(uri, proxy):

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use pennon::{
-    At, Dataset, IndexInfo, IndexOptions, IndexProgress, IndexStage, OptimizeOptions, Result,
+    At, Dataset, IndexInfo, IndexOptions, IndexProgress, IndexStage, Metric, OptimizeOptions,
+    Result,
 };
 use serde_json::json;
 
@@ -27,6 +28,9 @@ pub(crate) enum Index {
     },
     /// Index the rows that indices do not cover yet
     Update {
+        /// Build vector indices again, with new centroids
+        #[arg(long)]
+        retrain: bool,
         #[command(flatten)]
         memory: Memory,
         #[command(flatten)]
@@ -47,9 +51,16 @@ pub(crate) enum Index {
 
 #[derive(clap::Args)]
 pub(crate) struct Create {
-    /// btree, bitmap, label_list, ngram, bloomfilter or zonemap
-    #[arg(long = "type", short = 't', value_name = "KIND", default_value = "btree")]
-    kind: String,
+    /// btree, bitmap, label_list, ngram, bloomfilter or zonemap; or for vectors ivf_rq, ivf_sq, ivf_pq,
+    /// ivf_flat or ivf_hnsw_sq [default: btree, or what suits the vectors]
+    #[arg(long = "type", short = 't', value_name = "KIND")]
+    kind: Option<String>,
+    /// For vectors: l2, cosine, dot or hamming [default: l2, or hamming for bytes]
+    #[arg(long)]
+    metric: Option<Metric>,
+    /// For vectors: how many partitions [default: by the number of rows]
+    #[arg(long, value_name = "N")]
+    partitions: Option<usize>,
     /// The index's name [default: the column's, followed by _idx]
     #[arg(long)]
     name: Option<String>,
@@ -93,9 +104,21 @@ fn progress() -> Option<Arc<dyn Fn(IndexProgress) + Send + Sync>> {
 impl Index {
     pub fn run(self, out: &mut Output) -> Result<()> {
         match self {
-            Self::Create(Create { kind, name, replace, memory, table, column }) => {
-                let (mut options, before) =
-                    (IndexOptions::new(column, kind.parse()?), table.open(At::Latest)?);
+            Self::Create(Create {
+                kind,
+                metric,
+                partitions,
+                name,
+                replace,
+                memory,
+                table,
+                column,
+            }) => {
+                let (kind, before) =
+                    (kind.map(|it| it.parse()).transpose()?, table.open(At::Latest)?);
+                let kind = kind.map_or_else(|| before.usual_index_kind(&column), Ok)?;
+                let mut options = IndexOptions::new(column, kind);
+                (options.vector.metric, options.vector.partitions) = (metric, partitions);
                 (options.name, options.replace) = (name, replace);
                 (options.memory_bytes, options.progress) = (memory.bytes(), progress());
                 let after = before.create_index(&options)?;
@@ -114,8 +137,8 @@ impl Index {
                     false => print_table(out, &indices),
                 }
             }
-            Self::Update { memory, table, names } => {
-                update(out, &table.open(At::Latest)?, names, memory)
+            Self::Update { retrain, memory, table, names } => {
+                update(out, &table.open(At::Latest)?, names, memory, retrain)
             }
             Self::Drop { table, name } => {
                 let version = table.open(At::Latest)?.drop_index(&name)?.version();
@@ -128,9 +151,15 @@ impl Index {
     }
 }
 
-fn update(out: &mut Output, before: &Dataset, names: Vec<String>, memory: Memory) -> Result<()> {
+fn update(
+    out: &mut Output,
+    before: &Dataset,
+    names: Vec<String>,
+    memory: Memory,
+    retrain: bool,
+) -> Result<()> {
     let mut options = OptimizeOptions::default();
-    options.names = (!names.is_empty()).then(|| names.clone());
+    (options.names, options.retrain) = ((!names.is_empty()).then(|| names.clone()), retrain);
     (options.memory_bytes, options.progress) = (memory.bytes(), progress());
     let (after, old) = (before.optimize_indices(&options)?, before.indices()?);
     drop(options);

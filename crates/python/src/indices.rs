@@ -11,6 +11,7 @@ use crate::{
     call::{detached, raise_soon},
     exit,
     table::Table,
+    vectors::VectorOptions,
 };
 
 /// The indices of one version of a table.
@@ -29,6 +30,7 @@ struct Build {
     false_positive_rate: Option<f64>,
     memory_bytes: Option<usize>,
     progress: Option<Py<PyAny>>,
+    vector: Option<VectorOptions>,
 }
 
 impl Build {
@@ -37,6 +39,7 @@ impl Build {
         (options.name, options.replace, options.empty) = (self.name, self.replace, self.empty);
         (options.zone_rows, options.memory_bytes) = (self.zone_rows, self.memory_bytes);
         options.false_positive_rate = self.false_positive_rate;
+        options.vector = self.vector.map(VectorOptions::options).transpose()?.unwrap_or_default();
         options.progress = self.progress.map(|function| {
             Arc::new(move |IndexProgress { stage, rows_done, rows, .. }| {
                 let stage = if stage == IndexStage::Reading { "load_data" } else { "write_index" };
@@ -78,10 +81,11 @@ impl Indices {
         names: Option<Vec<String>>,
         segments_to_merge: Option<usize>,
         max_rows_per_segment: Option<u64>,
+        retrain: bool,
     ) -> PyResult<Table> {
         let mut options = OptimizeOptions::default();
         (options.names, options.segments_to_merge) = (names, segments_to_merge);
-        options.max_rows_per_segment = max_rows_per_segment;
+        (options.max_rows_per_segment, options.retrain) = (max_rows_per_segment, retrain);
         detached(py, || self.0.optimize_indices(&options)).map(Table::from)
     }
 

@@ -18,6 +18,7 @@ mod namespace;
 mod read;
 mod session;
 mod table;
+mod vectors;
 mod write;
 
 use std::ffi::OsString;

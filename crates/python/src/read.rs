@@ -9,11 +9,12 @@ use pyo3::{
 
 use crate::{
     blob,
-    call::{detached, locked},
+    call::{detached, exception, locked},
     export,
     filter::Filter,
     import,
     table::{FragmentRow, Table, fragment_row},
+    vectors::Nearest,
 };
 
 #[pyclass(frozen, module = "pennon._pennon")]
@@ -48,6 +49,10 @@ impl Projection {
 
     fn only(&self, names: Vec<String>) -> Self {
         Self(self.0.only(&names))
+    }
+
+    fn without_distance(&self) -> Self {
+        Self(self.0.clone().without_distance())
     }
 
     fn for_writing(&self) -> Self {
@@ -88,6 +93,7 @@ struct Request {
     use_stats: bool,
     use_indices: bool,
     ignored_indices: Vec<String>,
+    nearest: Option<Nearest>,
 }
 
 /// A scan whose columns and filter have been checked. It can run any number of times.
@@ -128,6 +134,11 @@ impl Scan {
         scan = request.batch_size.into_iter().fold(scan, Builder::batch_size);
         scan = request.batch_size_bytes.into_iter().fold(scan, Builder::batch_bytes);
         scan = request.fragments.into_iter().fold(scan, Builder::fragments);
+        let nearest = request.nearest.map(Nearest::request).transpose();
+        scan = nearest
+            .map_err(|error| exception(py, &error))?
+            .into_iter()
+            .fold(scan, Builder::nearest);
         Self::checked(py, &table, scan)
     }
 

@@ -39,3 +39,18 @@ fn mistakes_are_named_and_change_nothing() {
     sandbox.fails("index update t id", 3, &["id_idx"]);
     assert_eq!(sandbox.values("index create t id --replace", "version"), json!([3]));
 }
+
+#[test]
+fn a_column_of_vectors_gets_a_vector_index() {
+    let sandbox = Sandbox::new();
+    let row = |n: u32| format!("{}\n", json!({"id": n, "v": [n % 7, n % 11, n % 13, n]}));
+    sandbox.write("v.jsonl", (0..500).map(row).collect::<String>());
+    sandbox.ok("import v.jsonl t --vector v");
+    assert_says(&sandbox.ok("index create t v --metric cosine").stdout, &["IVF_SQ", "500 rows"]);
+    sandbox.ok("index create t v --type ivf_hnsw_sq --partitions 2 --replace");
+    assert_eq!(sandbox.values("index update t", "status"), json!(["unchanged"]));
+    assert_eq!(sandbox.values("index update t --retrain", "status"), json!(["updated"]));
+    assert_eq!(sandbox.values("index list t", "type"), json!(["IVF_HNSW_SQ"]));
+    sandbox.fails("index create t id --metric dot", 4, &["BTREE", "metric"]);
+    sandbox.fails("index create t id --type ivf_pq", 4, &["IVF_PQ", "vectors"]);
+}

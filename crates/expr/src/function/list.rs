@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// A list array's values, and the range of each row in them. A null's range is empty.
-fn ranges(lists: &dyn Array) -> Result<(ArrayRef, Vec<Range<usize>>)> {
+pub(super) fn ranges(lists: &dyn Array) -> Result<(ArrayRef, Vec<Range<usize>>)> {
     let (values, bounds): (_, Vec<usize>) = if let Some(lists) = lists.as_list_opt::<i32>() {
         (lists.values(), lists.offsets().iter().map(|offset| *offset as usize).collect())
     } else if let Some(lists) = lists.as_list_opt::<i64>() {

@@ -1,5 +1,6 @@
 //! Functions by name. Each checks its arguments and builds the node that computes it.
 
+mod distance;
 pub(crate) mod list;
 pub(crate) mod math;
 mod pattern;
@@ -78,7 +79,7 @@ fn expect(name: &str, arg: Node, family: Family) -> Result<Node> {
 
 pub(crate) fn call(name: &str, args: Vec<Node>) -> Result<Node> {
     let call = Call { name, args };
-    for family in [general, list::call, text::call, math::call, time::call] {
+    for family in [general, list::call, text::call, math::call, time::call, distance::call] {
         if let Some(node) = family(&call)? {
             return Ok(node);
         }

@@ -56,8 +56,10 @@ impl Conversion {
             }
             _ => HashMap::new(),
         };
-        let (names, scope) =
-            (natural.fields().iter().map(|field| field.name()), read::scope(snapshot)?);
+        let (names, scope) = (
+            natural.fields().iter().map(|field| field.name()),
+            read::scope_of(snapshot, projection)?,
+        );
         let fields = names.map(|name| source_of(snapshot, &scope, &expressions, name));
         let fields = fields.collect::<Result<Vec<_>>>()?;
         if fields.iter().all(Option::is_none) {

@@ -7,7 +7,7 @@ use crate::{
         IndexOptions, OptimizeOptions, Retries,
         indexing::{self, segments, upkeep},
     },
-    index::{self, Catalogue, IndexInfo, IndexSegment},
+    index::{self, Catalogue, IndexInfo, IndexKind, IndexSegment},
 };
 
 impl Dataset {
@@ -31,6 +31,11 @@ impl Dataset {
             replace,
             ..IndexOptions::new(column, kind.parse()?)
         })
+    }
+
+    /// [`IndexKind::Vector`] for a column of vectors, and [`IndexKind::BTree`] for any other.
+    pub fn usual_index_kind(&self, column: &str) -> Result<IndexKind> {
+        indexing::usual_kind(&self.snapshot, column)
     }
 
     /// Its files stay until a cleanup.

@@ -252,7 +252,10 @@ impl Checker {
         for file in &index.files {
             let opened =
                 self.root.index_file(manifest, index, &file.path).and_then(|(store, path)| {
-                    match is_known && file.path.ends_with(".lance") {
+                    match is_known
+                        && (file.path.ends_with(".lance")
+                            || file.path.ends_with(".idx") && index.files.len() > 1)
+                    {
                         true => open(&store, &path, file.size, None),
                         false => check_size(&store, &path, file.size).map(|_| Vec::new()),
                     }

@@ -6,9 +6,10 @@ use arrow_array::{ArrayRef, RecordBatch, UInt64Array, cast::AsArray, new_empty_a
 use arrow_schema::DataType;
 use arrow_select::concat::concat_batches;
 use pennon_format::{Schema, WriterOptions};
+use prost::Message;
 use roaring::RoaringBitmap;
 
-use super::{IndexKind, Parameters};
+use super::{IndexKind, Parameters, VectorPlan, vector};
 use crate::{
     Error, Result,
     file::{LanceFileWriter, Uncommitted},
@@ -34,7 +35,7 @@ pub struct IndexProgress {
 pub enum IndexStage {
     /// The table's rows are read.
     Reading,
-    /// A B-tree's rows are written in order.
+    /// The rows of a B-tree or a vector index are written in order.
     Writing,
 }
 
@@ -45,12 +46,15 @@ pub(crate) struct Recipe {
     pub name: String,
     pub field: i32,
     pub parameters: Parameters,
+    /// For the kinds of vectors.
+    pub vector: Option<VectorPlan>,
     /// The bytes that are sorted at once.
     pub memory: Option<usize>,
     pub progress: Option<Arc<dyn Fn(IndexProgress) + Send + Sync>>,
 }
 
-/// Builds a segment that covers `fragments`, and gives its entry for a manifest.
+/// Builds a segment that covers `fragments`, and gives its entry for a manifest. But with no vector to
+/// train on, it has no files and covers nothing.
 pub(crate) fn new_segment(
     snapshot: &Snapshot,
     recipe: &Recipe,
@@ -69,21 +73,31 @@ pub(crate) fn new_segment(
     let build =
         Build { snapshot, recipe, fragments, data_type, folder: format!("{INDICES}/{uuid}") };
     written.add_folder(store, build.folder.clone());
-    index.files = recipe.kind.build(&build)?;
-    store.sync_dir(&build.folder)?;
-    let (type_url, version) = recipe.kind.written(manifest);
-    index.details = Some(IndexDetails { type_url: type_url.into(), ..Default::default() });
-    index.index_version = Some(version);
+    let (type_url, mut version) = recipe.kind.written(manifest);
+    let mut details = IndexDetails { type_url: type_url.into(), ..Default::default() };
+    index.files = match &recipe.vector {
+        Some(plan) => {
+            let (files, own, own_version) = vector::build(&build, plan)?;
+            (details.value, version) = (own.encode_to_vec().into(), own_version);
+            files
+        }
+        None => recipe.kind.build(&build)?,
+    };
+    index.set_coverage(&RoaringBitmap::new());
+    if !index.files.is_empty() {
+        store.sync_dir(&build.folder)?;
+        index.set_coverage(fragments);
+    }
+    (index.details, index.index_version) = (Some(details), Some(version));
     index.created_at = Some(chrono::Utc::now().timestamp_millis() as u64);
-    index.set_coverage(fragments);
     Ok((index, written))
 }
 
 /// One segment while it is being built.
 pub(super) struct Build<'a> {
-    snapshot: &'a Snapshot,
+    pub snapshot: &'a Snapshot,
     pub recipe: &'a Recipe,
-    fragments: &'a RoaringBitmap,
+    pub fragments: &'a RoaringBitmap,
     /// Of the indexed field.
     pub data_type: DataType,
     folder: String,
@@ -119,7 +133,16 @@ impl Build<'_> {
         keys: &[(&str, String)],
     ) -> Result<NewFile> {
         let version = self.snapshot.manifest.file_version()?;
-        let mut schema = Schema::from_arrow(columns, version)?;
+        // A file of an index may have names that a table may not, such as `_rowid`.
+        let numbered = columns.fields().iter().enumerate();
+        let numbered = numbered.map(|(at, field)| field.as_ref().clone().with_name(at.to_string()));
+        let mut schema =
+            Schema::from_arrow(&arrow_schema::Schema::new(Vec::from_iter(numbered)), version)?;
+        schema
+            .fields
+            .iter_mut()
+            .zip(columns.fields())
+            .for_each(|(own, it)| own.name = it.name().clone());
         schema
             .metadata
             .extend(keys.iter().map(|(key, value)| ((*key).into(), value.clone().into())));
@@ -149,25 +172,51 @@ impl Build<'_> {
         self.scan(false, BatchBounds::default())
     }
 
+    fn column(&self) -> Result<Projection> {
+        let path = self.snapshot.manifest.schema.path_of(self.recipe.field);
+        let path = path.ok_or_else(|| Error::invalid("the indexed field is not in the table"))?;
+        Ok(Projection::columns([path]))
+    }
+
+    /// The indexed field, and the ids of rows, which a vector index holds even where they are stable.
+    pub(super) fn vector_columns(&self) -> Result<Projection> {
+        Ok(self.column()?.with_row_id())
+    }
+
+    /// Those of the live rows, in batches that stay in the processor's cache.
+    pub(super) fn vectors(&self) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
+        self.batches(
+            self.vector_columns()?,
+            false,
+            BatchBounds { rows: None, bytes: Some(2 << 20) },
+        )
+    }
+
+    fn batches(
+        &self,
+        projection: Projection,
+        with_deleted: bool,
+        bounds: BatchBounds,
+    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
+        let Self { snapshot, fragments, .. } = *self;
+        let manifest = &snapshot.manifest;
+        let stops = manifest.positions_of(fragments).into_iter();
+        let stops: Vec<_> = stops.map(|position| Stop::whole(snapshot, position)).collect();
+        let request = ScanRequest::of(snapshot, &projection, stops)?;
+        let rows = if with_deleted { manifest.rows_in(fragments) } else { self.live_rows() };
+        let mut advance = self.stage(IndexStage::Reading, rows);
+        let batches = ScanRequest { with_deleted, bounds, ..request }.start();
+        Ok(batches.inspect(move |batch| batch.iter().for_each(|batch| advance(batch.num_rows()))))
+    }
+
     fn scan(
         &self,
         with_deleted: bool,
         bounds: BatchBounds,
     ) -> Result<impl Iterator<Item = Result<Indexed>> + use<>> {
-        let Self { snapshot, fragments, .. } = *self;
-        let manifest = &snapshot.manifest;
-        let path = manifest.schema.path_of(self.recipe.field);
-        let path = path.ok_or_else(|| Error::invalid("the indexed field is not in the table"))?;
-        let stops = manifest.positions_of(fragments).into_iter();
-        let stops: Vec<_> = stops.map(|position| Stop::whole(snapshot, position)).collect();
-        let projection = Projection::columns([path]).with_row_address();
-        let request = ScanRequest::of(snapshot, &projection, stops)?;
-        let rows = if with_deleted { manifest.rows_in(fragments) } else { self.live_rows() };
-        let (mut advance, data_type) =
-            (self.stage(IndexStage::Reading, rows), self.data_type.clone());
-        Ok(ScanRequest { with_deleted, bounds, ..request }.start().map(move |batch| {
+        let (projection, data_type) = (self.column()?.with_row_address(), self.data_type.clone());
+        Ok(self.batches(projection, with_deleted, bounds)?.map(move |batch| {
             let batch = batch?;
-            advance(batch.num_rows());
             // A fixed-size list may be stored as a plain one.
             Ok((
                 arrow_cast::cast(batch.column(0), &data_type)?,

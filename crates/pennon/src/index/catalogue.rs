@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use pennon_vector::Metric;
 use roaring::RoaringBitmap;
 
 use super::{
-    IndexKind, Recipe,
+    IndexKind, Recipe, VectorPlan, VectorSegment,
     reuse::Reuse,
     segment::{Reach, Segment},
+    vector::{Details, Ivf},
 };
 use crate::{
     Error, ErrorKind, Result,
@@ -88,6 +90,12 @@ impl Catalogue {
         indices
     }
 
+    /// The address now of a row that an index knows by `address`, unless a compaction left it behind.
+    #[inline]
+    pub(crate) fn moved(&self, address: u64) -> Option<u64> {
+        self.reuse.as_ref().map_or(Some(address), |reuse| reuse.move_row(address))
+    }
+
     /// The segments of one index. There is at least one.
     pub(crate) fn named(&self, name: &str) -> Result<Vec<&Listed>> {
         self.indices().into_iter().find(|own| own[0].index.name == name).ok_or_else(|| {
@@ -116,6 +124,21 @@ impl Listed {
         self.kind.clone().map_err(Error::unsupported)?.load(self.reach(snapshot))
     }
 
+    /// Whether it is of a vector index of this field, usable or not.
+    pub(crate) fn is_of_vectors(&self, field: i32) -> bool {
+        self.index.fields == [field] && IndexKind::Vector.is_type_of(&self.index)
+    }
+
+    /// The kind and the metric of a vector index, if the manifest has them.
+    pub(crate) fn family(&self) -> Option<(IndexKind, Metric)> {
+        IndexKind::Vector.is_type_of(&self.index).then(|| Details::of(&self.index).family())?
+    }
+
+    pub(crate) fn vectors<'a>(&'a self, snapshot: &'a Snapshot) -> Result<VectorSegment<'a>> {
+        self.kind.clone().map_err(Error::unsupported)?;
+        Ok(VectorSegment { listed: self, snapshot, loaded: self.reach(snapshot).load(Ivf::open)? })
+    }
+
     /// Whether its files open. If not, it has to be built again.
     pub(crate) fn opens(&self, snapshot: &Snapshot) -> Result<bool> {
         match self.load(snapshot) {
@@ -128,20 +151,23 @@ impl Listed {
     pub(crate) fn recipe(&self, snapshot: &Snapshot) -> Result<Recipe> {
         let kind = self.kind.clone().map_err(|why| self.blame(Error::unsupported(why)))?;
         let own = self.opens(snapshot)?.then(|| self.load(snapshot)).transpose()?;
+        let plan = || {
+            let loaded = own.is_some().then(|| self.vectors(snapshot)).transpose()?;
+            let loaded = loaded.as_ref().map(|own| &*own.loaded);
+            VectorPlan::like(&self.index, loaded, &self.reach(snapshot).data_type()?)
+        };
+        let vector = kind.is_vector().then(plan).transpose().map_err(|error| self.blame(error))?;
         let own = own.map(|own| own.parameters()).filter(|it| kind.check_parameters(*it).is_ok());
         let (name, field) = (self.index.name.clone(), self.index.fields[0]);
-        Ok(Recipe {
-            kind,
-            name,
-            field,
-            parameters: own.unwrap_or_default(),
-            memory: None,
-            progress: None,
-        })
+        let parameters = own.unwrap_or_default();
+        Ok(Recipe { kind, name, field, parameters, vector, memory: None, progress: None })
     }
 
     /// Fails unless its files open as those of its kind and its column.
     pub(crate) fn check(&self, snapshot: &Snapshot) -> Result<()> {
+        if self.named.is_empty() && self.index.files.is_empty() {
+            return Ok(());
+        }
         self.load(snapshot).map(drop).map_err(|error| self.blame(error))
     }
 
@@ -156,7 +182,7 @@ impl Listed {
 
     /// Names the index in an error.
     #[cold]
-    pub(super) fn blame(&self, error: Error) -> Error {
+    pub(crate) fn blame(&self, error: Error) -> Error {
         let name = &self.index.name;
         match error.is_damage() {
             true => Error::corrupt(error.to_string())

@@ -104,11 +104,16 @@ impl SegmentFile {
 
     /// The global buffer whose number is the value of the key `name`.
     pub(super) fn buffer(&self, reach: Reach, name: &str) -> Result<Option<Vec<u8>>> {
-        let read = |number| {
-            let bytes = self.open.reader.global_buffer(&self.source(reach)?, number);
-            bytes.map_err(|error| self.open.blame(error))
-        };
-        self.key(name)?.map(read).transpose()
+        self.key(name)?.map(|number| self.global_buffer(reach, number)).transpose()
+    }
+
+    pub(super) fn global_buffer(&self, reach: Reach, number: u32) -> Result<Vec<u8>> {
+        let bytes = self.open.reader.global_buffer(&self.source(reach)?, number as _);
+        bytes.map_err(|error| self.open.blame(error))
+    }
+
+    pub(super) fn location(&self) -> String {
+        self.open.file.location()
     }
 
     pub(super) fn column(&self, name: &str) -> Result<FileColumn> {
@@ -127,6 +132,21 @@ impl SegmentFile {
             column if column.data_type == *data_type => Ok(column),
             _ => Err(self.corrupt(format!("column {name:?} is not of {data_type}"))),
         }
+    }
+
+    /// A column of numbers, or of lists of them, like `field` but for what the items are called.
+    pub(super) fn numbers_like(&self, field: &arrow_schema::Field) -> Result<FileColumn> {
+        let (column, name) = (self.column(field.name())?, field.name());
+        let is_alike = match (&column.data_type, field.data_type()) {
+            (DataType::List(a), DataType::List(b)) => a.data_type() == b.data_type(),
+            (DataType::FixedSizeList(a, m), DataType::FixedSizeList(b, n)) => {
+                (a.data_type(), m) == (b.data_type(), n)
+            }
+            (a, b) => a == b,
+        };
+        let other =
+            || Error::unsupported(format!("its column {name:?} is not of {}", field.data_type()));
+        if is_alike { Ok(column) } else { Err(other()) }
     }
 
     /// A column that must hold values of a table's column of `data_type`.
@@ -155,6 +175,17 @@ impl SegmentFile {
         columns: [&FileColumn; N],
         pieces: &[Rows],
     ) -> Result<Vec<[ArrayRef; N]>> {
+        let each = self.read_columns(reach, &columns, pieces)?.into_iter();
+        Ok(each.map(|arrays| arrays.try_into().expect("one for each column")).collect())
+    }
+
+    /// The same for any number of columns.
+    pub(super) fn read_columns(
+        &self,
+        reach: Reach,
+        columns: &[&FileColumn],
+        pieces: &[Rows],
+    ) -> Result<Vec<Vec<ArrayRef>>> {
         let (mut sources, mut wanted) = ([self.source(reach)?], [Vec::new()]);
         while self.is_remote() {
             for (column, rows) in columns.iter().flat_map(|it| pieces.iter().map(move |p| (it, p)))
@@ -177,9 +208,8 @@ impl SegmentFile {
                 let array = decoder.finish()?;
                 check_count("a column", array.len() as u64, count as u64).map(|()| array)
             };
-            let arrays = columns.into_iter().map(one).collect::<Result<Vec<_>>>();
-            let arrays = arrays.map_err(|error| self.open.blame(error))?;
-            Ok(arrays.try_into().expect("one for each column"))
+            let arrays = columns.iter().copied().map(one).collect::<Result<Vec<_>>>();
+            arrays.map_err(|error| self.open.blame(error))
         };
         // Waking a thread costs more than decoding a few pieces.
         if pieces.len() <= 4 {
@@ -187,6 +217,13 @@ impl SegmentFile {
         } else {
             pool::map(pieces, decode)
         }
+    }
+
+    /// Its rows, unless they are more than its size allows.
+    pub(super) fn believable_rows(&self) -> Result<u64> {
+        let most = self.open.reader.size().saturating_mul(MOST_ROWS_PER_BYTE);
+        let too_many = || self.corrupt("it claims more rows than it can hold");
+        Some(self.rows()).filter(|rows| *rows <= most).ok_or_else(too_many)
     }
 
     /// Whole columns, which have fewer rows than 32 bits count.

@@ -5,6 +5,7 @@ use std::{fmt, str::FromStr, sync::Arc};
 use arrow_schema::DataType;
 use pennon_expr::Test;
 use pennon_format::Field;
+use pennon_vector::{Element, Shape};
 
 use super::{
     bitmap::{self, Bitmap},
@@ -13,6 +14,7 @@ use super::{
     build::Build,
     ngram::{self, NGram},
     segment::{Reach, Segment},
+    vector::{Codes, Ivf},
     zone_map::{self, ZoneMap},
 };
 use crate::{
@@ -36,7 +38,34 @@ pub enum IndexKind {
     BloomFilter,
     /// The least and greatest value of each zone of rows: for a column that is nearly sorted.
     ZoneMap,
+    /// For vectors: whichever of the kinds below suits the column.
+    Vector,
+    /// Partitions of the vectors themselves.
+    IvfFlat,
+    /// Partitions of a byte for each element.
+    IvfSq,
+    /// Partitions of a byte for each few elements.
+    IvfPq,
+    /// Partitions of a few bits for each element, of which one rules most rows out.
+    IvfRq,
+    /// The same four, with a graph in each partition.
+    IvfHnswFlat,
+    IvfHnswSq,
+    IvfHnswPq,
+    IvfHnswRq,
 }
+
+/// The kinds for vectors: each with its name, its codes, and whether it has graphs.
+const OF_VECTORS: [(IndexKind, &str, Codes, bool); 8] = [
+    (IndexKind::IvfFlat, "IVF_FLAT", Codes::Flat, false),
+    (IndexKind::IvfSq, "IVF_SQ", Codes::Scalar, false),
+    (IndexKind::IvfPq, "IVF_PQ", Codes::Product, false),
+    (IndexKind::IvfRq, "IVF_RQ", Codes::Rabit, false),
+    (IndexKind::IvfHnswFlat, "IVF_HNSW_FLAT", Codes::Flat, true),
+    (IndexKind::IvfHnswSq, "IVF_HNSW_SQ", Codes::Scalar, true),
+    (IndexKind::IvfHnswPq, "IVF_HNSW_PQ", Codes::Product, true),
+    (IndexKind::IvfHnswRq, "IVF_HNSW_RQ", Codes::Rabit, true),
+];
 
 /// How a segment is laid out. `None` is the kind's default.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -49,8 +78,33 @@ pub(crate) struct Parameters {
 pub(super) const MOST_ZONE_ROWS: u64 = 1 << 24;
 
 impl IndexKind {
-    const ALL: [Self; 6] =
-        [Self::BTree, Self::Bitmap, Self::LabelList, Self::NGram, Self::BloomFilter, Self::ZoneMap];
+    /// Those that a manifest tells apart. Only its files say more of a vector index.
+    const LISTED: [Self; 7] = [
+        Self::BTree,
+        Self::Bitmap,
+        Self::LabelList,
+        Self::NGram,
+        Self::BloomFilter,
+        Self::ZoneMap,
+        Self::Vector,
+    ];
+
+    /// Whether it is for vectors.
+    pub fn is_vector(self) -> bool {
+        self == Self::Vector || self.codes().is_some()
+    }
+
+    pub(super) fn codes(self) -> Option<(Codes, bool)> {
+        OF_VECTORS.iter().find(|own| own.0 == self).map(|own| (own.2, own.3))
+    }
+
+    pub(super) fn of_codes(codes: Codes, has_graphs: bool) -> Self {
+        OF_VECTORS
+            .iter()
+            .find(|own| (own.2, own.3) == (codes, has_graphs))
+            .expect("all are there")
+            .0
+    }
 
     /// Its name for users, the type of its details, and its newest version.
     fn marks(self) -> (&'static str, &'static str, i32) {
@@ -61,6 +115,11 @@ impl IndexKind {
             Self::NGram => ("NGRAM", "/lance.table.NGramIndexDetails", 1),
             Self::BloomFilter => ("BLOOMFILTER", "/lance.index.pb.BloomFilterIndexDetails", 0),
             Self::ZoneMap => ("ZONEMAP", "/lance.table.ZoneMapIndexDetails", 1),
+            _ => {
+                let name =
+                    OF_VECTORS.iter().find(|own| own.0 == self).map_or("VECTOR", |own| own.1);
+                (name, "/lance.index.pb.VectorIndexDetails", 3)
+            }
         }
     }
 
@@ -83,7 +142,7 @@ impl IndexKind {
             [id] if segment.covering_fields.is_empty() => table.field_chain(id),
             _ => None,
         };
-        let why = match (Self::ALL.into_iter().find(|kind| kind.is_type_of(segment)), chain) {
+        let why = match (Self::LISTED.into_iter().find(|kind| kind.is_type_of(segment)), chain) {
             (None, _) if name.is_empty() => "it is too old to say of what kind it is".into(),
             (None, _) => format!("indices of the kind {name} are not supported"),
             (Some(kind), _) if version > kind.marks().2 => {
@@ -116,6 +175,10 @@ impl IndexKind {
             ),
             (Self::NGram, own) => (own.is_string(), "text"),
             (Self::BloomFilter, own) => (bloom::can_hash(own), "numbers, times, text or bytes"),
+            (_, own) => (
+                Shape::of(own).is_some_and(|it| !matches!(it.element, Element::BF16 | Element::I8)),
+                "vectors (lists of a fixed size of float16, float32, float64 or uint8)",
+            ),
         };
         let is_special = |field: &Field| field.is_json() || field.is_blob() || field.is_packed();
         let is_apart = above.iter().all(|parent| parent.is_struct() && !is_special(parent));
@@ -124,6 +187,7 @@ impl IndexKind {
         }
         let advice = match data_type {
             DataType::Dictionary(..) => "; cast it to the type of its values first",
+            _ if self.is_vector() && data_type.is_nested() => "; cast it with alter_columns",
             _ => "",
         };
         Err(Error::new(
@@ -154,13 +218,14 @@ impl IndexKind {
     /// Whether a segment may have something to say of `test`, and so is worth loading.
     pub(super) fn serves(self, test: &Test) -> bool {
         match test {
-            Test::IsNull => !matches!(self, Self::NGram | Self::ZoneMap),
+            Test::IsNull => !matches!(self, Self::NGram | Self::ZoneMap | Self::Vector),
             Test::In(_) => matches!(self, Self::BTree | Self::Bitmap | Self::BloomFilter),
             Test::HasAny(_) | Test::HasNone(_) => self == Self::LabelList,
             Test::Contains(_) => self == Self::NGram,
         }
     }
 
+    /// For any kind but those of vectors.
     pub(super) fn build(self, build: &Build) -> Result<Vec<IndexFile>> {
         match self {
             Self::BTree => btree::build(build),
@@ -169,6 +234,7 @@ impl IndexKind {
             Self::NGram => ngram::build(build),
             Self::BloomFilter => bloom::build(build),
             Self::ZoneMap => zone_map::build(build),
+            _ => unreachable!("a recipe for vectors has a plan"),
         }
     }
 
@@ -179,6 +245,7 @@ impl IndexKind {
             Self::NGram => reach.load(NGram::open)?,
             Self::BloomFilter => reach.load(Bloom::open)?,
             Self::ZoneMap => reach.load(ZoneMap::open)?,
+            _ => reach.load(Ivf::open)?,
         })
     }
 }
@@ -195,8 +262,9 @@ impl FromStr for IndexKind {
 
     fn from_str(name: &str) -> Result<Self> {
         let bare = |name: &str| name.replace(['_', '-'], "").to_uppercase();
-        Self::ALL.into_iter().find(|kind| bare(kind.marks().0) == bare(name)).ok_or_else(|| {
-            let known = Self::ALL.map(|kind| kind.marks().0).join(", ");
+        let all = || Self::LISTED.into_iter().chain(OF_VECTORS.map(|own| own.0));
+        all().find(|kind| bare(kind.marks().0) == bare(name)).ok_or_else(|| {
+            let known = all().map(|kind| kind.marks().0).collect::<Vec<_>>().join(", ");
             Error::unsupported(format!("a {name:?} index cannot be built; the kinds are {known}"))
         })
     }

@@ -18,6 +18,7 @@ mod postings;
 mod reuse;
 mod segment;
 mod sort;
+mod vector;
 mod zone_map;
 
 pub use build::{IndexProgress, IndexStage};
@@ -28,4 +29,6 @@ pub(crate) use describe::{describe, statistics};
 pub use kind::IndexKind;
 pub(crate) use kind::Parameters;
 pub(crate) use lookup::{Lookup, Note};
+pub use vector::VectorOptions;
+pub(crate) use vector::{VectorPlan, VectorSegment};
 pub(crate) use zone_map::Search as ZoneSearch;

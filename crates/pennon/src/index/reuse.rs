@@ -68,6 +68,8 @@ struct Group {
     old: RoaringBitmap,
     /// By ascending fragment.
     survivors: Vec<(u32, FragmentRows)>,
+    /// For each of those, how many come before it.
+    before: Vec<u64>,
     new: Vec<Digest>,
 }
 
@@ -108,7 +110,10 @@ impl Reuse {
             let own =
                 survivors.bitmaps().map(|(id, rows)| Ok((id, FragmentRows::of_bitmap(rows)?)));
             let old = old.iter().map(|old| old.id).collect();
-            Ok(Group { old, survivors: own.collect::<Result<_>>()?, new })
+            let counts = survivors.bitmaps().map(|(_, rows)| rows.len());
+            let before =
+                counts.scan(0, |all, own| Some(std::mem::replace(all, *all + own))).collect();
+            Ok(Group { old, survivors: own.collect::<Result<_>>()?, before, new })
         };
         let groups = content.compactions.into_iter().flat_map(|compaction| compaction.groups);
         groups.map(group).collect::<Result<_>>().map(Self)
@@ -129,16 +134,33 @@ impl Reuse {
         covered
     }
 
+    /// The address that a row has now, if it has survived.
+    pub(super) fn move_row(&self, mut row: u64) -> Option<u64> {
+        for Group { old, survivors, before, new } in &self.0 {
+            let (id, offset) = (address::fragment(row), address::offset(row));
+            if old.contains(id) {
+                let at = survivors.binary_search_by_key(&id, |(own, _)| *own).ok()?;
+                let own = Some(&survivors[at].1).filter(|own| own.contains(offset))?;
+                let mut rank = before[at] + own.rank(offset.into());
+                let holds = |new: &&Digest| {
+                    rank.checked_sub(new.rows.into()).map(|rest| rank = rest).is_none()
+                };
+                row = address::of(new.iter().find(holds)?.id.into(), rank as u32);
+            }
+        }
+        Some(row)
+    }
+
     /// Adds the addresses that the rows have now. The old ones stay, as no fragment has those.
     pub(super) fn move_rows(&self, mut rows: RoaringTreemap) -> Result<RoaringTreemap> {
-        for Group { old, survivors, new } in &self.0 {
+        for Group { old, survivors, before, new } in &self.0 {
             let (mut ranks, mut moved) = (Vec::new(), RoaringTreemap::new());
             for (id, offsets) in rows.bitmaps().filter(|(id, _)| old.contains(*id)) {
                 let at = survivors.partition_point(|(own, _)| *own < id);
                 let Some((_, own)) = survivors.get(at).filter(|(own, _)| *own == id) else {
                     continue;
                 };
-                let before: u64 = survivors[..at].iter().map(|(_, rows)| rows.len()).sum();
+                let before = before[at];
                 let runs = FragmentRows::of_bitmap(offsets)?.runs();
                 ranks.extend(
                     runs.map(|run| before + own.rank(run.start)..before + own.rank(run.end)),

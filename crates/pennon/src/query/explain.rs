@@ -7,13 +7,18 @@ use arrow_schema::Schema;
 use super::plan::{Limit, Plan};
 use crate::{Result, read::Stop, snapshot::Snapshot};
 
-fn extent(stops: &[Stop], snapshot: &Snapshot) -> String {
+pub(super) fn extent(stops: &[Stop], snapshot: &Snapshot) -> String {
     let rows: u64 = stops.iter().map(|stop| stop.rows.len()).sum();
     format!("rows={rows}, fragments={} of {}", stops.len(), snapshot.manifest.fragments.len())
 }
 
-/// One step to a line, each drawing on those that are indented below it.
-pub(super) fn explain(mut plan: Plan, columns: &Schema, condition: Option<String>) -> String {
+/// One step to a line, each drawing on those that are indented below it. `search` has the lines of one.
+pub(super) fn explain(
+    mut plan: Plan,
+    columns: &Schema,
+    condition: Option<String>,
+    search: Vec<String>,
+) -> String {
     let names: Vec<_> =
         columns.fields().iter().map(|it| it.name().escape_debug().to_string()).collect();
     let mut lines = vec![format!("Read: columns=[{}]", names.join(", "))];
@@ -24,6 +29,7 @@ pub(super) fn explain(mut plan: Plan, columns: &Schema, condition: Option<String
             lines.push(format!("Limit: offset={skip}, rows={rows}"))
         }
     }
+    lines.extend(search);
     lines.extend(plan.residual.functions.as_ref().map(|_| "Filter: the caller's functions".into()));
     lines.extend(condition.map(|condition| match plan.residual.condition {
         Some(_) => format!("Filter: {condition}"),

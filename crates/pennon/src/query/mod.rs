@@ -3,12 +3,15 @@
 mod candidates;
 mod explain;
 mod filter;
+mod nearest;
 mod plan;
+mod ranked;
 mod scan;
 mod storage;
 mod take;
 
 pub use filter::Filter;
+pub use nearest::{Nearest, Query};
 pub use scan::{Batches, Scan};
 pub use storage::ColumnStorage;
 pub(crate) use storage::column_storage;

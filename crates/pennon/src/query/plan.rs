@@ -39,7 +39,7 @@ pub(super) struct Limit {
 
 impl Limit {
     /// Which of the next `rows` rows are wanted.
-    fn pass(&mut self, rows: u64) -> Range<u64> {
+    pub(super) fn pass(&mut self, rows: u64) -> Range<u64> {
         let end = self.rows.map_or(rows, |left| self.skip.saturating_add(left).min(rows));
         let wanted = self.skip.min(rows)..end;
         self.skip -= wanted.start;
@@ -177,6 +177,22 @@ impl Plan {
         };
         let wanted = self.limit.pass(rows);
         Ok(wanted.end - wanted.start)
+    }
+
+    /// The rows that pass, and perhaps deleted ones, in the table's order. The limit is left aside.
+    pub(super) fn passing(mut self) -> Result<Vec<Stop>> {
+        self.limit = Limit::default();
+        if self.residual.condition.is_some() || self.residual.functions.is_some() {
+            let (manifest, rows) = (self.snapshot.manifest.clone(), self.row_set()?);
+            let stop = |(id, rows): (u32, &FragmentRows)| {
+                Some(Stop { position: manifest.position(id.into())?, rows: rows.clone() })
+            };
+            return Ok(rows.parts().filter_map(stop).collect());
+        }
+        let mut stops: Vec<_> = self.stops().collect();
+        stops.sort_by_key(|stop| stop.position);
+        stops.dedup_by_key(|stop| stop.position);
+        Ok(stops)
     }
 
     pub(super) fn row_set(self) -> Result<RowSet> {

@@ -1,6 +1,7 @@
 //! A scan as its caller describes it, and its results.
 
 use std::{
+    borrow::Cow,
     ops::Range,
     sync::{Arc, OnceLock},
 };
@@ -10,21 +11,23 @@ use arrow_schema::SchemaRef;
 use pennon_expr::{BoundExpr, Expr};
 
 use super::{
-    Filter,
+    Filter, Nearest,
     candidates::{Aids, Candidates, Extent},
     explain,
+    nearest::{Column, Search},
     plan::{Limit, Order, Plan, Residual},
+    ranked::Ranked,
 };
 use crate::{
     Error, Result,
     blob::{self, Conversion},
     manifest::FragmentInfo,
-    read::{self, BatchBounds, BatchStream, Condition, Projection},
+    read::{self, BatchBounds, BatchStream, Condition, Projection, Scores, Stop},
     rows::RowSet,
     snapshot::Snapshot,
 };
 
-/// A read of rows in table order. Nothing is checked or read until its results are asked for.
+/// A read of rows, in table order unless it is a search. Nothing is checked or read until its results are asked for.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Scan {
@@ -41,6 +44,10 @@ pub struct Scan {
     with_deleted: bool,
     aids: Aids,
     true_blob_sizes: bool,
+    /// With its column, once that has been checked.
+    nearest: Option<Arc<(Nearest, OnceLock<Column>)>>,
+    /// The most rows of a search, whatever the number of its queries.
+    most_found: Option<u64>,
 }
 
 impl Scan {
@@ -57,6 +64,8 @@ impl Scan {
             with_deleted: false,
             aids: Aids { statistics: true, indices: true, ignored: Vec::new() },
             true_blob_sizes: false,
+            nearest: None,
+            most_found: None,
         }
     }
 
@@ -70,19 +79,34 @@ impl Scan {
         Self { filter: self.filter.and(filter), checked: OnceLock::new(), ..self }
     }
 
+    /// Returns the rows that are nearest to a query, nearest first, with a column `_distance`. For a batch
+    /// of queries a first column `query_index` says whose they are, and the limit and the offset are for
+    /// each.
+    pub fn nearest(self, request: Nearest) -> Self {
+        Self { nearest: Some(Arc::new((request, OnceLock::new()))), ..self }
+    }
+
     /// Keeps only the rows in a set. A second call keeps those that are in both.
     pub fn within(self, rows: &RowSet) -> Self {
         Self { rows: Some(self.rows.map_or_else(|| rows.clone(), |own| &own & rows)), ..self }
     }
 
     /// Whether a further [`filter`](Self::filter) would do just what filtering the result does. It
-    /// would not after a limit or an offset, or where columns are computed.
+    /// would not after a search, a limit or an offset, or where columns are computed.
     pub fn is_filterable(&self) -> bool {
-        matches!(self.limit, Limit { skip: 0, rows: None }) && self.projection.is_as_filtered()
+        self.nearest.is_none()
+            && matches!(self.limit, Limit { skip: 0, rows: None })
+            && self.projection.is_as_filtered()
     }
 
-    /// Like [`limit`](Self::limit), but never raises one.
+    /// Returns only the first rows of those that it would.
     pub fn head(self, rows: u64) -> Self {
+        if self.nearest.is_some() {
+            return Self {
+                most_found: Some(self.most_found.map_or(rows, |own| own.min(rows))),
+                ..self
+            };
+        }
         let rows = self.limit.rows.map_or(rows, |own| own.min(rows));
         self.limit(rows)
     }
@@ -148,7 +172,7 @@ impl Scan {
     /// The schema of the batches. It checks the columns and the filter, and reads nothing.
     pub fn schema(&self) -> Result<SchemaRef> {
         self.condition()?;
-        Ok(self.conversion()?.1)
+        Ok(self.conversion(&*self.columns()?)?.1)
     }
 
     /// Starts the scan. No batch is empty.
@@ -156,7 +180,12 @@ impl Scan {
         if self.bounds.rows == Some(0) || self.bounds.bytes == Some(0) {
             return Err(Error::invalid("the batch size must be at least 1"));
         }
-        self.run(self.plan()?)
+        match self.search()? {
+            None => self.run(self.plan()?),
+            Some(search) => self.read(|columns| {
+                Ok(self.found(&search)?.batches(&self.snapshot, columns.clone(), self.bounds))
+            }),
+        }
     }
 
     /// The batches of a scan with no filter or limit, less any rows that indices show to fail
@@ -169,15 +198,63 @@ impl Scan {
     }
 
     fn run(&self, plan: Plan) -> Result<Batches> {
-        let (conversion, schema) = self.conversion()?;
+        self.read(|columns| plan.run(columns, self.bounds))
+    }
+
+    /// `start` gives batches in which blobs are descriptors.
+    fn read(&self, start: impl FnOnce(&Projection) -> Result<BatchStream>) -> Result<Batches> {
+        let columns = self.columns()?;
+        let (conversion, schema) = self.conversion(&columns)?;
         let running = match conversion {
-            None => plan.run(&self.projection, self.bounds)?,
+            None => start(&columns)?,
             Some(blobs) => {
-                let descriptors = plan.run(&blobs.descriptors, self.bounds)?;
+                let descriptors = start(&blobs.descriptors)?;
                 Box::new(blobs.stream(descriptors, self.bounds.most_bytes(1)))
             }
         };
         Ok(Batches { schema, running: Some(running) })
+    }
+
+    fn search(&self) -> Result<Option<Search<'_>>> {
+        let Some((request, checked)) = self.nearest.as_deref() else { return Ok(None) };
+        let column = match checked.get() {
+            Some(column) => column,
+            None => Column::of(&self.snapshot, request).map(|own| checked.get_or_init(|| own))?,
+        };
+        let k = request.k.or(self.extent_limit().map(|rows| rows as usize)).unwrap_or(10);
+        Ok(Some(Search { snapshot: &self.snapshot, request, column, k }))
+    }
+
+    /// The rows among which a search looks.
+    fn searched(&self, search: &Search) -> Result<Vec<Stop>> {
+        match search.request.prefilter {
+            true => self.plan()?.passing(),
+            false => Self { filter: Filter::default(), checked: OnceLock::new(), ..self.clone() }
+                .plan()?
+                .passing(),
+        }
+    }
+
+    fn found(&self, search: &Search) -> Result<Ranked> {
+        let mut found = search.run(self.searched(search)?)?;
+        if !search.request.prefilter {
+            let all: RowSet = found.iter().flatten().map(|it| it.row).collect();
+            let scan = Self { nearest: None, limit: Limit::default(), ..self.clone() };
+            let passed = scan.within(&all).row_set()?;
+            found.iter_mut().for_each(|own| own.retain(|it| passed.contains(it.row)));
+        }
+        let mut ranked = Ranked::new(found, self.limit);
+        ranked.addresses.truncate(self.most_found.map_or(usize::MAX, |rows| rows as usize));
+        Ok(ranked)
+    }
+
+    /// The projection, with what a search supplies.
+    fn columns(&self) -> Result<Cow<'_, Projection>> {
+        let Some(Search { request, column, .. }) = self.search()? else {
+            return Ok(Cow::Borrowed(&self.projection));
+        };
+        let scores = if column.is_batch(request) { Scores::OfBatch } else { Scores::OfQuery };
+        Ok(Cow::Owned(Projection { scores, ..self.projection.clone() }))
     }
 
     /// Every batch, in memory at once.
@@ -187,16 +264,23 @@ impl Scan {
 
     /// The number of rows that the scan would return. Only the filter's columns are read.
     pub fn count(&self) -> Result<u64> {
-        self.plan()?.count()
+        match self.search()? {
+            Some(search) => Ok(self.found(&search)?.addresses.len() as u64),
+            None => self.plan()?.count(),
+        }
     }
 
     /// The rows that the scan would return. Only the filter's columns are read.
     pub fn row_set(&self) -> Result<RowSet> {
-        self.plan()?.row_set()
+        match self.search()? {
+            Some(search) => Ok(self.found(&search)?.addresses.into_iter().collect()),
+            None => self.plan()?.row_set(),
+        }
     }
 
     /// The plan in words: which indices answer the filter, which are skipped and why, and what is
-    /// left to read. It searches indices, and reads no rows. The wording may change.
+    /// left to read. It searches scalar indices, and reads no rows but for the filter of a search.
+    /// The wording may change.
     pub fn explain(&self) -> Result<String> {
         let shown = |condition: Arc<Condition>| match pennon_expr::beginning(&condition.expr, 200) {
             (whole, true) => whole,
@@ -204,7 +288,8 @@ impl Scan {
         };
         let condition =
             self.condition()?.map(shown).map(|text| text.replace(char::is_control, " "));
-        Ok(explain::explain(self.plan()?, &*self.schema()?, condition))
+        let search = self.search()?.map(|it| it.explain(self.searched(&it)?)).transpose()?;
+        Ok(explain::explain(self.plan()?, &*self.schema()?, condition, search.unwrap_or_default()))
     }
 
     /// Runs the scan, or only counts its rows, and gives the plan with the time and reads that took.
@@ -224,11 +309,11 @@ impl Scan {
     }
 
     /// What must be done to descriptors, if anything, and the schema of the result.
-    fn conversion(&self) -> Result<(Option<Conversion>, SchemaRef)> {
-        let conversion = Conversion::new(&self.snapshot, &self.projection)?;
+    fn conversion(&self, columns: &Projection) -> Result<(Option<Conversion>, SchemaRef)> {
+        let conversion = Conversion::new(&self.snapshot, columns)?;
         let schema = match &conversion {
             Some(conversion) => conversion.schema.clone(),
-            None => read::outputs(&self.snapshot, &self.projection)?.schema.clone(),
+            None => read::outputs(&self.snapshot, columns)?.schema.clone(),
         };
         Ok((conversion, schema))
     }
@@ -246,8 +331,12 @@ impl Scan {
         }))
     }
 
+    fn extent_limit(&self) -> Option<u64> {
+        self.limit.rows.map(|rows| rows.saturating_add(self.limit.skip))
+    }
+
     fn extent(&self) -> Extent<'_> {
-        let limit = self.limit.rows.map(|rows| rows.saturating_add(self.limit.skip));
+        let limit = self.extent_limit().filter(|_| self.nearest.is_none());
         Extent { fragments: self.fragments.as_ref().map(|(ids, _)| &ids[..]), limit }
     }
 

@@ -105,7 +105,8 @@ impl From<Spread> for Effort {
     }
 }
 
-/// A batch of `inputs` for `pieces`. `known` may supply a stored column, by its index.
+/// A batch of `inputs` for `pieces`. `known` may supply a stored column, by its index. After those it
+/// has what a search supplies.
 pub(super) fn decode(
     snapshot: &Snapshot,
     inputs: &Inputs,
@@ -113,6 +114,7 @@ pub(super) fn decode(
     mut known: Vec<Option<ArrayRef>>,
     effort: Effort,
 ) -> Result<RecordBatch> {
+    let scores = known.split_off(known.len().min(inputs.stored.len()));
     known.resize(inputs.stored.len(), None);
     let wanted: Vec<_> =
         inputs.stored.iter().enumerate().filter(|(at, _)| known[*at].is_none()).collect();
@@ -120,6 +122,7 @@ pub(super) fn decode(
     for fact in &inputs.facts {
         arrays.push(facts(snapshot, *fact, pieces)?);
     }
+    arrays.extend(scores.into_iter().flatten());
     let options = RecordBatchOptions::new().with_row_count(Some(rows_in(pieces)));
     // This also checks that every column has exactly the rows asked for.
     RecordBatch::try_new_with_options(inputs.schema.clone(), arrays, &options)

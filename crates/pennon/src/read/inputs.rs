@@ -74,7 +74,7 @@ pub(crate) struct Inputs {
     pub id: Serial,
     pub stored: Vec<Stored>,
     pub facts: BTreeSet<RowFact>,
-    /// The stored columns, and then the facts.
+    /// The stored columns, then the facts, then what a search supplies.
     pub schema: SchemaRef,
 }
 
@@ -84,11 +84,12 @@ pub(super) struct Needs<'a> {
     scope: Scope,
     fields: HashSet<i32>,
     facts: BTreeSet<RowFact>,
+    pub scores: Vec<FieldRef>,
 }
 
 impl<'a> Needs<'a> {
     pub(super) fn new(table: &'a Snapshot, scope: Scope) -> Self {
-        Self { table, scope, fields: HashSet::new(), facts: BTreeSet::new() }
+        Self { table, scope, fields: HashSet::new(), facts: BTreeSet::new(), scores: Vec::new() }
     }
 
     /// Adds `field` and all below it.
@@ -124,7 +125,7 @@ impl<'a> Needs<'a> {
             let message = format!("{} needs a table with stable row ids", version.name());
             return Err(Error::invalid(message));
         }
-        fields.extend(self.facts.iter().map(|fact| fact.field()));
+        fields.extend(self.facts.iter().map(|fact| fact.field()).chain(self.scores));
         Ok(Inputs {
             id: Serial::next(),
             stored,

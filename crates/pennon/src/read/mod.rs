@@ -7,6 +7,7 @@
 mod bound;
 mod cache;
 mod decode;
+mod digest;
 mod inputs;
 mod nested;
 mod outputs;
@@ -19,12 +20,13 @@ mod views;
 
 pub(crate) use bound::{FileColumns, bind};
 pub(crate) use cache::{open_files, release};
+pub(crate) use digest::digest;
 pub(crate) use inputs::field_at;
 pub(crate) use nested::assemble;
-pub(crate) use outputs::{Condition, outputs, scope};
-pub(crate) use projection::Selection;
+pub(crate) use outputs::{Condition, outputs, scope, scope_of};
 pub use projection::{BlobHandling, Projection};
+pub(crate) use projection::{Scores, Selection};
 pub(crate) use scan::{BatchStream, ScanRequest};
-pub(crate) use take::{take, take_batches};
+pub(crate) use take::{take, take_batches, take_first};
 pub(crate) use tasks::{BatchBounds, Stop, fragments_at_once};
 pub(crate) use views::apply as with_views;

@@ -15,7 +15,7 @@ use super::{
     bound::{FileColumns, is_everywhere},
     inputs::{Inputs, Needs, RowFact},
     nested,
-    projection::Selection,
+    projection::{Scores, Selection},
     views,
 };
 use crate::{
@@ -134,13 +134,27 @@ pub(crate) fn scope(snapshot: &Snapshot) -> Result<Scope> {
     Ok(projections(snapshot)?.scope.renewed())
 }
 
+/// The same, followed by the columns that a search gives `projection`.
+pub(crate) fn scope_of(snapshot: &Snapshot, projection: &Projection) -> Result<Scope> {
+    let (scope, scores) = (scope(snapshot)?, projection.scores.fields());
+    if let Some(name) = scores.iter().map(|it| it.name()).find(|it| scope.position(it).is_some()) {
+        let message =
+            format!("a search gives a column {name:?}, and the table has one; rename that");
+        return Err(Error::invalid(message));
+    } else if scores.is_empty() {
+        return Ok(scope);
+    }
+    Ok(Scope::new(Arc::new(Schema::new([&scope.schema().fields()[..], &scores].concat()))))
+}
+
 /// Blobs are descriptors in the result, whatever `projection` asks for.
 pub(crate) fn outputs(snapshot: &Snapshot, projection: &Projection) -> Result<Arc<Outputs>> {
-    let Projections { scope, checked } = &*projections(snapshot)?;
+    let Projections { checked, .. } = &*projections(snapshot)?;
     if let Some((_, outputs)) = lock(checked).iter().find(|(known, _)| known == projection) {
         return Ok(outputs.clone());
     }
-    let outputs = Arc::new(OutputsBuilder::new(snapshot, scope.renewed()).build(projection)?);
+    let builder = OutputsBuilder::new(snapshot, scope_of(snapshot, projection)?);
+    let outputs = Arc::new(builder.build(projection)?);
     if !outputs.reads_clock() {
         let mut checked = lock(checked);
         checked.truncate(REMEMBERED - 1);
@@ -174,9 +188,17 @@ impl<'a> OutputsBuilder<'a> {
                 }
             }
         }
-        for (name, wanted) in [(ROW_ID, projection.row_id), (ROW_ADDRESS, projection.row_address)] {
+        self.needs.scores = projection.scores.fields();
+        for (name, wanted) in [
+            (Scores::QUERY, projection.scores == Scores::OfBatch && !projection.omits_query),
+            (Scores::DISTANCE, projection.scores != Scores::None && !projection.omits_distance),
+            (ROW_ID, projection.row_id),
+            (ROW_ADDRESS, projection.row_address),
+        ] {
             if wanted && !self.fields.iter().any(|field| field.name() == name) {
                 self.add_named(name)?;
+                self.outputs.rotate_right(usize::from(name == Scores::QUERY));
+                self.fields.rotate_right(usize::from(name == Scores::QUERY));
             }
         }
         let mut names = HashSet::new();
@@ -214,7 +236,8 @@ impl<'a> OutputsBuilder<'a> {
     }
 
     fn add_fields(&mut self, paths: &[String]) -> Result<()> {
-        let is_key = |path: &&String| RowFact::named(path).is_some();
+        let stored = self.snapshot.manifest.schema.fields.len();
+        let is_key = |path: &&String| self.scope.position(path).is_some_and(|at| at >= stored);
         let (keys, stored): (Vec<_>, Vec<_>) = paths.iter().partition(is_key);
         let manifest = &self.snapshot.manifest;
         let files = LazyCell::new(|| {

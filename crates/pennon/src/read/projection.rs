@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use arrow_schema::{Schema, SchemaRef};
+use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 use pennon_expr::{ColumnPath, Expr, SqlOrExpr, col};
 use pennon_format::schema::split_path;
 
@@ -29,6 +29,28 @@ pub(crate) enum Selection {
     Expressions(Vec<(String, SqlOrExpr)>),
 }
 
+/// The columns that a search supplies, beside the table's.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Scores {
+    #[default]
+    None,
+    OfQuery,
+    OfBatch,
+}
+
+impl Scores {
+    pub(super) const QUERY: &str = "query_index";
+    pub(super) const DISTANCE: &str = "_distance";
+
+    pub(super) fn fields(self) -> Vec<FieldRef> {
+        let query =
+            (self == Self::OfBatch).then(|| Field::new(Self::QUERY, DataType::Int32, false));
+        let distance =
+            (self != Self::None).then(|| Field::new(Self::DISTANCE, DataType::Float32, true));
+        query.into_iter().chain(distance).map(Into::into).collect()
+    }
+}
+
 /// The columns that a read returns. The default is all of the table's.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Projection {
@@ -37,6 +59,10 @@ pub struct Projection {
     pub(crate) row_address: bool,
     pub(crate) output_schema: Option<SchemaRef>,
     pub(crate) blobs: BlobHandling,
+    pub(crate) scores: Scores,
+    /// Whether those of them that are not named are left out.
+    pub(crate) omits_distance: bool,
+    pub(crate) omits_query: bool,
 }
 
 impl Projection {
@@ -82,6 +108,11 @@ impl Projection {
     /// Adds `_rowaddr` last, unless it is among the columns.
     pub fn with_row_address(self) -> Self {
         Self { row_address: true, ..self }
+    }
+
+    /// Keeps a search from adding `_distance` where it is not among the columns.
+    pub fn without_distance(self) -> Self {
+        Self { omits_distance: true, ..self }
     }
 
     /// What to return for blob columns. Filters and expressions always see descriptors.
@@ -137,7 +168,8 @@ impl Projection {
             let fields = names.iter().filter_map(|name| Some(all.fields().find(name)?.1.clone()));
             Schema::new(fields.collect::<Vec<_>>()).into()
         });
-        Self { selection, output_schema, blobs: self.blobs, ..Self::default() }
+        let (blobs, omits_distance, omits_query) = (self.blobs, true, true);
+        Self { selection, output_schema, blobs, omits_distance, omits_query, ..Self::default() }
     }
 
     /// Whether each of its columns has the values that a filter sees under that name.

@@ -10,7 +10,7 @@ use arrow_array::{ArrayRef, RecordBatch, UInt32Array};
 use pennon_format::Rows;
 
 use super::{
-    Projection,
+    BatchBounds, Projection,
     bound::{Bound, bind},
     decode::{self, Piece, Spread},
     outputs::{Outputs, outputs},
@@ -60,6 +60,30 @@ pub(crate) fn take_batches(
     let rows = batches.iter().map(|batch| batch.num_rows() as u64).sum();
     check_count("a take", rows, chosen.len() as u64)?;
     Ok(batches)
+}
+
+/// As many of the first live rows at `addresses` as make one batch. `scores` has a search's columns.
+pub(crate) fn take_first(
+    snapshot: &Snapshot,
+    addresses: &[u64],
+    scores: &[ArrayRef],
+    projection: &Projection,
+    bounds: BatchBounds,
+) -> Result<RecordBatch> {
+    let addresses = &addresses[..addresses.len().min(bounds.most_rows() as usize)];
+    let (take, chosen) = Take::new(snapshot, RowKeys::Addresses(addresses), projection)?;
+    check_count("the result of a search", chosen.len() as u64, addresses.len() as u64)?;
+    let stored = take.outputs.inputs.stored.len();
+    let mut rows = ((bounds.most_bytes(stored) / take.row_bytes) as usize).clamp(1, chosen.len());
+    loop {
+        let mut known = take.near_columns(&chosen[..rows])?;
+        known.resize(stored, None);
+        known.extend(scores.iter().map(|all| Some(all.slice(0, rows))));
+        match take.batch(&chosen[..rows], known, take.spread(rows)) {
+            Err(error) if error.kind() == ErrorKind::Overflow && rows > 1 => rows /= 2,
+            batch => return batch,
+        }
+    }
 }
 
 /// The stored columns that have been decoded already, by index. It may be shorter than they are.

@@ -157,6 +157,13 @@ impl FragmentRows {
         held.flat_map(|(rows, word)| rows.step_by(64).flat_map(move |first| bits(first, word)))
     }
 
+    /// A bit for each row, up to the word of the last member.
+    pub(crate) fn words(&self) -> Vec<u64> {
+        let mut words = Vec::with_capacity(self.0[self.0.len() - 1].first_word as usize);
+        self.0.windows(2).for_each(|pair| words.resize(pair[1].first_word as usize, pair[0].word));
+        words
+    }
+
     /// The runs of consecutive members.
     pub(crate) fn runs(&self) -> impl Iterator<Item = Range<u64>> + use<> {
         let (rows, mut rank) = (self.clone(), 0);

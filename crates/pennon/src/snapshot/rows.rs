@@ -129,7 +129,7 @@ impl Snapshot {
         Ok(known.fragments[position].get_or_init(|| ids.into()).clone())
     }
 
-    pub(super) fn id_index(&self) -> Result<Arc<IdIndex>> {
+    pub(crate) fn id_index(&self) -> Result<Arc<IdIndex>> {
         let known = self.stable_ids();
         if let Some(index) = known.index.get() {
             return Ok(index.clone());

@@ -7,6 +7,7 @@ mod damage;
 mod faults;
 mod layers;
 mod ledger;
+mod nearest;
 mod reads_made;
 mod row_sets;
 mod scan;

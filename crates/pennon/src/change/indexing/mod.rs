@@ -11,7 +11,10 @@ use crate::{
     Error, ErrorKind, Result,
     commit::{CreateIndex, Pending, Removed},
     file::Uncommitted,
-    index::{Catalogue, IndexKind, IndexProgress, Parameters, Recipe, new_segment},
+    index::{
+        Catalogue, IndexKind, IndexProgress, Parameters, Recipe, VectorOptions, VectorPlan,
+        new_segment,
+    },
     snapshot::Snapshot,
 };
 pub use upkeep::OptimizeOptions;
@@ -33,6 +36,8 @@ pub struct IndexOptions {
     pub zone_rows: Option<u64>,
     /// Of each zone of a Bloom filter. 0.00057 by default.
     pub false_positive_rate: Option<f64>,
+    /// For the kinds of vectors.
+    pub vector: VectorOptions,
     /// How much is sorted in memory before the system's temporary folder is used. 256 MiB by
     /// default, and at most 1 GiB.
     pub memory_bytes: Option<usize>,
@@ -42,7 +47,7 @@ pub struct IndexOptions {
 
 impl IndexOptions {
     pub fn new(column: impl Into<String>, kind: IndexKind) -> Self {
-        let (name, empty, zone_rows, false_positive_rate, memory_bytes, progress) =
+        let (name, empty, zone_rows, false_positive_rate, vector, memory_bytes, progress) =
             Default::default();
         let (column, replace) = (column.into(), true);
         Self {
@@ -53,6 +58,7 @@ impl IndexOptions {
             empty,
             zone_rows,
             false_positive_rate,
+            vector,
             memory_bytes,
             progress,
         }
@@ -65,7 +71,16 @@ impl IndexOptions {
         manifest.check_writable()?;
         kind.check_parameters(parameters)?;
         let (path, field) = find_field(snapshot, &self.column)?;
-        kind.check_field(&manifest.schema.resolve(&path)?)?;
+        let chain = manifest.schema.resolve(&path)?;
+        kind.check_field(&chain)?;
+        let plan =
+            || VectorPlan::new(kind, self.vector.clone(), &chain[chain.len() - 1].stored_type()?);
+        let vector = kind.is_vector().then(plan).transpose()?;
+        if vector.is_none() && self.vector != VectorOptions::default() {
+            return Err(Error::invalid(format!(
+                "a {kind} index has no metric, nor any other option of vectors"
+            )));
+        }
         let is_free = |name: &String| {
             let mut holders = manifest.indices.iter().filter(|index| index.name == *name);
             holders.all(|it| it.fields == [field] && kind.is_type_of(it))
@@ -74,7 +89,15 @@ impl IndexOptions {
         let default = || [format!("{path}_idx")].into_iter().chain(numbered).find(is_free);
         let name = self.name.clone().or_else(default).expect("some number is free");
         check_name(snapshot, &name, field, self.replace)?;
-        Ok(Recipe { kind, name, field, parameters, memory, progress: self.progress.clone() })
+        Ok(Recipe {
+            kind,
+            name,
+            field,
+            parameters,
+            vector,
+            memory,
+            progress: self.progress.clone(),
+        })
     }
 }
 
@@ -83,6 +106,15 @@ fn find_field(snapshot: &Snapshot, text: &str) -> Result<(String, i32)> {
     let path = ColumnPath::find(text, &Scope::new(snapshot.schema.clone()))?.0.to_string();
     let id = snapshot.manifest.schema.field_by_path(&path)?.id;
     Ok((path, id))
+}
+
+pub(crate) fn usual_kind(snapshot: &Snapshot, column: &str) -> Result<IndexKind> {
+    let (_, field) = ColumnPath::find(column, &Scope::new(snapshot.schema.clone()))?;
+    Ok(if pennon_vector::Shape::of(field.data_type()).is_some() {
+        IndexKind::Vector
+    } else {
+        IndexKind::BTree
+    })
 }
 
 fn check_name(snapshot: &Snapshot, name: &str, field: i32, replace: bool) -> Result<()> {

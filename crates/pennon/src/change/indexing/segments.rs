@@ -7,7 +7,7 @@ use crate::{
     Error, Result,
     commit::{CreateIndex, Pending, Removed},
     file::Uncommitted,
-    index::{Catalogue, IndexKind, IndexSegment, Listed, Recipe, new_segment},
+    index::{Catalogue, IndexKind, IndexSegment, Listed, Recipe, VectorPlan, new_segment},
     rows::FragmentRows,
     snapshot::Snapshot,
 };
@@ -30,7 +30,7 @@ pub(crate) fn build(
 fn kept(snapshot: &Snapshot, recipe: &Recipe, fragments: &RoaringBitmap) -> Result<IndexSegment> {
     let (index, written) = new_segment(snapshot, recipe, fragments)?;
     written.keep();
-    IndexSegment::of(&index, fragments)
+    IndexSegment::of(&index, &index.coverage()?.unwrap_or_default())
 }
 
 /// The new one is built from this version's rows.
@@ -38,7 +38,10 @@ pub(crate) fn merge(snapshot: &Snapshot, segments: &[IndexSegment]) -> Result<In
     let segments = checked(snapshot, segments)?;
     let named = segments.iter().fold(RoaringBitmap::new(), |all, segment| all | &segment.named);
     let fragments = named & &Catalogue::of(snapshot)?.fragments;
-    kept(snapshot, &segments[0].recipe(snapshot)?, &fragments)
+    let largest = segments.iter().max_by_key(|it| snapshot.manifest.rows_in(&it.fragments));
+    let mut recipe = largest.expect("there is one").recipe(snapshot)?;
+    recipe.vector = recipe.vector.map(VectorPlan::alone);
+    kept(snapshot, &recipe, &fragments)
 }
 
 /// They take the place of those segments of the index that they overlap.
@@ -87,6 +90,7 @@ pub(crate) fn commit(
 fn is_alike(snapshot: &Snapshot, a: &Listed, b: &Listed) -> bool {
     let holds_ids = |it: &Listed| snapshot.manifest.holds_stable_ids(&it.index);
     (&a.kind, &a.index.fields, holds_ids(a)) == (&b.kind, &b.index.fields, holds_ids(b))
+        && a.family() == b.family()
 }
 
 /// At least one segment, each with the fragments for which it is still right.
@@ -118,7 +122,7 @@ fn checked(snapshot: &Snapshot, segments: &[IndexSegment]) -> Result<Vec<Listed>
         }
         let listed = Listed { index, kind: Ok(kind), fragments, named: own };
         if all.first().is_some_and(|first| !is_alike(snapshot, first, &listed)) {
-            return refuse("is of another kind or column than the first");
+            return refuse("is of another kind, metric or column than the first");
         }
         listed.check(snapshot)?;
         all.push(listed);

@@ -8,10 +8,10 @@ use std::sync::Arc;
 use roaring::RoaringBitmap;
 
 use crate::{
-    Error, Result,
+    Error, ErrorKind, Result,
     commit::{CreateIndex, Move, Pending, Removed, Staging},
     file::Uncommitted,
-    index::{Catalogue, IndexKind, IndexProgress, Listed, Recipe, new_segment},
+    index::{Catalogue, IndexKind, IndexProgress, Listed, Recipe, VectorPlan, new_segment},
     manifest::{Index, Manifest},
     snapshot::{Snapshot, Table},
 };
@@ -30,6 +30,9 @@ pub struct OptimizeOptions {
     pub segments_to_merge: Option<usize>,
     /// No new segment has more, unless it is of one fragment.
     pub max_rows_per_segment: Option<u64>,
+    /// Builds vector indices again from all their rows, with new centroids. That happens anyway once a
+    /// table has four times the rows that they were trained for.
+    pub retrain: bool,
     /// As in [`IndexOptions`](crate::IndexOptions).
     pub memory_bytes: Option<usize>,
     /// Called for each segment in turn.
@@ -83,8 +86,10 @@ fn plan<'a>(
         }
     }
     let fragments = unindexed | Listed::covered(&old);
-    // New segments hold addresses, and one index cannot have both those and ids.
-    if !fragments.is_empty() && segments.iter().any(|it| manifest.holds_stable_ids(&it.index)) {
+    // New segments of other kinds hold addresses, and one index cannot have both those and ids.
+    let holds_ids =
+        |it: &&Listed| it.kind != Ok(IndexKind::Vector) && manifest.holds_stable_ids(&it.index);
+    if !fragments.is_empty() && segments.iter().any(holds_ids) {
         return Ok((segments.to_vec(), fragments | Listed::covered(segments)));
     }
     // An index is there only as long as one of its segments is.
@@ -123,20 +128,38 @@ pub(crate) fn optimize(snapshot: &Snapshot, options: &OptimizeOptions) -> Result
     }
     let (mut new, mut removed, mut written) = (Vec::new(), Vec::new(), Uncommitted::default());
     for segments in indices {
-        let model = segments.iter().find(|it| it.kind.is_err()).or(segments.last());
-        let recipe = model.expect("an index has a segment").recipe(snapshot)?;
-        let recipe =
+        let model = segments.iter().rfind(|it| !it.fragments.is_empty()).or(segments.last());
+        let model = segments.iter().find(|it| it.kind.is_err()).or(model);
+        let recipe = match model.expect("an index has a segment").recipe(snapshot) {
+            Err(error) if options.names.is_none() && error.kind() == ErrorKind::Unsupported => {
+                continue;
+            }
+            recipe => recipe?,
+        };
+        let mut recipe =
             Recipe { memory: options.memory_bytes, progress: options.progress.clone(), ..recipe };
         let unindexed = &catalogue.fragments - Listed::covered(&segments);
-        let (old, fragments) = plan(snapshot, &segments, unindexed, options)?;
-        let runs = packed(&snapshot.manifest, &fragments, most.unwrap_or(u64::MAX));
-        if runs.is_empty() && old.len() == segments.len() {
-            continue;
+        let (mut old, mut fragments) = plan(snapshot, &segments, unindexed, options)?;
+        let rows = snapshot.manifest.live_rows();
+        let is_due = |plan: &mut VectorPlan| {
+            options.retrain || !fragments.is_empty() && plan.is_outgrown(rows)
+        };
+        if let Some(plan) = recipe.vector.take_if(is_due) {
+            (old, fragments) = (segments.clone(), catalogue.fragments.clone());
+            recipe.vector = Some(plan.untrained(rows));
+        }
+        let (runs, count) =
+            (packed(&snapshot.manifest, &fragments, most.unwrap_or(u64::MAX)), new.len());
+        if old.len() == segments.len() && runs.len() == 1 {
+            recipe.vector = recipe.vector.map(VectorPlan::alone);
         }
         for run in runs {
             let (index, files) = new_segment(snapshot, &recipe, &run)?;
             written.merge(files);
-            new.push(index);
+            new.extend((!index.files.is_empty()).then_some(index));
+        }
+        if new.len() == count && old.len() == segments.len() {
+            continue;
         }
         removed.extend(old.iter().map(|old| old.index.clone()));
     }
@@ -183,9 +206,14 @@ pub(crate) fn follow(
             own.map(|moved| fragments |= &moved.new).count() > 0
         });
         let Some(model) = segments.last() else { continue };
+        // Only the files of an old vector index say how it was built, and they may be of no use.
+        let recipe = match model.recipe(snapshot) {
+            Err(error) if error.kind() == ErrorKind::Unsupported => continue,
+            recipe => recipe?,
+        };
         let old = absorbed(next, &segments, next.live_rows_in(&fragments), u64::MAX);
         fragments |= Listed::covered(&old);
-        let build = || new_segment(snapshot, &model.recipe(snapshot)?, &fragments);
+        let build = || new_segment(snapshot, &recipe, &fragments);
         let new = staging.segment(&model.index, next.fragments_among(&fragments), build)?;
         indices.retain(|index| old.iter().all(|old| old.index.id != index.id));
         for Listed { index, fragments, .. } in segments {
