@@ -66,7 +66,7 @@ _COUNTS = frozenset(["k", "nprobes", "minimum_nprobes", "maximum_nprobes", "refi
 
 
 def search_of(given: Mapping[str, Any], prefilter: bool, indexed_only: bool) -> Nearest:
-    if not isinstance(given, Mapping) or "column" not in given or "q" not in given:
+    if not hasattr(given, "items") or "column" not in given or "q" not in given:
         raise TypeError('nearest must be a dict with at least the keys "column" and "q"')
     own = {}
     for key, value in given.items():
@@ -76,7 +76,10 @@ def search_of(given: Mapping[str, Any], prefilter: bool, indexed_only: bool) -> 
         if key in _COUNTS and value is not None and value < 1:
             at_least(1, **{key: value})
         own[key] = value
-    own["q"] = _as_arrow(own["q"])
+    q = own["q"]
+    # Going through pyarrow would be a tenth of a quick search.
+    is_usual = type(q).__name__ == "ndarray" and q.ndim == 1 and q.dtype.str == "<f4"
+    own["q"] = q.tobytes() if is_usual else _as_arrow(q)
     if own.get("distance_range") is not None:
         own["distance_range"] = tuple(own["distance_range"])
     return Nearest(prefilter=prefilter, indexed_only=indexed_only, **own)

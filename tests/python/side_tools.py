@@ -29,7 +29,7 @@ def searching(*folders):
 
 def with_pylance(version):
     """An environment in which this interpreter's `import lance` gives that release."""
-    install = ["uv", "pip", "install", "--quiet", "--native-tls", "--python", sys.executable]
+    install = ["uv", "pip", "install", "--quiet", "--system-certs", "--python", sys.executable]
     install += ["--no-deps", f"pylance=={version}", "--target"]
     return searching(installed(f"pylance-{version}", [sys.executable, "-m", *install]))
 

@@ -223,7 +223,10 @@ fn mark<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> BooleanBuffer {
     let mut bits = Vec::with_capacity(values.len().div_ceil(64) * 8);
     for block in values.chunks(1024) {
         let mut bytes = [0u8; 1024];
-        bytes.iter_mut().zip(block).for_each(|(byte, value)| *byte = test(*value).into());
+        pennon_format::vectorised(
+            #[inline(always)]
+            || bytes.iter_mut().zip(block).for_each(|(byte, value)| *byte = test(*value).into()),
+        );
         pennon_format::pack_bits(&bytes[..block.len()], &mut bits);
     }
     BooleanBuffer::new(Buffer::from_vec(bits), 0, values.len())

@@ -48,6 +48,7 @@ pub use decode::{Column, Decoder, Rows};
 pub use encode::{EncodedPages, FileWriter, PageJob, WriterOptions};
 pub use error::{Error, ErrorKind, Result};
 pub use schema::{Field, Schema};
+pub use simd::vectorised;
 pub use sizes::Sizes;
 pub use source::{Fetched, Source};
 pub use version::FileVersion;

@@ -3,7 +3,7 @@
 /// Runs `work` compiled for AVX2 where the processor has it. The closure and what it calls must
 /// be `#[inline(always)]` to be compiled twice.
 #[inline(always)]
-pub(crate) fn vectorised<R>(work: impl FnOnce() -> R) -> R {
+pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
     {
         #[target_feature(enable = "avx2,bmi2,popcnt")]

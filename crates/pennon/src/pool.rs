@@ -11,9 +11,11 @@ use std::{
     process,
     sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
     thread,
+    time::{Duration, Instant},
 };
 
 use pennon_store::PerProcess;
+use pennon_vector::{Stopped, Workers};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::{
@@ -23,6 +25,9 @@ use crate::{
 
 /// Requests that are kept in flight to an object store or a syncing disk.
 const WAITING_THREADS: usize = 16;
+
+/// A helper's last item is often done sooner than a thread falls asleep and wakes.
+const BRIEF_WAIT: Duration = Duration::from_micros(60);
 
 /// What the work is bound by.
 #[derive(Debug, Clone, Copy)]
@@ -87,6 +92,10 @@ impl Pool {
         let mut jobs = Ordered::new(self);
         (0..helpers).for_each(|_| jobs.push(0, shared));
         drain()?;
+        let began = Instant::now();
+        while jobs.is_running() && began.elapsed() < BRIEF_WAIT {
+            std::hint::spin_loop();
+        }
         while jobs.pop()?.is_some() {}
         let mut results = mem::take(&mut *lock(&results));
         results.sort_unstable_by_key(|(index, _)| *index);
@@ -120,6 +129,21 @@ pub(crate) fn stream<I: Send + 'static, T: Send + 'static>(
         jobs.pop()
     };
     std::iter::from_fn(move || next().transpose())
+}
+
+/// Lends the library's threads to `work`.
+pub(crate) fn with_workers<T>(
+    work: impl FnOnce(Workers) -> std::result::Result<T, Stopped>,
+) -> Result<T> {
+    let failure = Mutex::new(None);
+    let each = |count: usize, job: &(dyn Fn(usize) + Sync)| {
+        let done = map(0..count, |number| {
+            job(number);
+            Ok(())
+        });
+        done.map(drop).map_err(|error| *lock(&failure) = Some(error)).map_err(|()| Stopped)
+    };
+    work(Workers(&each)).map_err(|Stopped| lock(&failure).take().expect("something stopped it"))
 }
 
 /// Locks whether or not a thread panicked there: nothing guarded here is left half changed.
@@ -205,6 +229,12 @@ impl<T: Send + 'static> Ordered<T> {
     /// Whether [`Ordered::pop`] has a result to give without waiting.
     pub(crate) fn is_ready(&self) -> bool {
         self.jobs.front().is_some_and(|job| matches!(*lock(&job.stage), Stage::Done(_)))
+    }
+
+    fn is_running(&self) -> bool {
+        self.jobs
+            .iter()
+            .any(|job| job.stage.try_lock().is_ok_and(|it| matches!(*it, Stage::Running)))
     }
 
     /// Fails in a forked child, which lacks the threads that have the jobs.

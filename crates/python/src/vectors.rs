@@ -1,8 +1,8 @@
 //! The arguments of vector searches and indices: the attributes of the classes of `pennon._vectors`.
 
-use arrow_array::{ArrayRef, cast::AsArray, types::Float32Type};
+use arrow_array::{cast::AsArray, types::Float32Type};
 use pennon::{Error, ErrorKind, Metric, Query};
-use pyo3::prelude::*;
+use pyo3::{prelude::*, types::PyBytes};
 
 use crate::import;
 
@@ -11,11 +11,20 @@ fn metric(name: Option<String>) -> pennon::Result<Option<Metric>> {
     name.map(named).transpose()
 }
 
+/// From the bytes of a vector of float32, or from a pyarrow array.
+fn query(given: &Bound<'_, PyAny>) -> PyResult<pennon::Result<Query>> {
+    let Ok(bytes) = given.cast::<PyBytes>() else {
+        return Ok(Query::from_arrow(&import::array(given)?));
+    };
+    let floats = bytes.as_bytes().as_chunks().0.iter().map(|four| f32::from_le_bytes(*four));
+    Ok(Ok(Query::one(&floats.collect::<Vec<_>>())))
+}
+
 #[derive(FromPyObject)]
 pub(crate) struct Nearest {
     column: String,
-    #[pyo3(from_py_with = import::array)]
-    q: ArrayRef,
+    #[pyo3(from_py_with = query)]
+    q: pennon::Result<Query>,
     prefilter: bool,
     indexed_only: bool,
     k: Option<usize>,
@@ -32,7 +41,7 @@ pub(crate) struct Nearest {
 
 impl Nearest {
     pub(crate) fn request(self) -> pennon::Result<pennon::Nearest> {
-        let mut own = pennon::Nearest::new(self.column, Query::from_arrow(&self.q)?);
+        let mut own = pennon::Nearest::new(self.column, self.q?);
         (own.k, own.metric, own.recall) = (self.k, metric(self.metric)?, self.recall);
         (own.prefilter, own.indexed_only) = (self.prefilter, self.indexed_only);
         own.distance_range = self.distance_range.unwrap_or_default();

@@ -48,14 +48,15 @@ impl Shortlist {
         }
     }
 
+    /// One with the same bar, for rows that will then be offered to this.
+    pub(crate) fn emptied(&self) -> Self {
+        Self { bar: self.bar, ..Self::new(self.most) }
+    }
+
     /// No row that is farther would be kept.
     #[inline]
     pub fn bar(&self) -> f32 {
         self.bar
-    }
-
-    pub fn count(&self) -> usize {
-        self.kept.len()
     }
 
     pub fn is_full(&self) -> bool {

@@ -49,10 +49,20 @@ pub(super) struct Codes {
 }
 
 /// A query, rotated.
+#[derive(Clone)]
 pub(super) struct Aim {
-    tables: Tables,
+    rotated: Vec<f32>,
+    /// Those after the first have what rounding left out of that.
+    tables: Vec<Tables>,
     total: f32,
     weights: Vec<f32>,
+}
+
+impl Aim {
+    /// The standard deviation of the error in a product with signs.
+    fn rounding(&self) -> f32 {
+        self.tables[self.tables.len() - 1].step * (self.rotated.len() as f32 / 48.0).sqrt()
+    }
 }
 
 /// What a query and a centroid add to the formula: `add` counts `share` times, and errors `reach`.
@@ -163,7 +173,7 @@ impl Rabit {
             #[inline(always)]
             || kernel::sum(&rotated, &rotated, |value, _| value),
         );
-        Aim { tables: Tables::of_bits(&rotated), total, weights }
+        Aim { tables: vec![Tables::of_bits(&rotated)], rotated, total, weights }
     }
 
     /// For the partition of `centroid`, which its ranking put at `distance`. `aim` may be changed.
@@ -191,22 +201,21 @@ impl Rabit {
         Terms { base: base - share, share, reach, scale: 1.0 }
     }
 
-    /// The best estimate of a row, given its sum from [`Codes::bound`].
+    /// The best estimate of a row, given its product with `signs` from [`bound`](Self::bound).
     pub(super) fn estimate(
         &self,
         codes: &Codes,
         aim: &Aim,
         terms: Terms,
         row: usize,
-        sum: u32,
+        signs: f32,
     ) -> f32 {
-        let signs = aim.tables.base + aim.tables.step * sum as f32;
         let (product, factors) = match self.extra.as_ref().zip(codes.extra.as_ref()) {
-            None => (signs - aim.total / 2.0, &codes.factors[..]),
+            None => (signs, &codes.factors[..]),
             Some((extra, (bits, factors))) => {
                 let half = (1 << (self.bits - 1)) as f32;
                 let own = extra.product(&bits[row * extra.bytes..][..extra.bytes], &aim.weights);
-                (half * (signs - aim.total) + own + aim.total / 2.0, &factors[..])
+                (half * signs + own + (1.0 - half) * aim.total / 2.0, &factors[..])
             }
         };
         terms.base + terms.share * factors[0][row] + terms.scale * factors[1][row] * product
@@ -218,41 +227,58 @@ impl Rabit {
             factors.iter().for_each(|factors| kernel::prefetch(&factors[row..][..1]));
         }
     }
-}
 
-impl Codes {
-    /// For each row, the sum of its entries, and a distance that it is not likely to be below: its
-    /// estimate by signs, less so many `deviations`. Where those are all the code, it is that estimate.
+    /// For each row, the product of the query with its signs, and a distance that it is not likely to
+    /// be below: its estimate by signs, less so many `deviations`. Where those are all the code, it is
+    /// that estimate.
     pub(super) fn bound(
         &self,
-        aim: &Aim,
+        (codes, aim): (&Codes, &mut Aim),
         (terms, deviations): (Terms, f32),
         sums: &mut Vec<u32>,
-        bounds: &mut Vec<f32>,
+        (products, bounds): (&mut Vec<f32>, &mut Vec<f32>),
     ) {
-        let (Tables { entries, base, step }, rows) = (&aim.tables, self.factors[0].len());
+        // Far from zero, rounding the query would lose more than the codes have.
+        if aim.tables.len() == 1
+            && !self.is_of_residuals
+            && aim.rounding() * (1 << self.bits) as f32 > terms.reach
+        {
+            aim.tables.push(aim.tables[0].remainder_of_bits(&aim.rotated));
+        }
+        let rows = codes.factors[0].len();
+        codes.factors.iter().for_each(|factors| kernel::prefetch(&factors[..rows.min(256)]));
         sums.resize(rows.next_multiple_of(BLOCK), 0);
         bounds.resize(rows, 0.0);
-        let (whole, last) = sums.as_chunks_mut().0.split_at_mut(rows / BLOCK);
-        kernel::nibble_sums(&self.blocks, entries, whole);
-        kernel::nibble_sums(&self.last, entries, last);
+        products.clear();
+        products.resize(rows, -aim.total / 2.0);
+        for Tables { entries, base, step } in &aim.tables {
+            let (whole, last) = sums.as_chunks_mut().0.split_at_mut(rows / BLOCK);
+            kernel::nibble_sums(&codes.blocks, entries, whole);
+            kernel::nibble_sums(&codes.last, entries, last);
+            let (base, step) = (*base, *step);
+            kernel::vectorised(
+                #[inline(always)]
+                || {
+                    for (product, sum) in products.iter_mut().zip(&*sums) {
+                        *product += base + step * *sum as i32 as f32;
+                    }
+                },
+            );
+        }
         let deviations = if self.extra.is_some() { deviations } else { 0.0 };
-        // Scales are negative, so this allows for the rounding of the entries.
-        let rounding = deviations * step * (entries.len() as f32 / (16.0 * 12.0)).sqrt();
-        let (offset, step) =
-            (terms.scale * (base - aim.total / 2.0 + rounding), terms.scale * step);
-        let reach = terms.reach * deviations / DEVIATIONS;
-        let (adds, scales) = (&self.factors[0][..rows], &self.factors[1][..rows]);
-        let (errors, sums) =
-            (&self.factors.get(2).unwrap_or(&self.factors[0])[..rows], &sums[..rows]);
-        let bounds = &mut bounds[..rows];
+        // Scales are negative, so adding to a product lowers its bound.
+        let (rounding, reach) =
+            (deviations * aim.rounding(), terms.reach * deviations / DEVIATIONS);
+        let (adds, scales) = (&codes.factors[0][..rows], &codes.factors[1][..rows]);
+        let errors = &codes.factors.get(2).unwrap_or(&codes.factors[0])[..rows];
+        let (products, bounds) = (&products[..rows], &mut bounds[..rows]);
         kernel::vectorised(
             #[inline(always)]
-            || {
+            move || {
                 for row in 0..rows {
-                    let product = offset + step * sums[row] as i32 as f32;
-                    let own = terms.share * adds[row] + scales[row] * product - reach * errors[row];
-                    bounds[row] = terms.base + own;
+                    let scaled = scales[row] * terms.scale * (products[row] + rounding);
+                    bounds[row] =
+                        terms.base + terms.share * adds[row] + scaled - reach * errors[row];
                 }
             },
         );

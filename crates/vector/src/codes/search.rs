@@ -1,17 +1,27 @@
 //! One query's way through partitions, to a shortlist of estimates.
 
 use super::{Codes, Model, Partition, Quantiser, Rabit, rabit, scalar, tables::Tables};
-use crate::{Candidate, Effort, Graph, Metric, Shortlist, Target, Vectors, graph::Walk, kernel};
+use crate::{
+    Candidate, Effort, Graph, Metric, Shortlist, Stopped, Target, Vectors, Workers, graph::Walk,
+    kernel,
+};
+
+/// The bytes of codes in a thread's turn. It takes four turns to repay waking one.
+const TURN: usize = 384 << 10;
+
+/// A partition, with its number and distance as a [`Ranking`](crate::Ranking) gave them.
+type Probe<'a> = (&'a Partition, (u32, f32));
 
 /// Which rows a search may find.
 #[derive(Clone, Copy)]
 pub struct Sieve<'a> {
     /// From the id in an index to the caller's own number for its row, if that may be found.
-    pub admit: &'a dyn Fn(u64) -> Option<u64>,
+    pub admit: &'a (dyn Fn(u64) -> Option<u64> + Sync),
     /// Of the rows, roughly.
     pub share: f32,
 }
 
+#[derive(Clone)]
 enum Aim {
     None,
     Product(Tables),
@@ -26,6 +36,7 @@ pub struct Estimator<'a> {
     found: Found<'a>,
     rows: Vec<u32>,
     sums: Vec<u32>,
+    products: Vec<f32>,
     estimates: Vec<f32>,
 }
 
@@ -109,8 +120,8 @@ impl<'a> Estimator<'a> {
             _ => Aim::None,
         };
         let found = Found { shortlist: Shortlist::new(most), sieve, partitions: 0 };
-        let (rows, sums, estimates) = Default::default();
-        Self { model, target, aim, effort, found, rows, sums, estimates }
+        let (rows, sums, products, estimates) = Default::default();
+        Self { model, target, aim, effort, found, rows, sums, products, estimates }
     }
 
     /// The place of each is the number of partitions that had been probed when it was found.
@@ -118,8 +129,48 @@ impl<'a> Estimator<'a> {
         &self.found.shortlist
     }
 
-    /// Searches a partition of its model, as a [`Ranking`](crate::Ranking) gave it.
-    pub fn probe(&mut self, (number, distance): (u32, f32), partition: &Partition) {
+    /// Searches partitions of its model, the nearest first. What it finds does not depend on the workers.
+    pub fn probe(&mut self, partitions: &[Probe], workers: Workers) -> Result<(), Stopped> {
+        let each = self.model.fields()[0];
+        let bytes = |(partition, _): &Probe| match partition.graph {
+            Some(_) => (partition.ids.len() * each).min(32 * self.effort.steps * each),
+            None => partition.ids.len() * each,
+        };
+        let (mut starts, mut held) = (Vec::new(), TURN);
+        for (at, partition) in partitions.iter().enumerate() {
+            if held >= TURN {
+                starts.push(at);
+                held = 0;
+            }
+            held += bytes(partition);
+        }
+        // The first turn sets a bar for the others, unless there is one, or it would take too long.
+        let is_shared = starts.len() > 1 && partitions.iter().map(bytes).sum::<usize>() >= 4 * TURN;
+        let is_ready =
+            self.found.shortlist.is_full() || partitions.first().map(bytes) > Some(2 * TURN);
+        let head = if is_shared { usize::from(!is_ready) } else { starts.len() };
+        starts.push(partitions.len());
+        partitions[..starts[head]].iter().for_each(|own| self.probe_one(*own));
+        if !is_shared {
+            return Ok(());
+        }
+        let (starts, before) = (&starts[head..], self.found.partitions - starts[head] as u32);
+        let found = workers.map(starts.len() - 1, 1, |turn| {
+            let own = starts[turn.start]..starts[turn.end];
+            let (shortlist, partitions_before) =
+                (self.found.shortlist.emptied(), before + own.start as u32);
+            let found = Found { shortlist, partitions: partitions_before, ..self.found };
+            let (aim, (rows, sums, products, estimates)) = (self.aim.clone(), Default::default());
+            let mut other = Self { aim, found, rows, sums, products, estimates, ..*self };
+            partitions[own].iter().for_each(|own| other.probe_one(*own));
+            other.found.shortlist.sorted()
+        })?;
+        found.into_iter().for_each(|row| _ = self.found.shortlist.offer(row));
+        self.found.partitions = before + partitions.len() as u32;
+        Ok(())
+    }
+
+    fn probe_one(&mut self, (partition, (number, distance)): Probe) {
         let (model, ids) = (self.model, &partition.ids);
         self.found.partitions += 1;
         match (&model.quantiser, &partition.codes, &self.aim) {
@@ -153,11 +204,13 @@ impl<'a> Estimator<'a> {
         centroid: (&[f32], f32),
         ids: &[u64],
     ) {
-        let Self { aim: Aim::Rabit(aim), found, rows, sums, estimates: bounds, .. } = self else {
+        let Self { aim: Aim::Rabit(aim), found, rows, sums, products, estimates: bounds, .. } =
+            self
+        else {
             unreachable!("it is aimed by its model")
         };
         let terms = rabit.terms(self.model.metric, self.target.point(), centroid, aim);
-        codes.bound(aim, (terms, self.effort.deviations), sums, bounds);
+        rabit.bound((codes, aim), (terms, self.effort.deviations), sums, (products, bounds));
         rows.clear();
         kernel::positions_within(bounds, found.shortlist.bar(), rows);
         if found.sieve.share < 0.9 {
@@ -179,7 +232,7 @@ impl<'a> Estimator<'a> {
                 .for_each(|row| rabit.prefetch(codes, row));
             for row in run {
                 if is_open(row, found) {
-                    found.offer(ids[row], rabit.estimate(codes, aim, terms, row, sums[row]));
+                    found.offer(ids[row], rabit.estimate(codes, aim, terms, row, products[row]));
                 }
             }
         }
@@ -200,7 +253,7 @@ impl<'a> Estimator<'a> {
                         due = due.max((patience * step as f32) as usize);
                     }
                 }
-                if step > due && self.found.shortlist.is_full() {
+                if step > due && self.found.shortlist.bar() < f32::INFINITY {
                     return;
                 } else if step == most_steps
                     || !walk.step(|node| graph.neighbours(0, node), &mut measure)

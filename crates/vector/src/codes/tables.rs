@@ -3,6 +3,7 @@
 use crate::kernel::{self, BLOCK};
 
 /// Entries of a byte each. Those of one row add up to `(product - base) / step`.
+#[derive(Clone)]
 pub(super) struct Tables {
     pub entries: Vec<u8>,
     pub base: f32,
@@ -31,6 +32,20 @@ impl Tables {
                 Self { entries, base, step }
             },
         )
+    }
+
+    /// What rounding left out, if these are [`of_bits`](Self::of_bits) of `values`.
+    pub(super) fn remainder_of_bits(&self, values: &[f32]) -> Self {
+        let lost = |(four, entries): (&[f32; 4], &[u8; 16])| {
+            let least: f32 = four.iter().map(|value| value.min(0.0)).sum();
+            let mut sums = [-least; 16];
+            for code in 1..16usize {
+                sums[code] = sums[code & (code - 1)] + four[code.trailing_zeros() as usize];
+            }
+            std::array::from_fn(|code| sums[code] - self.step * f32::from(entries[code]))
+        };
+        let each = values.as_chunks().0.iter().zip(self.entries.as_chunks().0);
+        Self::of::<16>(&each.map(lost).collect::<Vec<_>>())
     }
 
     /// For the product of `values` with bits, four to a nibble.

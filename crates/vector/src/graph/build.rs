@@ -66,23 +66,29 @@ impl Points {
         }
     }
 
-    /// At most so many of a node's `candidates`: those to which no nearer one leads.
-    fn select(&self, mut candidates: Vec<Near>, most: usize) -> Links {
+    /// At most so many of a node's `candidates`: those to which no nearer one leads. With them come
+    /// the nearest others, up to that number.
+    fn select(&self, mut candidates: Vec<Near>, most: usize) -> (Links, Vec<Near>) {
         candidates.sort_unstable();
-        let (mut kept, mut between) = (Links::default(), Vec::new());
+        let (mut kept, mut spare, mut between) = (Links::default(), Vec::new(), Vec::new());
         for candidate in candidates {
-            let mut is_reached = |others: &[u32]| {
-                between.clear();
-                self.measure(candidate.node(), others, &mut between);
-                between.iter().any(|distance| *distance < candidate.distance() || *distance == 0.0)
-            };
             if kept.nodes.len() == most {
                 break;
-            } else if !kept.nodes.chunks(4).any(&mut is_reached) {
-                kept.add(candidate);
+            }
+            let shortcut = kept.nodes.chunks(4).find_map(|others| {
+                between.clear();
+                self.measure(candidate.node(), others, &mut between);
+                let least = between.iter().copied().fold(f32::MAX, f32::min);
+                (least < candidate.distance() || least == 0.0).then_some(least)
+            });
+            match shortcut {
+                None => kept.add(candidate),
+                Some(least) => spare.extend((least > 0.0).then_some(candidate)),
             }
         }
-        kept
+        spare.truncate(most - kept.nodes.len());
+        spare.shrink_to_fit();
+        (kept, spare)
     }
 }
 
@@ -147,10 +153,10 @@ impl GraphShape {
         (nodes, most): (usize, usize),
         workers: Workers,
     ) -> Result<Vec<Links>, Stopped> {
-        let mut level = vec![Links::default(); nodes.min(1)];
+        let (mut level, mut spares) = (vec![Links::default(); nodes.min(1)], Vec::new());
         let prune = |level: &mut Vec<Links>, full: Vec<usize>| {
             let pruned = workers.map(full.len(), 16, |run| {
-                full[run].iter().map(|node| points.select(level[*node].all(), most)).collect()
+                full[run].iter().map(|node| points.select(level[*node].all(), most).0).collect()
             })?;
             full.into_iter().zip(pruned).for_each(|(node, links)| level[node] = links);
             Ok(())
@@ -160,7 +166,7 @@ impl GraphShape {
             let new = workers.map((first / 32).clamp(1, 2048).min(nodes - first), 16, |run| {
                 run.map(|at| self.links(points, above, &level, (first + at) as u32)).collect()
             })?;
-            for (node, links) in (first as u32..).zip(new) {
+            for (node, (links, spare)) in (first as u32..).zip(new) {
                 for (other, distance) in links.nodes.iter().zip(&links.distances) {
                     let other = *other as usize;
                     level[other].add(Near::new(*distance, node));
@@ -168,15 +174,34 @@ impl GraphShape {
                     full.extend((level[other].nodes.len() == 2 * most).then_some(other));
                 }
                 level.push(links);
+                spares.push((node, spare));
             }
             prune(&mut level, full)?;
         }
         let full = (0..nodes).filter(|node| level[*node].nodes.len() > most).collect();
-        prune(&mut level, full).map(|()| level)
+        prune(&mut level, full)?;
+        // Too few links lead to a node that is far from all. More make walks slower, so they come last.
+        for (node, spare) in spares {
+            for other in spare {
+                for (from, to) in [(node, other.node()), (other.node(), node)] {
+                    let links = &mut level[from as usize];
+                    if links.nodes.len() < most && !links.nodes.contains(&to) {
+                        links.add(Near::new(other.distance(), to));
+                    }
+                }
+            }
+        }
+        Ok(level)
     }
 
     /// The links of a new node to those of `level`.
-    fn links(&self, points: &Points, above: &[Vec<Links>], level: &[Links], node: u32) -> Links {
+    fn links(
+        &self,
+        points: &Points,
+        above: &[Vec<Links>],
+        level: &[Links],
+        node: u32,
+    ) -> (Links, Vec<Near>) {
         let mut measure = |others: &[u32], distances: &mut _| {
             others.iter().for_each(|other| kernel::prefetch(points.code(*other)));
             points.measure(node, others, distances);

@@ -26,7 +26,11 @@ pub(super) fn byte_products<const Q: usize>(
     }
 }
 
-/// Four rows at a time, `N` bytes at a step. `add` takes a step, and `total` ends four sums.
+/// The queries that take their steps together. More sums would not fit the registers of AVX2.
+const TOGETHER: usize = 2;
+
+/// Four rows at a time, `N` bytes at a step. `add` takes a step, and `total` ends four sums. `Q` is 1 or
+/// even.
 #[inline(always)]
 pub(super) fn byte_products_by<const N: usize, const Q: usize, Sum: Copy>(
     (queries, rows, picks, products): ([&[i8]; Q], &[u8], &[u32], &mut [[i32; Q]]),
@@ -54,21 +58,25 @@ pub(super) fn byte_products_by<const N: usize, const Q: usize, Sum: Copy>(
         let own = [row(0), row(1), row(2), row(3)];
         let chunks = |at: usize| &own[at].as_chunks::<N>().0[..steps];
         let chunks = [chunks(0), chunks(1), chunks(2), chunks(3)];
-        let mut sums = [[zero; 4]; Q];
-        for step in 0..steps {
-            for query in 0..Q {
+        for first in (0..Q).step_by(TOGETHER) {
+            let (mut sums, together) = ([[zero; 4]; TOGETHER], TOGETHER.min(Q));
+            let whole: [_; TOGETHER] = from_fn(|at| &whole[(first + at).min(Q - 1)][..steps]);
+            for step in 0..steps {
                 for row in 0..4 {
-                    sums[query][row] = add(sums[query][row], chunks[row][step], whole[query][step]);
+                    for query in 0..together {
+                        sums[query][row] =
+                            add(sums[query][row], chunks[row][step], whole[query][step]);
+                    }
                 }
             }
-        }
-        for query in 0..Q {
-            for row in 0..if rest > 0 { 4 } else { 0 } {
-                let last = own[row].last_chunk().expect("it is wide enough");
-                sums[query][row] = add(sums[query][row], *last, ends[query]);
-            }
-            for (products, total) in products.iter_mut().zip(total(sums[query])) {
-                products[query] = total;
+            for query in 0..together {
+                for row in 0..if rest > 0 { 4 } else { 0 } {
+                    let last = own[row].last_chunk().expect("it is wide enough");
+                    sums[query][row] = add(sums[query][row], *last, ends[first + query]);
+                }
+                for (products, total) in products.iter_mut().zip(total(sums[query])) {
+                    products[first + query] = total;
+                }
             }
         }
     }

@@ -16,6 +16,13 @@ pub(super) fn has_avx512() -> bool {
     has_avx2() && has!("avx512bw") && has!("avx512vl") && has!("avx512vnni") && has!("avx512vbmi")
 }
 
+/// Asks for what lies a little after `bytes`. The processor's own guesses stop at each page.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn read_ahead(bytes: &[u8]) {
+    _mm_prefetch::<_MM_HINT_T0>(bytes.as_ptr().wrapping_add(2048).cast());
+}
+
 /// The totals of four vectors of 32-bit sums.
 #[inline]
 #[target_feature(enable = "avx2")]
@@ -67,6 +74,7 @@ pub(super) mod avx2 {
         plain::nibble_sums_by((blocks, tables, sums), |codes, tables| {
             let (mut sums, low) = ([_mm256_setzero_si256(); 4], _mm256_set1_epi8(15));
             for (codes, table) in codes.as_chunks::<32>().0.iter().zip(tables.as_chunks::<32>().0) {
+                read_ahead(codes);
                 let codes = cast(*codes);
                 for (at, codes) in [(0, codes), (2, _mm256_srli_epi16::<4>(codes))] {
                     let found = _mm256_shuffle_epi8(cast(*table), _mm256_and_si256(codes, low));
@@ -137,6 +145,7 @@ pub(super) mod avx512 {
         plain::nibble_sums_by((blocks, tables, sums), |codes, tables| {
             let (mut sums, low) = ([_mm512_setzero_si512(); 4], _mm512_set1_epi8(15));
             for (codes, table) in codes.as_chunks::<64>().0.iter().zip(tables.as_chunks::<64>().0) {
+                read_ahead(codes);
                 let codes = cast(*codes);
                 for (at, codes) in [(0, codes), (2, _mm512_srli_epi16::<4>(codes))] {
                     let found = _mm512_shuffle_epi8(cast(*table), _mm512_and_si512(codes, low));

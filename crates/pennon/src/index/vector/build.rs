@@ -20,7 +20,7 @@ use serde_json::json;
 use super::{
     Details, VectorPlan,
     layout::{self, GraphDetails, Partitions, Summary, Tensor},
-    train::{Points, Trained, train, vectors_in, with_workers},
+    train::{Points, Trained, train, vectors_in},
 };
 use crate::{
     Error, Result,
@@ -31,7 +31,7 @@ use crate::{
         sort::Sorter,
     },
     manifest::IndexFile,
-    pool,
+    pool::{self, with_workers},
 };
 
 /// So many points stay in the processor's cache from their partitions to their codes.

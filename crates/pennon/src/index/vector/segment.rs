@@ -235,12 +235,12 @@ impl Ivf {
         numbers.iter().zip(rows).map(load).collect()
     }
 
-    /// Shows `visit` the partitions with these numbers in turn, each after its position among them.
+    /// Shows `visit` the partitions with these numbers, in order and a few at a time.
     fn visit(
         &self,
         reach: Reach,
         numbers: &[u32],
-        mut visit: impl FnMut(usize, &Partition),
+        mut visit: impl FnMut(&[Arc<Partition>]) -> Result<()>,
     ) -> Result<()> {
         let (record, mut done) = (self.model.fields().iter().sum::<usize>() as u64, 0);
         while done < numbers.len() {
@@ -250,10 +250,8 @@ impl Ivf {
                 bytes <= AT_ONCE
             };
             let group = &numbers[done..][..numbers[done..].iter().take_while(fits).count().max(1)];
-            for partition in reach.parts(group, |lacking| self.read(reach, lacking))? {
-                visit(done, &partition);
-                done += 1;
-            }
+            visit(&reach.parts(group, |lacking| self.read(reach, lacking))?)?;
+            done += group.len();
         }
         Ok(())
     }
@@ -329,7 +327,7 @@ impl Segment for Ivf {
         let sizes = (0..).zip(&self.rows.partitions.sizes);
         let numbers: Vec<_> =
             sizes.filter(|(_, size)| **size > 0).map(|(number, _)| number).collect();
-        self.visit(reach, &numbers, |_, _| ())
+        self.visit(reach, &numbers, |_| Ok(()))
     }
 }
 
@@ -355,12 +353,12 @@ impl VectorSegment<'_> {
         &self.loaded.rows.partitions.sizes
     }
 
-    /// Shows `visit` the partitions with these numbers in turn, each after its position among them.
+    /// Shows `visit` the partitions with these numbers, in order and a few at a time.
     /// Those that the session lacks are read together.
     pub(crate) fn visit(
         &self,
         numbers: &[u32],
-        visit: impl FnMut(usize, &Partition),
+        visit: impl FnMut(&[Arc<Partition>]) -> Result<()>,
     ) -> Result<()> {
         let visited = self.loaded.visit(self.listed.reach(self.snapshot), numbers, visit);
         visited.map_err(|error| self.listed.blame(error))

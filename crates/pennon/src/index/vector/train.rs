@@ -1,21 +1,16 @@
 //! Learning a model from a sample of a segment's rows.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use arrow_array::{RecordBatch, cast::AsArray, types::UInt64Type};
 use pennon_vector::{
     Centroids, Element, ExtraLayout, Metric, Model, Product, Quantiser, Rabit, Rotation, Scalar,
-    Stopped, Trial, Vectors, Workers, scattered, train_centroids,
+    Trial, Vectors, scattered, train_centroids,
 };
 
 use super::{Codes, VectorPlan};
 use crate::{
-    Error, Result,
-    index::build::Build,
-    pool::{self, lock},
-    read,
-    rows::address,
-    snapshot::RowKeys,
+    Error, Result, index::build::Build, pool::with_workers, read, rows::address, snapshot::RowKeys,
 };
 
 /// The vectors of a sample, for each centroid and at least.
@@ -24,21 +19,6 @@ const FEWEST: usize = 1 << 13;
 const FEWEST_FOR_PRODUCTS: usize = 1 << 14;
 /// A sample is no larger unless its centroids would have only a few vectors each.
 const MOST_BYTES: usize = 384 << 20;
-
-/// Lends the library's threads to `work`.
-pub(super) fn with_workers<T>(
-    work: impl FnOnce(Workers) -> std::result::Result<T, Stopped>,
-) -> Result<T> {
-    let failure = Mutex::new(None);
-    let each = |count: usize, job: &(dyn Fn(usize) + Sync)| {
-        let done = pool::map(0..count, |number| {
-            job(number);
-            Ok(())
-        });
-        done.map(drop).map_err(|error| *lock(&failure) = Some(error)).map_err(|()| Stopped)
-    };
-    work(Workers(&each)).map_err(|Stopped| lock(&failure).take().expect("something stopped it"))
-}
 
 /// Vectors as an index sees them, back to back.
 #[derive(Default)]

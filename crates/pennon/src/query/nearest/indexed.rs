@@ -6,7 +6,7 @@ use foldhash::fast::FixedState;
 use pennon_vector::{Candidate, Effort, Estimator, Rescoring, Sieve, Target};
 
 use super::{Best, Eligible, Search, exact};
-use crate::{Result, index::VectorSegment};
+use crate::{Result, index::VectorSegment, pool::with_workers};
 
 const DEFAULT_RECALL: f32 = 0.95;
 /// A search goes by where it found at least so many rows, since one alone shows little.
@@ -83,7 +83,11 @@ impl Inquiry<'_> {
         loop {
             let round: Vec<_> = ranking.by_ref().take(due - done).collect();
             let numbers: Vec<_> = round.iter().map(|(number, _)| *number).collect();
-            self.segment.visit(&numbers, |at, partition| estimator.probe(round[at], partition))?;
+            let mut ranked = round.iter().copied();
+            self.segment.visit(&numbers, |partitions| {
+                let group: Vec<_> = partitions.iter().map(|it| &**it).zip(&mut ranked).collect();
+                with_workers(|workers| estimator.probe(&group, workers))
+            })?;
             let (found, is_last) = (estimator.shortlist().sorted(), round.len() < due - done);
             let latest =
                 found.iter().take(wanted.max(WITNESSES)).map(|it| it.place).max().unwrap_or(0);
