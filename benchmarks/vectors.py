@@ -150,7 +150,7 @@ def quickest(curves: dict[str, list[Point]]) -> dict[str, float]:
     return {name: min(own, default=np.nan) for name, own in reached.items()}
 
 
-def compare(name: str, folder: Path) -> dict[str, list[Point]]:
+def compare(name: str, folder: Path, kinds: list[str]) -> dict[str, list[Point]]:
     lance, (load, metric) = importlib.import_module("lance"), SETS[name]
     queries, values = np.split(np.random.default_rng(0).permutation(load()), [QUERIES])
     print(f"\n{name}: {len(values):,} vectors of {values.shape[1]}")
@@ -164,7 +164,7 @@ def compare(name: str, folder: Path) -> dict[str, list[Point]]:
     whole, tenth = Judge(values, queries), Judge(values, queries, 10)
     show("exact", {n: whole.measure(searcher(own(), metric), 10)[0] for n, own in openers.items()})
     curves, filtered = ({engine: [] for engine in openers} for _ in range(2))
-    for kind in KINDS:
+    for kind in kinds:
         seconds, parts = {}, {"num_sub_vectors": values.shape[1] // 8} if "PQ" in kind else {}
         for engine, ds in written.items():
             began = time.perf_counter()
@@ -258,12 +258,13 @@ def large(folder: Path, count: int, kinds: list[str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sets", nargs="*", default=list(SETS), choices=SETS)
+    parser.add_argument("--kinds", nargs="*", default=["IVF_RQ", "IVF_HNSW_SQ"], choices=KINDS)
     parser.add_argument("--large", type=int, default=2_000_000)
-    parser.add_argument("--large-kinds", nargs="*", default=KINDS)
+    parser.add_argument("--large-kinds", nargs="*", default=["IVF_RQ"], choices=KINDS)
     parser.add_argument("--chart", type=Path)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        results = {name: compare(name, Path(folder)) for name in args.sets}
+        results = {name: compare(name, Path(folder), args.kinds) for name in args.sets}
         if args.chart:
             chart(results, args.chart)
         if args.large:

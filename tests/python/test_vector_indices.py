@@ -177,6 +177,13 @@ def test_the_indices_of_each_release(release, tmp_path):
             assert recall(own, values, queries[:9], metric, nprobes=99, refine_factor=30) >= 0.95
 
 
+def test_recall_survives_the_wrong_codes_that_pylance_adds_to_a_dot_index(tmp_path):
+    indexed(tmp_path, "IVF_PQ", VALUES[:3000], metric="dot", num_partitions=5, **PQ)
+    theirs = lance.write_dataset(table(VALUES[3000:6000], 3000), tmp_path, mode="append")
+    theirs.optimize.optimize_indices()
+    assert recall(pennon.dataset(tmp_path), VALUES[:6000], QUERIES[:50], "dot") >= 0.95
+
+
 def test_the_legacy_layout_is_skipped(tmp_path):
     options = {"num_sub_vectors": 6, "index_file_version": "Legacy", "num_partitions": 2}
     ds = indexed(tmp_path, "IVF_PQ", VALUES[:1000], lance, metric="cosine", **options)

@@ -73,11 +73,11 @@ def recall(ds, values, queries, metric, k=10, among=None, **settings):
 
 # A column for each kind: its width and type, and the arguments of its index.
 COLUMNS = {
-    "flat": (12, np.float64, "IVF_FLAT", "cosine", {}),
+    "whole": (12, np.float64, "IVF_FLAT", "cosine", {}),
     "bits": (12, np.uint8, "IVF_FLAT", "hamming", {}),
     "sq": (20, np.float32, "IVF_SQ", "dot", {}),
     "pq": (12, np.float32, "IVF_PQ", "l2", {"num_sub_vectors": 4}),
-    "pq4": (16, np.float32, "IVF_PQ", "dot", {"num_sub_vectors": 16, "num_bits": 4}),
+    "pq4": (16, np.float32, "IVF_PQ", "cosine", {"num_sub_vectors": 16, "num_bits": 4}),
     "rq": (72, np.float32, "IVF_RQ", "cosine", {}),
     "hnsw": (16, np.float32, "IVF_HNSW_SQ", "l2", {"m": 8, "ef_construction": 40}),
 }

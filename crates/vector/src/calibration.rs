@@ -63,7 +63,7 @@ impl Effort {
             steps: (steps_for_ten * (depth / 10.0).max(1.0).sqrt()).max(depth) as usize,
             patience: if is_measured { 1.5 } else { (0.5 / miss).sqrt().max(2.0) },
             deviations: (-2.0 * miss.ln()).sqrt().max(1.5) - 0.55,
-            misses: f64::from(0.1 * miss * k as f32),
+            misses: f64::from(0.15 * miss * k as f32),
         }
     }
 }

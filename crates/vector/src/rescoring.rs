@@ -20,14 +20,14 @@ struct Fit {
 }
 
 impl Fit {
-    /// That a row is nearer than `bar`. Its tails are longer than a normal curve's.
+    /// That a row is nearer than `bar`. It is close to a normal curve a little wider than the spread.
     fn chance(&self, row: &Candidate, bar: f32) -> f64 {
         let bar = f64::from(bar) - 1e-6 * f64::from(bar.abs());
         let gap = (self.base + self.slope * f64::from(row.distance) - bar) / self.spread;
         match gap {
-            12.0.. => 0.0,
+            7.0.. => 0.0,
             _ if gap.is_nan() => 1.0,
-            _ => 1.0 / (1.0 + (1.7 * gap).exp()),
+            _ => 1.0 / (1.0 + (gap * (1.4 + 0.04 * gap * gap)).exp()),
         }
     }
 }

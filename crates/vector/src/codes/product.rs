@@ -5,6 +5,8 @@ use arrow_buffer::Buffer;
 use super::{Model, tables::Tables};
 use crate::{Metric, Stopped, Workers, kernel, kmeans};
 
+/// So many rows take longer to look up than their own tables take to make.
+const LARGE: usize = 3000;
 /// The rows of a sample that train each word.
 const ROWS_PER_WORD: usize = 48;
 
@@ -64,8 +66,9 @@ impl Words {
 pub(super) struct Codes {
     /// Transposed.
     codes: Buffer,
-    /// The part of each row's distance that is the same for every query.
-    constants: Vec<f32>,
+    /// The part of each row's distance that is the same for every query. With it, one set of tables
+    /// serves all partitions. A large one does without, and gets its own.
+    constants: Option<Vec<f32>>,
 }
 
 impl Product {
@@ -153,59 +156,58 @@ impl Product {
         if self.bits == 4 { scores.as_chunks().0.iter().map(paired).collect() } else { scores }
     }
 
-    /// Twice `vector` less the mean of the centroids. Queries are taken about that mean, so that their
-    /// tables lose little by rounding.
-    fn doubled(model: &Model, vector: &[f32], sign: f32) -> Vec<f32> {
-        vector
-            .iter()
-            .zip(model.centroids.mean())
-            .map(|(it, mean)| sign * 2.0 * (it - mean))
-            .collect()
-    }
-
     pub(super) fn load(&self, model: &Model, centroid: &[f32], codes: Buffer) -> Codes {
-        let mut constants = vec![0.0; codes.len() / self.code_bytes()];
-        if model.metric != Metric::Dot && !codes.is_empty() {
-            let tables = self.tables(&Self::doubled(model, centroid, 1.0), 1.0);
-            for (codes, table) in codes.chunks_exact(constants.len()).zip(&tables) {
+        let rows = codes.len() / self.code_bytes();
+        let constants = (model.metric != Metric::Dot && (1..LARGE).contains(&rows)).then(|| {
+            let tables = self.tables(&doubled(centroid, model.centroids.mean()), 1.0);
+            let mut constants = vec![0.0; rows];
+            for (codes, table) in codes.chunks_exact(rows).zip(&tables) {
                 for (constant, code) in constants.iter_mut().zip(codes) {
                     *constant += table[usize::from(*code)];
                 }
             }
-        }
+            constants
+        });
         Codes { codes, constants }
     }
 
+    /// The query is taken about the mean of the centroids, so that its tables lose little by rounding.
     pub(super) fn aim(&self, model: &Model, point: &[f32]) -> Tables {
         Tables::of(&match model.metric {
             Metric::Dot => self.tables(&point.iter().map(|it| -it).collect::<Vec<_>>(), 0.0),
-            _ => self.tables(&Self::doubled(model, point, -1.0), 0.0),
+            _ => self.tables(&doubled(model.centroids.mean(), point), 0.0),
         })
     }
-}
 
-impl Codes {
-    /// The estimates of all rows, to each of which `base` is added.
+    /// The estimates of all the rows of `centroid`, which its ranking put at `distance`.
     pub(super) fn estimate(
         &self,
-        tables: &Tables,
-        base: f32,
-        sums: &mut Vec<u32>,
-        estimates: &mut Vec<f32>,
+        (codes, aim): (&Codes, &Tables),
+        (metric, point): (Metric, &[f32]),
+        (centroid, distance): (&[f32], f32),
+        (sums, estimates): (&mut Vec<u32>, &mut Vec<f32>),
     ) {
-        sums.resize(self.constants.len(), 0);
+        let is_apart = metric != Metric::Dot && codes.constants.is_none();
+        let own = is_apart.then(|| Tables::of(&self.tables(&doubled(centroid, point), 1.0)));
+        let Tables { entries, base, step } = own.as_ref().unwrap_or(aim);
+        let (base, step) = (base + if metric == Metric::Dot { 1.0 } else { distance }, *step);
+        sums.resize(codes.codes.len() / self.code_bytes(), 0);
+        kernel::byte_sums(&codes.codes, entries.as_chunks().0, sums);
+        estimates.clear();
+        estimates.extend(codes.constants.iter().flatten());
         estimates.resize(sums.len(), 0.0);
-        kernel::byte_sums(&self.codes, tables.entries.as_chunks().0, sums);
-        let (base, step) = (base + tables.base, tables.step);
         kernel::vectorised(
             #[inline(always)]
             || {
-                for (estimate, (sum, own)) in
-                    estimates.iter_mut().zip(sums.iter().zip(&self.constants))
-                {
-                    *estimate = base + own + step * *sum as i32 as f32;
+                for (estimate, sum) in estimates.iter_mut().zip(&*sums) {
+                    *estimate += base + step * *sum as i32 as f32;
                 }
             },
         );
     }
+}
+
+/// Twice `a` less `b`.
+fn doubled(a: &[f32], b: &[f32]) -> Vec<f32> {
+    a.iter().zip(b).map(|(a, b)| 2.0 * (a - b)).collect()
 }

@@ -2,8 +2,7 @@
 
 use super::{Codes, Model, Partition, Quantiser, Rabit, rabit, scalar, tables::Tables};
 use crate::{
-    Candidate, Effort, Graph, Metric, Shortlist, Stopped, Target, Vectors, Workers, graph::Walk,
-    kernel,
+    Candidate, Effort, Graph, Shortlist, Stopped, Target, Vectors, Workers, graph::Walk, kernel,
 };
 
 /// The bytes of codes in a thread's turn. It takes four turns to repay waking one.
@@ -177,9 +176,15 @@ impl<'a> Estimator<'a> {
             (Quantiser::Rabit(rabit), Codes::Rabit(codes), _) => {
                 self.probe_rabit(rabit, codes, (model.centroids.get(number), distance), ids);
             }
-            (_, Codes::Product(codes), Aim::Product(tables)) => {
-                let base = if model.metric == Metric::Dot { 1.0 } else { distance };
-                codes.estimate(tables, base, &mut self.sums, &mut self.estimates);
+            (Quantiser::Product(product), Codes::Product(codes), Aim::Product(aim)) => {
+                let (query, centroid) =
+                    ((model.metric, self.target.point()), (model.centroids.get(number), distance));
+                product.estimate(
+                    (codes, aim),
+                    query,
+                    centroid,
+                    (&mut self.sums, &mut self.estimates),
+                );
                 self.rows.clear();
                 kernel::positions_within(
                     &self.estimates,

@@ -53,7 +53,7 @@ impl Tables {
         const SET: [[f32; 16]; 4] = {
             let (mut set, mut at) = ([[0.0; 16]; 4], 0);
             while at < 64 {
-                set[at / 16][at % 16] = (at % 16 >> (at / 16) & 1) as f32;
+                set[at / 16][at % 16] = ((at % 16) >> (at / 16) & 1) as f32;
                 at += 1;
             }
             set

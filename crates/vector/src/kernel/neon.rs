@@ -4,8 +4,12 @@ use std::arch::aarch64::*;
 
 use bytemuck::cast;
 
-pub(super) use super::plain::run;
 use super::{BLOCK, plain};
+
+#[target_feature(enable = "neon")]
+pub(super) fn run<R>(work: impl FnOnce() -> R) -> R {
+    work()
+}
 
 #[target_feature(enable = "neon")]
 pub(super) fn byte_products<const Q: usize>(

@@ -26,6 +26,9 @@ pub(super) fn byte_products<const Q: usize>(
     }
 }
 
+/// The arguments of [`byte_products`].
+type Products<'a, const Q: usize> = ([&'a [i8]; Q], &'a [u8], &'a [u32], &'a mut [[i32; Q]]);
+
 /// The queries that take their steps together. More sums would not fit the registers of AVX2.
 const TOGETHER: usize = 2;
 
@@ -33,7 +36,7 @@ const TOGETHER: usize = 2;
 /// even.
 #[inline(always)]
 pub(super) fn byte_products_by<const N: usize, const Q: usize, Sum: Copy>(
-    (queries, rows, picks, products): ([&[i8]; Q], &[u8], &[u32], &mut [[i32; Q]]),
+    (queries, rows, picks, products): Products<Q>,
     zero: Sum,
     add: impl Fn(Sum, [u8; N], [i8; N]) -> Sum,
     total: impl Fn([Sum; 4]) -> [i32; 4],

@@ -77,7 +77,7 @@ pub(in crate::index) fn build(
     files.add(number, held)?;
     check_count("an index of vectors", files.rows.writer.rows, vectors)?;
     let details = plan.details(vectors, sizes.len());
-    Ok((files.finish(sizes)?, details, plan.version()))
+    Ok((files.finish(sizes, &plan.doubles)?, details, plan.version()))
 }
 
 /// For each vector its partition, and a record: its id, the model's fields, and perhaps a sketch.
@@ -233,21 +233,26 @@ impl Files {
         Ok(Graph::new(rows, 0, levels))
     }
 
-    fn finish(self, sizes: Vec<u32>) -> Result<Vec<IndexFile>> {
+    fn finish(self, sizes: Vec<u32>, doubles: &[Tensor]) -> Result<Vec<IndexFile>> {
         let Self { model, trial, graph, mut rows, mut index, .. } = self;
         let calibrate =
             |trial: Trial| with_workers(|workers| trial.finish(&model, &sizes, workers));
         let calibration = trial.map(calibrate).transpose()?.unwrap_or_default();
-        let tensor = |values| Tensor::new(model.shape.element, values, model.shape.width);
+        let tensor = |at: usize, values| {
+            doubles
+                .get(at)
+                .cloned()
+                .unwrap_or_else(|| Tensor::new(model.shape.element, values, model.shape.width))
+        };
         let nodes =
             |size: &u32| graph.iter().flat_map(|it| it.sizes(*size as usize)).sum::<usize>() as u32;
         let mut graphs = Partitions::of(sizes.iter().map(nodes).collect());
-        graphs.centroids = Some(tensor(model.centroids.values()));
+        graphs.centroids = Some(tensor(0, model.centroids.values()));
         index.writer.add_global_buffer(graphs.encode_to_vec());
         index.writer.add_global_buffer(json!(calibration).to_string().into());
         rows.writer.add_global_buffer(Partitions::of(sizes).encode_to_vec());
         if let Quantiser::Product(product) = &model.quantiser {
-            rows.writer.add_global_buffer(tensor(product.codebook()).encode_to_vec());
+            rows.writer.add_global_buffer(tensor(1, product.codebook()).encode_to_vec());
         }
         Ok(vec![rows.finish()?, index.finish()?])
     }

@@ -5,10 +5,12 @@ use std::{ops::RangeInclusive, sync::Arc};
 use arrow_schema::DataType;
 use pennon_vector::{Element, GraphShape, Metric, Model, Shape};
 
-use super::{Codes, Details, Ivf};
+use super::{Codes, Details, Ivf, layout::Tensor};
 use crate::{Error, ErrorKind, Result, index::IndexKind, manifest::Index};
 
-/// The rows in a partition that has a graph, by default. It is built, and loaded, all at once.
+/// One graph is searched sooner than several, but is built and loaded all at once. So by default there is
+/// one up to so many rows and elements, and beyond that many small ones.
+const ONE_GRAPH: (u64, u64) = (1 << 18, 1 << 28);
 const GRAPH_ROWS: u64 = 1 << 16;
 /// A partition of fewer rows costs more to find than to search.
 const FEWEST_ROWS: u64 = 64;
@@ -55,6 +57,8 @@ pub(crate) struct VectorPlan {
     pub(super) given: VectorOptions,
     /// That of the index's other segments. pylance cannot merge segments whose models differ.
     pub(super) model: Option<Arc<Model>>,
+    /// Its centroids and any codebook as they are stored, if floats cannot hold them.
+    pub(super) doubles: Vec<Tensor>,
     /// Whether no other segment will remain.
     pub(super) is_alone: bool,
 }
@@ -119,8 +123,18 @@ impl VectorPlan {
         let steps = within("ef_construction", steps, neighbours..=1 << 16)?;
         let levels = within("max_level", given.max_level.unwrap_or(7), 1..=64)?;
         let graph = has_graph.then_some(GraphShape { neighbours, steps, levels });
-        let plan =
-            Self { shape, metric, codes, bits, parts, graph, given, model: None, is_alone: true };
+        let plan = Self {
+            shape,
+            metric,
+            codes,
+            bits,
+            parts,
+            graph,
+            given,
+            model: None,
+            doubles: Vec::new(),
+            is_alone: true,
+        };
         plan.check_sizes().map(|()| plan)
     }
 
@@ -174,7 +188,9 @@ impl VectorPlan {
             ..Default::default()
         };
         let model = loaded.filter(|loaded| loaded.is_current).map(|loaded| loaded.model.clone());
-        let mut plan = Self { model, is_alone: false, ..Self::new(kind, given, column)? };
+        let doubles =
+            loaded.filter(|_| model.is_some()).map(|it| it.doubles.clone()).unwrap_or_default();
+        let mut plan = Self { model, doubles, is_alone: false, ..Self::new(kind, given, column)? };
         plan.given.partition_rows =
             plan.given.partition_rows.filter(|_| plan.model.is_some() || loaded.is_none());
         Ok(plan)
@@ -200,7 +216,7 @@ impl VectorPlan {
                 Some(model.centroids.count()).filter(|_| !self.is_outgrown(rows));
             self.given.partition_rows = None;
         }
-        Self { model: None, is_alone: true, ..self }
+        Self { model: None, doubles: Vec::new(), is_alone: true, ..self }
     }
 
     /// For about so many vectors.
@@ -208,6 +224,11 @@ impl VectorPlan {
         let count = match (self.given.partitions, self.given.partition_rows) {
             (Some(count), _) => count as u64,
             (_, Some(rows)) => vectors / rows,
+            _ if self.graph.is_some()
+                && vectors <= ONE_GRAPH.0.min(ONE_GRAPH.1 / self.shape.width as u64) =>
+            {
+                1
+            }
             _ if self.graph.is_some() => vectors.div_ceil(GRAPH_ROWS),
             _ => vectors.isqrt().min(vectors / FEWEST_ROWS),
         };

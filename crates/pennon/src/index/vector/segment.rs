@@ -10,7 +10,7 @@ use arrow_array::{
 use arrow_buffer::Buffer;
 use pennon_expr::Test;
 use pennon_vector::{
-    Calibration, Centroids, ExtraLayout, Graph, Level, Metric, Model, Partition, Product,
+    Calibration, Centroids, Element, ExtraLayout, Graph, Level, Metric, Model, Partition, Product,
     Quantiser, Rabit, Rotation, Scalar, Shape,
 };
 use prost::Message;
@@ -47,6 +47,8 @@ struct Stored {
 
 pub(crate) struct Ivf {
     pub(super) model: Arc<Model>,
+    /// Its centroids and any codebook as they are stored, if floats cannot hold them.
+    pub(super) doubles: Vec<Tensor>,
     /// As the files show them.
     pub(super) details: Details,
     /// Whether a new segment could be written with its model.
@@ -62,7 +64,11 @@ impl Cached for Ivf {
     fn memory(&self) -> usize {
         let graphs =
             self.graphs.as_ref().map_or(0, |(own, each)| own.file.memory() + 128 * each.len());
-        self.model.memory() + self.rows.file.memory() + 12 * self.model.centroids.count() + graphs
+        self.model.memory()
+            + self.doubles.iter().map(Message::encoded_len).sum::<usize>()
+            + self.rows.file.memory()
+            + 12 * self.model.centroids.count()
+            + graphs
     }
 }
 
@@ -157,7 +163,8 @@ impl Ivf {
         let metric = distance_type.parse().ok().filter(suits).ok_or_else(unknown)?;
         let mut in_index: Partitions = message(&index, reach, key(&index, layout::PARTITIONS)?)?;
         let partitions: Partitions = message(&file, reach, key(&file, layout::PARTITIONS)?)?;
-        let centroids = in_index.centroids.take().ok_or_else(unknown)?.floats()?;
+        let mut doubles = vec![in_index.centroids.take().ok_or_else(unknown)?];
+        let centroids = doubles[0].floats()?;
         let (count, width) = (partitions.sizes.len(), shape.coordinates(metric));
         if count == 0
             || centroids.len() != count * width
@@ -168,7 +175,12 @@ impl Ivf {
         let [storage]: [String; 1] = key(&file, layout::STORAGE)?;
         let extra =
             if file.has_column("__ex_codes") { ExtraLayout::Stream } else { ExtraLayout::Blocked };
-        let parameters = parsed(&file, layout::STORAGE, storage.as_bytes())?;
+        let parameters: Storage = parsed(&file, layout::STORAGE, storage.as_bytes())?;
+        if shape.element != Element::F64 {
+            doubles.clear();
+        } else if parameters.codebook_position > 0 {
+            doubles.push(message(&file, reach, parameters.codebook_position)?);
+        }
         let (quantiser, is_arranged) =
             quantiser((&file, reach), (codes, parameters), width, extra)?;
         let model = Model { metric, shape, centroids: Centroids::new(centroids, width), quantiser };
@@ -203,7 +215,17 @@ impl Ivf {
         });
         details.graph.iter().for_each(|graph| statistics["sub_index"]["params"] = json!(graph));
         let (rows, model) = (Stored { file, columns, partitions }, Arc::new(model));
-        Ok(Self { model, details, is_current, calibration, rows, is_arranged, graphs, statistics })
+        Ok(Self {
+            model,
+            doubles,
+            details,
+            is_current,
+            calibration,
+            rows,
+            is_arranged,
+            graphs,
+            statistics,
+        })
     }
 
     fn bytes(&self, numbers: &[u32]) -> u64 {

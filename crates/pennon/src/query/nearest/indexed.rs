@@ -119,6 +119,9 @@ impl Inquiry<'_> {
 
     fn among_vectors(&mut self, best: &mut Best) -> Result<bool> {
         let (k, is_tuned) = (self.search.k, self.search.request.refine_factor.is_some());
+        // Rough codes could have most of the rows measured that a caller's few partitions hold.
+        let is_capped = self.search.request.nprobes.is_some() && self.segment.model().is_coarse();
+        let may_grow = !is_tuned && !is_capped;
         let (mut wanted, mut length, misses) = (k, self.length_for(k), self.effort(k).misses);
         loop {
             let (list, mut errors) =
@@ -141,7 +144,7 @@ impl Inquiry<'_> {
                 wanted = 2 * (k + too_near);
                 length = length.max(self.length_for(wanted));
             } else if list.len() == length
-                && (!is_tuned || best.bar() == f32::INFINITY)
+                && (may_grow || best.bar() == f32::INFINITY)
                 && errors.is_cut_short(&list, others, best.bar(), 2.0 * misses)
             {
                 length = length.saturating_mul(4);
