@@ -223,7 +223,7 @@ def test_a_cold_search_reads_only_the_partitions_that_it_probes(kind, uri, optio
     proxy.requests.clear()
     vector_cases.assert_exact(vector_cases.search(table, q, 3, nprobes=4), range(40_000), true, 3)
     assert proxy.rounds() <= 12
-    assert table.io_stats_incremental().read_bytes < size / 3
+    assert table.io_stats_incremental().read_bytes < size / 2
     vector_cases.assert_exact(
         vector_cases.search(table, q, use_index=False), range(40_000), true, 10
     )

@@ -48,14 +48,15 @@ def assert_nearest(found, ids, true, k, note=None):
     """`true` has the distance of each of `ids`. Among rows as near as each other, any will do."""
     own, due = found["id"].to_pylist(), np.sort(true[~np.isnan(true)])[:k]
     of_id = dict(zip(np.asarray(ids).tolist(), true, strict=True))
-    close = {"rtol": 2e-5, "atol": 2e-5, "err_msg": str(note)}
     assert len(set(own)) == len(own) == len(due), note
-    np.testing.assert_allclose([of_id[id] for id in own], due, **close)
-    return lambda: np.testing.assert_allclose(found["_distance"], due, **close)
+    np.testing.assert_allclose([of_id[id] for id in own], due, 2e-5, 2e-5, err_msg=str(note))
+    return due
 
 
 def assert_exact(found, ids, true, k, note=None):
-    assert_nearest(found, ids, true, k, note)()
+    """The same, and the distances are the true ones."""
+    due = assert_nearest(found, ids, true, k, note)
+    np.testing.assert_allclose(found["_distance"], due, 2e-5, 2e-5, err_msg=str(note))
 
 
 def recall(ds, values, queries, metric, k=10, among=None, **settings):

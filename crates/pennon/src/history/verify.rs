@@ -249,13 +249,14 @@ impl Checker {
         let manifest = &*snapshot.manifest;
         let is_known = IndexKind::of(index, manifest).is_ok();
         let mut intact = self.note(index.coverage().map(drop))?;
+        // The oldest vector indices have one file, which is of another format.
+        let is_lance = |path: &str| {
+            path.ends_with(".lance") || path.ends_with(".idx") && index.files.len() > 1
+        };
         for file in &index.files {
             let opened =
                 self.root.index_file(manifest, index, &file.path).and_then(|(store, path)| {
-                    match is_known
-                        && (file.path.ends_with(".lance")
-                            || file.path.ends_with(".idx") && index.files.len() > 1)
-                    {
+                    match is_known && is_lance(&file.path) {
                         true => open(&store, &path, file.size, None),
                         false => check_size(&store, &path, file.size).map(|_| Vec::new()),
                     }
