@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from pennon._session import Session as Session
     from pennon._statistics import bytes_read_counter as bytes_read_counter
     from pennon._statistics import iops_counter as iops_counter
+    from pennon._text import FtsToken as FtsToken
+    from pennon._text import tokenize as tokenize
     from pennon.blob import Blob as Blob
     from pennon.blob import BlobArray as BlobArray
     from pennon.blob import BlobFile as BlobFile
@@ -42,6 +44,7 @@ _MODULE_OF = {
     "BlobFile": "blob",
     "BlobType": "blob",
     "FragmentMetadata": "fragment",
+    "FtsToken": "_text",
     "Index": "indices",
     "IndexFile": "indices",
     "IndexProgress": "progress",
@@ -58,6 +61,7 @@ _MODULE_OF = {
     "iops_counter": "_statistics",
     "read_blob_file_ranges": "blob",
     "read_blob_files": "blob",
+    "tokenize": "_text",
     "write_dataset": "_dataset",
 }
 _MODULES = {
@@ -68,6 +72,7 @@ _MODULES = {
     "indices",
     "namespace",
     "progress",
+    "query",
     "spark",
     "torch",
     "udf",

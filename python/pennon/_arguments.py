@@ -14,8 +14,6 @@ if TYPE_CHECKING:
 
 Uri = str | os.PathLike[str]
 
-_SEARCHES = {"full_text_query": "full-text search"}
-
 
 class Extras:
     """The keyword arguments that pylance has for one call, and Pennon does not act on.
@@ -37,8 +35,7 @@ class Extras:
             if name not in self._inert:
                 raise TypeError(f"{call}() got an unexpected keyword argument {name!r}")
             if value is not None and value != self._inert[name]:
-                feature = f"{_SEARCHES[name]} ({name}=)" if name in _SEARCHES else f"{name}="
-                raise UnsupportedError(_lacking(f"{feature} in {call}()"))
+                raise UnsupportedError(_lacking(f"{name}= in {call}()"))
 
 
 def unsupported(feature: str) -> Callable[..., NoReturn]:

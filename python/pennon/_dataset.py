@@ -15,6 +15,7 @@ from pennon._changing import Changing
 from pennon._history import History, reference
 from pennon._indexing import Indexing
 from pennon._operations import LanceOperation, uncommitted
+from pennon._searching import Searching
 from pennon._session import Session, native_session
 from pennon._target import table_at
 from pennon._write import Settings
@@ -35,7 +36,7 @@ _COMMIT = Extras(
 )
 
 
-class LanceDataset(Changing, Indexing, History, BlobReading):
+class LanceDataset(Changing, Indexing, Searching, History, BlobReading):
     """One version of a Lance table. `pennon.dataset` opens one, and `write_dataset` returns one.
 
     A change made through it moves it to the new version; other writers' changes do not. Threads

@@ -11,6 +11,7 @@ from pennon import _pennon
 from pennon._arguments import Extras, at_least, raising
 from pennon._reading import Reading
 from pennon._scanner import LanceScanner
+from pennon._text import text_options
 from pennon._vectors import VectorOptions, vector_options
 from pennon.errors import (
     AlreadyExistsError,
@@ -50,6 +51,7 @@ class Build:
     progress: Callable[[str, int, int], None] | None
     memory_bytes: int | None
     vector: VectorOptions | None
+    text: str | None
     zone_rows: int | None = None
     false_positive_rate: float | None = None
 
@@ -91,6 +93,12 @@ class Indexing(Reading):
             if isinstance(index_type, str)
             else (index_type.index_type, index_type.parameters)
         )
+        text = None
+        if kind.upper() in ("INVERTED", "FTS"):
+            options = given | options
+            memory_limit = options.pop("memory_limit", memory_limit)
+            with raising(IndexArgumentError, TypeError):
+                text, given, options = text_options(call, options), {}, {}
         known = _PARAMETERS.get(kind.upper().replace("_", ""), {})
         given = given | {key: options.pop(key) for key in known if key in options}
         if unknown := given.keys() - known:
@@ -111,9 +119,8 @@ class Indexing(Reading):
             raising(IndexExistsError, AlreadyExistsError),
             raising(IndexArgumentError, SchemaMismatchError),
         ):
-            yield Build(
-                columns[0], kind, name, replace, not train, progress, memory, vector, **parameters
-            )
+            shared = columns[0], kind, name, replace, not train, progress, memory
+            yield Build(*shared, vector, text, **parameters)
 
     def create_scalar_index(
         self,
@@ -125,15 +132,18 @@ class Indexing(Reading):
         fragment_ids: None = None,
         **options: Any,
     ) -> None:
-        """Indexes a column or a nested field. Filters and merges then use it without being asked.
+        """Indexes a column or a nested field. Filters, merges and searches use it unasked.
 
         Args:
-            index_type: BTREE, BITMAP, LABEL_LIST, NGRAM, BLOOMFILTER or ZONEMAP.
+            index_type: BTREE, BITMAP, LABEL_LIST, NGRAM, BLOOMFILTER or ZONEMAP; or INVERTED, for
+                a search of text, with the options of `tokenize`.
+            with_position: Lets an INVERTED index find phrases.
             name: By default the column's, followed by `_idx`.
             replace: Whether it takes the place of an index of that name.
             train: With `False` it covers no rows until `optimize.optimize_indices`.
             progress_callback: Is given each `IndexProgress`. What it raises stops the build.
-            memory_limit: The MiB that are sorted before the temporary folder is used; 256.
+            memory_limit: The MiB of a partition of text, or that are sorted before the temporary
+                folder is used; 256.
         """
         if fragment_ids is not None:
             raise ValueError("to index some fragments, call create_index_uncommitted")

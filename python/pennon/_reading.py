@@ -81,7 +81,9 @@ class Reading(pyarrow.dataset.UnionDataset):
             nearest: Gives the `k` rows whose vectors in `column` are nearest to `q`, with a column
                 `_distance`. Its other keys are `metric`, `recall`, `distance_range`, `use_index`,
                 `nprobes`, `minimum_nprobes`, `maximum_nprobes`, `refine_factor` and `ef`.
-            prefilter: With `False`, the filter only drops some of the nearest rows of all.
+            full_text_query: Gives the rows that match, the best first, with a column `_score`. It
+                is a text, a dict of a `query` and its `columns`, or one of `pennon.query`.
+            prefilter: With `False`, the filter only drops some of the best rows of all.
             fast_search: The search leaves out the rows that its index does not cover.
             batch_size, batch_size_bytes: Bounds on the batches.
             strict_batch_size: Every batch but the last has exactly `batch_size` rows.

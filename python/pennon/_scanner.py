@@ -13,6 +13,7 @@ from pennon import _batching, _pennon
 from pennon._arguments import Extras, at_least
 from pennon._blobs import blob_files, is_descriptor
 from pennon._filters import Filter, native_filter
+from pennon._text import TextQuery, native_query
 from pennon._vectors import Nearest, search_of
 from pennon.errors import NotVectorsError, SchemaMismatchError
 
@@ -21,8 +22,7 @@ Columns = Sequence[str] | Mapping[str, str]
 _EXTRAS = Extras(
     hints="batch_readahead fragment_readahead io_buffer_size late_materialization memory_pool "
     "scan_in_order use_threads",
-    unbuilt="full_text_query index_segments order_by row_addr_allowlist "
-    "row_addr_blocklist scan_stats_callback",
+    unbuilt="index_segments order_by row_addr_allowlist row_addr_blocklist scan_stats_callback",
     fast_search=False,
     include_deleted_rows=False,
 )
@@ -41,6 +41,8 @@ class Request:
     use_indices: bool = True
     ignored_indices: Sequence[str] = ()
     nearest: Nearest | None = None
+    # A query, its most rows, `prefilter` and `fast_search`.
+    text: tuple[Any, int | None, bool, bool] | None = None
 
 
 class LanceScanner:
@@ -66,19 +68,24 @@ class LanceScanner:
         output_schema: pa.Schema | None = None,
         blob_handling: str | None = None,
         nearest: Mapping[str, Any] | None = None,
+        full_text_query: TextQuery | None = None,
         prefilter: bool = True,
         disable_scoring_autoprojection: bool = False,
         **options: Any,
     ) -> None:
-        search = None
-        if nearest is not None:
-            search = search_of(nearest, bool(prefilter), bool(options.pop("fast_search", False)))
+        search = text = None
+        if nearest is not None or full_text_query is not None:
+            reach = bool(prefilter), bool(options.pop("fast_search", False))
+            if nearest is not None:
+                search = search_of(nearest, *reach)
+            if full_text_query is not None:
+                text = (native_query(full_text_query), None, *reach)
         _EXTRAS.check("scanner", options)
         at_least(0, limit=limit, offset=offset)
         at_least(1, batch_size=batch_size, batch_size_bytes=batch_size_bytes)
         ids = None if fragments is None else [getattr(f, "fragment_id", f) for f in fragments]
         aids = use_stats, use_scalar_index, ignored_scalar_indices
-        request = Request(limit, offset, batch_size, batch_size_bytes, ids, *aids, search)
+        request = Request(limit, offset, batch_size, batch_size_bytes, ids, *aids, search, text)
         self._table, self._columns = table, columns
         self._exact_size = (batch_size or 8192) if strict_batch_size else None
         self._projection = _pennon.Projection(

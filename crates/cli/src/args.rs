@@ -2,7 +2,7 @@
 
 use clap::{Parser, Subcommand};
 
-use crate::{export, import, index, inspect, list, maintain};
+use crate::{export, import, index, inspect, list, maintain, search};
 
 /// Read, write and look after Lance tables
 #[derive(Parser)]
@@ -63,6 +63,13 @@ Examples:
     /// Print rows by index, counted from 0
     #[command(after_help = "Example:\n  pennon take parcels.lance 7 0 7 --columns city")]
     Take(inspect::Take),
+    /// Print the rows that best match some words, a vector, or both
+    #[command(after_help = "\
+Examples:
+  pennon search parcels.lance 'broken glass' --where fragile
+  pennon search parcels.lance '\"side door\"' --text-columns note -k 3
+  pennon search items.lance lamp --vector 0.1,0.9,0.3")]
+    Search(search::Search),
     /// Write one blob to standard output or to a file
     #[command(after_help = "\
 Examples:
@@ -100,6 +107,7 @@ Examples:
 Examples:
   pennon index create parcels.lance id
   pennon index create parcels.lance city --type bitmap
+  pennon index create parcels.lance note --type inverted
   pennon index list parcels.lance
   pennon index update parcels.lance
   pennon index drop parcels.lance city_idx"

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use pennon::{
-    At, Dataset, IndexInfo, IndexOptions, IndexProgress, IndexStage, Metric, OptimizeOptions,
-    Result,
+    At, Dataset, IndexInfo, IndexKind, IndexOptions, IndexProgress, IndexStage, Metric,
+    OptimizeOptions, Result, TextOptions, TokenizerOptions,
 };
 use serde_json::json;
 
@@ -51,8 +51,8 @@ pub(crate) enum Index {
 
 #[derive(clap::Args)]
 pub(crate) struct Create {
-    /// btree, bitmap, label_list, ngram, bloomfilter or zonemap; or for vectors ivf_rq, ivf_sq, ivf_pq,
-    /// ivf_flat or ivf_hnsw_sq [default: btree, or what suits the vectors]
+    /// btree, bitmap, label_list, ngram, bloomfilter or zonemap; for text search inverted; or for vectors
+    /// ivf_rq, ivf_sq, ivf_pq, ivf_flat or ivf_hnsw_sq [default: btree, or what suits the vectors]
     #[arg(long = "type", short = 't', value_name = "KIND")]
     kind: Option<String>,
     /// For vectors: l2, cosine, dot or hamming [default: l2, or hamming for bytes]
@@ -61,6 +61,8 @@ pub(crate) struct Create {
     /// For vectors: how many partitions [default: by the number of rows]
     #[arg(long, value_name = "N")]
     partitions: Option<usize>,
+    #[command(flatten)]
+    text: Text,
     /// The index's name [default: the column's, followed by _idx]
     #[arg(long)]
     name: Option<String>,
@@ -74,6 +76,34 @@ pub(crate) struct Create {
     /// A column, or a nested field such as to.city
     #[arg(help_heading = None)]
     column: String,
+}
+
+#[derive(clap::Args)]
+struct Text {
+    /// For text: simple, whitespace, raw or ngram; or for Chinese, Japanese and Thai icu [default: simple]
+    #[arg(long, value_name = "NAME")]
+    tokenizer: Option<String>,
+    /// For text: whose stems and stop words [default: English]
+    #[arg(long)]
+    language: Option<String>,
+    /// For text: index stop words too
+    #[arg(long)]
+    keep_stop_words: bool,
+    /// For text: a smaller index, which cannot find phrases
+    #[arg(long)]
+    no_positions: bool,
+}
+
+impl Text {
+    fn options(self, kind: IndexKind) -> TextOptions {
+        let mut own = TextOptions::default();
+        own.tokenizer = self.tokenizer.map(TokenizerOptions::new).unwrap_or_default();
+        own.tokenizer.language = self.language.unwrap_or(own.tokenizer.language);
+        own.tokenizer.remove_stop_words &= !self.keep_stop_words;
+        let has_words = kind == IndexKind::Inverted && own.tokenizer.base_tokenizer != "ngram";
+        own.with_position = has_words && !self.no_positions;
+        own
+    }
 }
 
 #[derive(clap::Args)]
@@ -108,6 +138,7 @@ impl Index {
                 kind,
                 metric,
                 partitions,
+                text,
                 name,
                 replace,
                 memory,
@@ -119,7 +150,7 @@ impl Index {
                 let kind = kind.map_or_else(|| before.usual_index_kind(&column), Ok)?;
                 let mut options = IndexOptions::new(column, kind);
                 (options.vector.metric, options.vector.partitions) = (metric, partitions);
-                (options.name, options.replace) = (name, replace);
+                (options.name, options.replace, options.text) = (name, replace, text.options(kind));
                 (options.memory_bytes, options.progress) = (memory.bytes(), progress());
                 let after = before.create_index(&options)?;
                 drop(options);

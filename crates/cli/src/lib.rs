@@ -14,6 +14,7 @@ mod maintain;
 mod output;
 mod retype;
 mod rows;
+mod search;
 mod table;
 mod terminal;
 mod type_name;
@@ -59,6 +60,7 @@ fn dispatch(command: Command, out: &mut Output) -> Result<()> {
         Command::Show(show) => show.run(out),
         Command::Head(head) => head.run(out),
         Command::Take(take) => take.run(out),
+        Command::Search(search) => search.run(out),
         Command::Blob(blob) => blob.run(out),
         Command::Ls(list) => list.run(out),
         Command::Versions(versions) => versions.run(out),

@@ -157,7 +157,7 @@ fn with_text_keys(data_type: DataType) -> DataType {
     DataType::Map(Arc::new(entries.as_ref().clone().with_data_type(pair)), *sorted)
 }
 
-fn cell(column: &ArrayRef, row: usize, brief: bool) -> Result<String> {
+pub(crate) fn cell(column: &ArrayRef, row: usize, brief: bool) -> Result<String> {
     let text = if brief { abbreviated(column, row)? } else { whole(column, row)? };
     Ok(match text.char_indices().nth(SHOWN_CHARACTERS).filter(|_| brief) {
         Some((end, _)) => format!("{}…", &text[..end]),

@@ -31,13 +31,19 @@ pub use commit::OperationKind;
 pub use dataset::{Changed, Compacted, Dataset, IoStats, OpenOptions, Transaction, verify};
 pub use error::{Error, ErrorKind, Result, panic_text};
 pub use history::{At, Cleaned, CleanupOptions, Damage, Tag, Verification, VersionInfo};
-pub use index::{IndexInfo, IndexKind, IndexProgress, IndexSegment, IndexStage, VectorOptions};
+pub use index::{
+    IndexInfo, IndexKind, IndexProgress, IndexSegment, IndexStage, TextOptions, VectorOptions,
+};
 pub use interrupt::{CancelToken, interruptible};
 pub use manifest::FragmentInfo;
 pub use pennon_expr::{ColumnPath, Expr, Literal, Operator, SqlOrExpr, col, lit};
 pub use pennon_format::FileVersion;
+pub use pennon_text::{Token, Tokenizer, TokenizerOptions};
 pub use pennon_vector::Metric;
-pub use query::{Batches, ColumnStorage, Filter, Nearest, Query, Scan};
+pub use query::{
+    Batches, ColumnStorage, Filter, Match, Nearest, Query, Scan, TEXT_QUERY_DEPTH, TextQuery,
+    TextSearch,
+};
 pub use read::{BlobHandling, Projection};
 pub use rows::{ROW_ADDRESS, ROW_ID, RowSet};
 pub use session::Session;

@@ -111,6 +111,18 @@ pub(crate) fn map<I: Send, T: Send>(
     Pool::Compute.map(items, work)
 }
 
+/// Two pieces of work, in parallel on the compute threads.
+pub(crate) fn both<A: Send, B: Send>(
+    first: impl Fn() -> Result<A> + Sync,
+    second: impl Fn() -> Result<B> + Sync,
+) -> Result<(A, B)> {
+    let one = |is_first: bool| {
+        Ok((is_first.then(&first).transpose()?, (!is_first).then(&second).transpose()?))
+    };
+    let mut results = map([true, false], one)?;
+    Ok(results[0].0.take().zip(results[1].1.take()).expect("each was done"))
+}
+
 /// `work` on each of `items`, which are taken on this thread, a few ahead of the results. Those are
 /// in order. It is not to be asked again after an error.
 pub(crate) fn stream<I: Send + 'static, T: Send + 'static>(

@@ -49,7 +49,7 @@ pub(crate) enum Key {
     Index {
         table: Serial,
         segment: uuid::Uuid,
-        part: Option<u32>,
+        part: Option<u64>,
     },
     Catalogue {
         snapshot: Serial,

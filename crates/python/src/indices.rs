@@ -11,6 +11,7 @@ use crate::{
     call::{detached, raise_soon},
     exit,
     table::Table,
+    text,
     vectors::VectorOptions,
 };
 
@@ -31,6 +32,7 @@ struct Build {
     memory_bytes: Option<usize>,
     progress: Option<Py<PyAny>>,
     vector: Option<VectorOptions>,
+    text: Option<String>,
 }
 
 impl Build {
@@ -40,6 +42,7 @@ impl Build {
         (options.zone_rows, options.memory_bytes) = (self.zone_rows, self.memory_bytes);
         options.false_positive_rate = self.false_positive_rate;
         options.vector = self.vector.map(VectorOptions::options).transpose()?.unwrap_or_default();
+        options.text = self.text.as_deref().map(text::options).transpose()?.unwrap_or_default();
         options.progress = self.progress.map(|function| {
             Arc::new(move |IndexProgress { stage, rows_done, rows, .. }| {
                 let stage = if stage == IndexStage::Reading { "load_data" } else { "write_index" };
@@ -95,6 +98,14 @@ impl Indices {
 
     fn statistics(&self, py: Python<'_>, name: &str) -> PyResult<String> {
         detached(py, || self.0.index_statistics(name))
+    }
+
+    fn usual_text_columns(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        detached(py, || self.0.usual_text_columns())
+    }
+
+    fn usual_vector_column(&self, py: Python<'_>) -> PyResult<String> {
+        detached(py, || self.0.usual_vector_column())
     }
 
     fn prewarm(&self, py: Python<'_>, name: &str) -> PyResult<()> {

@@ -18,6 +18,7 @@ mod namespace;
 mod read;
 mod session;
 mod table;
+mod text;
 mod vectors;
 mod write;
 
@@ -67,6 +68,7 @@ fn _pennon(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(process_reads, module)?)?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
     module.add_function(wrap_pyfunction!(table::advance, module)?)?;
+    module.add_function(wrap_pyfunction!(text::tokenize, module)?)?;
     module.add_function(wrap_pyfunction!(write::commit_fragments, module)?)?;
     module.add_function(wrap_pyfunction!(write::insert, module)?)?;
     module.add_function(wrap_pyfunction!(write::write, module)?)?;

@@ -1,5 +1,9 @@
 //! Making, keeping, listing and dropping indices.
 
+use std::sync::Arc;
+
+use pennon_text::Tokenizer;
+
 use super::Dataset;
 use crate::{
     Result,
@@ -8,6 +12,7 @@ use crate::{
         indexing::{self, segments, upkeep},
     },
     index::{self, Catalogue, IndexInfo, IndexKind, IndexSegment},
+    query,
 };
 
 impl Dataset {
@@ -36,6 +41,21 @@ impl Dataset {
     /// [`IndexKind::Vector`] for a column of vectors, and [`IndexKind::BTree`] for any other.
     pub fn usual_index_kind(&self, column: &str) -> Result<IndexKind> {
         indexing::usual_kind(&self.snapshot, column)
+    }
+
+    /// The columns to search for words if none is named: those with an index, or else all of text.
+    pub fn usual_text_columns(&self) -> Result<Vec<String>> {
+        query::usual_text_columns(&self.snapshot)
+    }
+
+    /// The column to search for a vector if none is named: the only one, or the only one with an index.
+    pub fn usual_vector_column(&self) -> Result<String> {
+        query::usual_vector_column(&self.snapshot)
+    }
+
+    /// That by which a column is searched for words.
+    pub fn tokenizer(&self, column: &str) -> Result<Arc<Tokenizer>> {
+        query::tokenizer(&self.snapshot, column)
     }
 
     /// Its files stay until a cleanup.

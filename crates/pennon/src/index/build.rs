@@ -9,7 +9,7 @@ use pennon_format::{Schema, WriterOptions};
 use prost::Message;
 use roaring::RoaringBitmap;
 
-use super::{IndexKind, Parameters, VectorPlan, vector};
+use super::{IndexKind, Parameters, TextOptions, VectorPlan, inverted, vector};
 use crate::{
     Error, Result,
     file::{LanceFileWriter, Uncommitted},
@@ -48,9 +48,18 @@ pub(crate) struct Recipe {
     pub parameters: Parameters,
     /// For the kinds of vectors.
     pub vector: Option<VectorPlan>,
-    /// The bytes that are sorted at once.
+    /// For an index of text.
+    pub text: Option<TextOptions>,
     pub memory: Option<usize>,
     pub progress: Option<Arc<dyn Fn(IndexProgress) + Send + Sync>>,
+}
+
+impl Recipe {
+    /// The bytes that are sorted, or gathered into a partition of text, at once. With no more than a
+    /// GiB, no batch made of them overflows Arrow's offsets.
+    pub(super) fn memory_bytes(&self) -> usize {
+        self.memory.unwrap_or(256 << 20).min(1 << 30)
+    }
 }
 
 /// Builds a segment that covers `fragments`, and gives its entry for a manifest. But with no vector to
@@ -75,13 +84,19 @@ pub(crate) fn new_segment(
     written.add_folder(store, build.folder.clone());
     let (type_url, mut version) = recipe.kind.written(manifest);
     let mut details = IndexDetails { type_url: type_url.into(), ..Default::default() };
-    index.files = match &recipe.vector {
-        Some(plan) => {
+    index.files = match (&recipe.vector, &recipe.text) {
+        (Some(plan), _) => {
             let (files, own, own_version) = vector::build(&build, plan)?;
             (details.value, version) = (own.encode_to_vec().into(), own_version);
             files
         }
-        None => recipe.kind.build(&build)?,
+        (_, Some(options)) => {
+            let own = inverted::Details::new(options);
+            (details.value, version) =
+                (own.encode_to_vec().into(), own.posting_format_version() as i32);
+            inverted::build(&build, options)?
+        }
+        _ => recipe.kind.build(&build)?,
     };
     index.set_coverage(&RoaringBitmap::new());
     if !index.files.is_empty() {
@@ -114,21 +129,21 @@ pub(super) type NewColumn = (&'static str, ArrayRef, bool);
 
 /// A file of the segment that is being written.
 pub(super) struct NewFile {
-    name: &'static str,
+    name: String,
     pub writer: LanceFileWriter,
 }
 
 impl NewFile {
     pub(super) fn finish(self) -> Result<IndexFile> {
         let size = self.writer.close()?.finish()?;
-        Ok(IndexFile { path: self.name.into(), size, ..Default::default() })
+        Ok(IndexFile { path: self.name, size, ..Default::default() })
     }
 }
 
 impl Build<'_> {
     pub(super) fn create(
         &self,
-        name: &'static str,
+        name: &str,
         columns: &arrow_schema::Schema,
         keys: &[(&str, String)],
     ) -> Result<NewFile> {
@@ -149,7 +164,7 @@ impl Build<'_> {
         let (path, options) =
             (format!("{}/{name}", self.folder), WriterOptions { version, favour_size: false });
         let writer = LanceFileWriter::new(&self.snapshot.root.store, &path, &schema, options)?;
-        Ok(NewFile { name, writer })
+        Ok(NewFile { name: name.into(), writer })
     }
 
     /// Reports the start of a stage, and gives what reports each number of rows more.
@@ -178,18 +193,18 @@ impl Build<'_> {
         Ok(Projection::columns([path]))
     }
 
-    /// The indexed field, and the ids of rows, which a vector index holds even where they are stable.
-    pub(super) fn vector_columns(&self) -> Result<Projection> {
+    /// The indexed field, and the ids of rows, which indices of vectors and text hold even where they
+    /// are stable.
+    pub(super) fn column_and_ids(&self) -> Result<Projection> {
         Ok(self.column()?.with_row_id())
     }
 
-    /// Those of the live rows, in batches that stay in the processor's cache.
-    pub(super) fn vectors(&self) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
-        self.batches(
-            self.vector_columns()?,
-            false,
-            BatchBounds { rows: None, bytes: Some(2 << 20) },
-        )
+    /// Those of the live rows, in batches of about so many bytes.
+    pub(super) fn with_ids(
+        &self,
+        bytes: usize,
+    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
+        self.batches(self.column_and_ids()?, false, BatchBounds { rows: None, bytes: Some(bytes) })
     }
 
     fn batches(

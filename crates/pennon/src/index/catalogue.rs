@@ -6,7 +6,8 @@ use pennon_vector::Metric;
 use roaring::RoaringBitmap;
 
 use super::{
-    IndexKind, Recipe, VectorPlan, VectorSegment,
+    IndexKind, Recipe, TextOptions, TextSegment, VectorPlan, VectorSegment,
+    inverted::Inverted,
     reuse::Reuse,
     segment::{Reach, Segment},
     vector::{Details, Ivf},
@@ -139,6 +140,27 @@ impl Listed {
         Ok(VectorSegment { listed: self, snapshot, loaded: self.reach(snapshot).load(Ivf::open)? })
     }
 
+    /// Whether it is of an index of this field's text, usable or not.
+    pub(crate) fn is_of_text(&self, field: i32) -> bool {
+        self.index.fields == [field] && IndexKind::Inverted.is_type_of(&self.index)
+    }
+
+    pub(crate) fn texts<'a>(&'a self, snapshot: &'a Snapshot) -> Result<TextSegment<'a>> {
+        self.kind.clone().map_err(Error::unsupported)?;
+        Ok(TextSegment {
+            listed: self,
+            snapshot,
+            loaded: self.reach(snapshot).load(Inverted::open)?,
+        })
+    }
+
+    /// Those of an index of text.
+    pub(crate) fn text_options(&self, snapshot: &Snapshot) -> Result<Option<TextOptions>> {
+        let own =
+            (self.kind == Ok(IndexKind::Inverted)).then(|| Inverted::options(self.reach(snapshot)));
+        own.transpose().map_err(|error| self.blame(error))
+    }
+
     /// Whether its files open. If not, it has to be built again.
     pub(crate) fn opens(&self, snapshot: &Snapshot) -> Result<bool> {
         match self.load(snapshot) {
@@ -159,8 +181,8 @@ impl Listed {
         let vector = kind.is_vector().then(plan).transpose().map_err(|error| self.blame(error))?;
         let own = own.map(|own| own.parameters()).filter(|it| kind.check_parameters(*it).is_ok());
         let (name, field) = (self.index.name.clone(), self.index.fields[0]);
-        let parameters = own.unwrap_or_default();
-        Ok(Recipe { kind, name, field, parameters, vector, memory: None, progress: None })
+        let (parameters, text) = (own.unwrap_or_default(), self.text_options(snapshot)?);
+        Ok(Recipe { kind, name, field, parameters, vector, text, memory: None, progress: None })
     }
 
     /// Fails unless its files open as those of its kind and its column.

@@ -7,13 +7,14 @@ use arrow_buffer::ScalarBuffer;
 use arrow_schema::DataType;
 use pennon_expr::Values;
 use pennon_format::{Column, Decoder, Field, Rows, Schema};
+use serde::de::DeserializeOwned;
 
 use super::segment::Reach;
 use crate::{
     Error, ErrorKind, Result,
     error::check_count,
     file::{self, FileSource, OpenFile, SharedFile},
-    pool,
+    pool::{self, Pool},
 };
 
 /// No column that is read whole is stored in so few bytes, and a file that claims so is not believed.
@@ -81,6 +82,11 @@ impl SegmentFile {
         self.open.file.is_remote()
     }
 
+    /// The threads for work that reads it.
+    pub(super) fn pool(&self) -> Pool {
+        if self.is_remote() { Pool::Waiting } else { Pool::Compute }
+    }
+
     pub(super) fn memory(&self) -> usize {
         1024 + self.open.memory()
     }
@@ -100,6 +106,17 @@ impl SegmentFile {
             text.parse().map_err(|_| self.corrupt(format!("{name} cannot be {text:?}")))
         };
         self.schema.metadata.get(name).map(parse).transpose()
+    }
+
+    /// What `text`, which the file has under `name`, says in JSON.
+    pub(super) fn json<T: DeserializeOwned>(&self, name: &str, text: &[u8]) -> Result<T> {
+        serde_json::from_slice(text).map_err(|error| self.corrupt(format!("{name}: {error}")))
+    }
+
+    /// A value of its metadata that it must have, and that is JSON.
+    pub(super) fn json_key<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+        let lacking = || Error::unsupported(format!("it lacks the key {name}"));
+        self.json(name, self.schema.metadata.get(name).ok_or_else(lacking)?)
     }
 
     /// The global buffer whose number is the value of the key `name`.
@@ -233,8 +250,7 @@ impl SegmentFile {
         columns: [&FileColumn; N],
     ) -> Result<[ArrayRef; N]> {
         let too_large = || Error::unsupported("it is too large to load");
-        let most = self.open.reader.size().saturating_mul(MOST_ROWS_PER_BYTE).min(u32::MAX.into());
-        if self.rows() > most {
+        if !self.believable_rows().is_ok_and(|rows| rows <= u32::MAX.into()) {
             return Err(too_large());
         }
         match self.read(reach, columns, &[Rows::Range(0..self.rows())]) {

@@ -12,6 +12,7 @@ use super::{
     bloom::{self, Bloom},
     btree::{self, BTree},
     build::Build,
+    inverted::{self, Inverted},
     ngram::{self, NGram},
     segment::{Reach, Segment},
     vector::{Codes, Ivf},
@@ -38,6 +39,8 @@ pub enum IndexKind {
     BloomFilter,
     /// The least and greatest value of each zone of rows: for a column that is nearly sorted.
     ZoneMap,
+    /// The rows of each word: for a search of text.
+    Inverted,
     /// For vectors: whichever of the kinds below suits the column.
     Vector,
     /// Partitions of the vectors themselves.
@@ -79,13 +82,14 @@ pub(super) const MOST_ZONE_ROWS: u64 = 1 << 24;
 
 impl IndexKind {
     /// Those that a manifest tells apart. Only its files say more of a vector index.
-    const LISTED: [Self; 7] = [
+    const LISTED: [Self; 8] = [
         Self::BTree,
         Self::Bitmap,
         Self::LabelList,
         Self::NGram,
         Self::BloomFilter,
         Self::ZoneMap,
+        Self::Inverted,
         Self::Vector,
     ];
 
@@ -115,6 +119,7 @@ impl IndexKind {
             Self::NGram => ("NGRAM", "/lance.table.NGramIndexDetails", 1),
             Self::BloomFilter => ("BLOOMFILTER", "/lance.index.pb.BloomFilterIndexDetails", 0),
             Self::ZoneMap => ("ZONEMAP", "/lance.table.ZoneMapIndexDetails", 1),
+            Self::Inverted => ("INVERTED", "/lance.table.InvertedIndexDetails", 3),
             _ => {
                 let name =
                     OF_VECTORS.iter().find(|own| own.0 == self).map_or("VECTOR", |own| own.1);
@@ -149,10 +154,14 @@ impl IndexKind {
                 format!("version {version} of {kind} is not supported")
             }
             (_, None) => "it is not of a single field".into(),
-            (Some(kind), Some(chain)) => match kind.check_field(&chain) {
-                Ok(()) => return Ok(kind),
-                Err(error) => error.to_string(),
-            },
+            (Some(kind), Some(chain)) => {
+                let options =
+                    (kind == Self::Inverted).then(|| inverted::Details::options_of(segment));
+                match options.transpose().and_then(|_| kind.check_field(&chain)) {
+                    Ok(()) => return Ok(kind),
+                    Err(error) => error.to_string(),
+                }
+            }
         };
         Err(Error::unsupported(why))
     }
@@ -174,6 +183,7 @@ impl IndexKind {
                 "lists of numbers, times, booleans, text or bytes",
             ),
             (Self::NGram, own) => (own.is_string(), "text"),
+            (Self::Inverted, own) => (inverted::holds_text(own), "text or lists of text"),
             (Self::BloomFilter, own) => (bloom::can_hash(own), "numbers, times, text or bytes"),
             (_, own) => (
                 Shape::of(own).is_some_and(|it| !matches!(it.element, Element::BF16 | Element::I8)),
@@ -218,14 +228,16 @@ impl IndexKind {
     /// Whether a segment may have something to say of `test`, and so is worth loading.
     pub(super) fn serves(self, test: &Test) -> bool {
         match test {
-            Test::IsNull => !matches!(self, Self::NGram | Self::ZoneMap | Self::Vector),
+            Test::IsNull => {
+                matches!(self, Self::BTree | Self::Bitmap | Self::LabelList | Self::BloomFilter)
+            }
             Test::In(_) => matches!(self, Self::BTree | Self::Bitmap | Self::BloomFilter),
             Test::HasAny(_) | Test::HasNone(_) => self == Self::LabelList,
             Test::Contains(_) => self == Self::NGram,
         }
     }
 
-    /// For any kind but those of vectors.
+    /// For any kind but those of vectors and text.
     pub(super) fn build(self, build: &Build) -> Result<Vec<IndexFile>> {
         match self {
             Self::BTree => btree::build(build),
@@ -234,7 +246,7 @@ impl IndexKind {
             Self::NGram => ngram::build(build),
             Self::BloomFilter => bloom::build(build),
             Self::ZoneMap => zone_map::build(build),
-            _ => unreachable!("a recipe for vectors has a plan"),
+            _ => unreachable!("its recipe has a plan or options"),
         }
     }
 
@@ -245,6 +257,7 @@ impl IndexKind {
             Self::NGram => reach.load(NGram::open)?,
             Self::BloomFilter => reach.load(Bloom::open)?,
             Self::ZoneMap => reach.load(ZoneMap::open)?,
+            Self::Inverted => reach.load(Inverted::open)?,
             _ => reach.load(Ivf::open)?,
         })
     }
@@ -256,14 +269,15 @@ impl fmt::Display for IndexKind {
     }
 }
 
-/// Case and underscores do not matter.
+/// Case and underscores do not matter, and `FTS` is `INVERTED`.
 impl FromStr for IndexKind {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
         let bare = |name: &str| name.replace(['_', '-'], "").to_uppercase();
         let all = || Self::LISTED.into_iter().chain(OF_VECTORS.map(|own| own.0));
-        all().find(|kind| bare(kind.marks().0) == bare(name)).ok_or_else(|| {
+        let wanted = bare(if bare(name) == "FTS" { Self::Inverted.marks().0 } else { name });
+        all().find(|kind| bare(kind.marks().0) == wanted).ok_or_else(|| {
             let known = all().map(|kind| kind.marks().0).collect::<Vec<_>>().join(", ");
             Error::unsupported(format!("a {name:?} index cannot be built; the kinds are {known}"))
         })

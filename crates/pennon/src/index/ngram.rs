@@ -7,7 +7,6 @@ use arrow_array::{ArrayRef, UInt32Array, cast::AsArray};
 use arrow_schema::DataType;
 use pennon_expr::{Test, Values};
 use roaring::{MultiOps, RoaringTreemap};
-use unicode_normalization::char::decompose_compatible;
 
 use super::{
     Parameters,
@@ -40,28 +39,12 @@ fn tokens(text: &[u8], mut each: impl FnMut(u32)) {
     }
 }
 
-/// How Lance spells the letters that Unicode does not take apart.
-fn spelling(letter: char) -> Option<&'static str> {
-    const LETTERS: &str = "ßẞæÆœŒþÞøØłŁđĐðÐħĦŧŦŋŊıĸſ";
-    const SPELT: &str = "ss SS ae AE oe OE th TH o O l L d D d D h H t T n N i k s";
-    let place = (letter <= 'ẞ').then(|| LETTERS.chars().position(|own| own == letter))??;
-    SPELT.split(' ').nth(place)
-}
-
-/// Appends `text` in lower case and folded. What folds to nothing still parts its neighbours.
-fn fold(text: &str, folded: &mut Vec<u8>) {
+/// Appends `text` in lower case and folded.
+fn fold(text: &str, folded: &mut String) {
     for letter in text.chars() {
-        if letter.is_ascii() {
-            folded.push(letter.to_ascii_lowercase() as u8);
-            continue;
-        }
-        for letter in letter.to_lowercase() {
-            let before = folded.len();
-            decompose_compatible(letter, |part| match part.is_ascii() {
-                true => folded.push(part as u8),
-                false => folded.extend(spelling(part).unwrap_or_default().bytes()),
-            });
-            folded.extend((folded.len() == before).then_some(b' '));
+        match letter.is_ascii() {
+            true => folded.push(letter.to_ascii_lowercase()),
+            false => letter.to_lowercase().for_each(|letter| pennon_text::fold(letter, folded)),
         }
     }
 }
@@ -73,7 +56,7 @@ pub(super) fn build(build: &Build) -> Result<Vec<IndexFile>> {
 
 fn group((texts, addresses): Indexed) -> Result<Grouped> {
     let texts = arrow_cast::cast(&texts, &DataType::LargeUtf8)?;
-    let (mut rows, mut folded) = (vec![Vec::<u32>::new(); 37 * 37 * 37], Vec::new());
+    let (mut rows, mut folded) = (vec![Vec::<u32>::new(); 37 * 37 * 37], String::new());
     for (row, text) in (0..).zip(texts.as_string::<i64>()) {
         let mut add = |token: u32| {
             rows.resize(rows.len().max(token as usize + 1), Vec::new());
@@ -87,7 +70,7 @@ fn group((texts, addresses): Indexed) -> Result<Grouped> {
         };
         folded.clear();
         fold(text, &mut folded);
-        tokens(&folded, add);
+        tokens(folded.as_bytes(), add);
     }
     let list =
         |rows: Vec<u32>| treemap_of(rows.iter().map(|it| addresses.value(*it as usize)).collect());

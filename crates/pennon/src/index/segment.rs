@@ -59,7 +59,7 @@ pub(super) struct Reach<'a> {
 }
 
 impl Reach<'_> {
-    fn keys(&self) -> Result<impl Fn(Option<u32>) -> Key> {
+    fn keys(&self) -> Result<impl Fn(Option<u64>) -> Key> {
         let (table, segment) = (self.snapshot.table_serial(), self.index.uuid()?);
         Ok(move |part| Key::Index { table, segment, part })
     }
@@ -76,24 +76,27 @@ impl Reach<'_> {
     }
 
     /// Those of the parts with these numbers that the session has.
-    pub(super) fn known_parts<T: Cached>(&self, numbers: &[u32]) -> Result<Vec<Option<Arc<T>>>> {
+    pub(super) fn known_parts<T: Cached>(
+        &self,
+        numbers: &[impl Into<u64> + Copy],
+    ) -> Result<Vec<Option<Arc<T>>>> {
         let key = self.keys()?;
-        Ok(self.snapshot.session.get_all(numbers.iter().map(|number| key(Some(*number)))))
+        Ok(self.snapshot.session.get_all(numbers.iter().map(|number| key(Some((*number).into())))))
     }
 
     /// The parts with these numbers. `read` is given those that the session lacks.
-    pub(super) fn parts<T: Cached>(
+    pub(super) fn parts<T: Cached, N: Into<u64> + Copy>(
         &self,
-        numbers: &[u32],
-        read: impl FnOnce(&[u32]) -> Result<Vec<T>>,
+        numbers: &[N],
+        read: impl FnOnce(&[N]) -> Result<Vec<T>>,
     ) -> Result<Vec<Arc<T>>> {
         let (key, known) = (self.keys()?, self.known_parts(numbers)?);
         let missing = numbers.iter().zip(&known).filter(|(_, known)| known.is_none());
-        let missing: Vec<u32> = missing.map(|(number, _)| *number).collect();
+        let missing: Vec<N> = missing.map(|(number, _)| *number).collect();
         let read = if missing.is_empty() { Vec::new() } else { read(&missing)? };
         let read: Vec<_> = read.into_iter().map(Arc::new).collect();
         for (number, part) in missing.iter().zip(&read) {
-            self.snapshot.session.insert(key(Some(*number)), part.clone());
+            self.snapshot.session.insert(key(Some((*number).into())), part.clone());
         }
         Ok(filled(known, read))
     }

@@ -1,6 +1,7 @@
 //! A caller's request becomes a plan: candidate rows, a residual filter, an order and a limit.
 
 mod candidates;
+mod eligible;
 mod explain;
 mod filter;
 mod nearest;
@@ -9,6 +10,7 @@ mod ranked;
 mod scan;
 mod storage;
 mod take;
+mod text;
 
 pub use filter::Filter;
 pub use nearest::{Nearest, Query};
@@ -16,3 +18,8 @@ pub use scan::{Batches, Scan};
 pub use storage::ColumnStorage;
 pub(crate) use storage::column_storage;
 pub(crate) use take::{take, take_batches};
+pub use text::{Match, TEXT_QUERY_DEPTH, TextQuery, TextSearch};
+pub(crate) use {
+    nearest::usual_column as usual_vector_column,
+    text::{tokenizer, usual_columns as usual_text_columns},
+};

@@ -47,6 +47,11 @@ impl Limit {
         wanted
     }
 
+    /// How many rows pass before the last that is wanted has.
+    pub(super) fn end(&self) -> Option<u64> {
+        self.rows.map(|rows| rows.saturating_add(self.skip))
+    }
+
     fn is_reached(&self) -> bool {
         self.rows == Some(0)
     }

@@ -189,12 +189,13 @@ impl<'a> OutputsBuilder<'a> {
             }
         }
         self.needs.scores = projection.scores.fields();
-        for (name, wanted) in [
-            (Scores::QUERY, projection.scores == Scores::OfBatch && !projection.omits_query),
-            (Scores::DISTANCE, projection.scores != Scores::None && !projection.omits_distance),
-            (ROW_ID, projection.row_id),
-            (ROW_ADDRESS, projection.row_address),
-        ] {
+        let omits = |name| {
+            if name == Scores::QUERY { projection.omits_query } else { projection.omits_scores }
+        };
+        let scores = projection.scores.names().iter().map(|name| (*name, !omits(*name)));
+        for (name, wanted) in
+            scores.chain([(ROW_ID, projection.row_id), (ROW_ADDRESS, projection.row_address)])
+        {
             if wanted && !self.fields.iter().any(|field| field.name() == name) {
                 self.add_named(name)?;
                 self.outputs.rotate_right(usize::from(name == Scores::QUERY));

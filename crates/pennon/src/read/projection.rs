@@ -34,20 +34,31 @@ pub(crate) enum Selection {
 pub(crate) enum Scores {
     #[default]
     None,
-    OfQuery,
+    OfVector,
     OfBatch,
+    OfText,
+    OfBoth,
 }
 
 impl Scores {
     pub(super) const QUERY: &str = "query_index";
-    pub(super) const DISTANCE: &str = "_distance";
+
+    pub(super) fn names(self) -> &'static [&'static str] {
+        match self {
+            Self::None => &[],
+            Self::OfVector => &["_distance"],
+            Self::OfBatch => &[Self::QUERY, "_distance"],
+            Self::OfText => &["_score"],
+            Self::OfBoth => &["_distance", "_score", "_relevance_score"],
+        }
+    }
 
     pub(super) fn fields(self) -> Vec<FieldRef> {
-        let query =
-            (self == Self::OfBatch).then(|| Field::new(Self::QUERY, DataType::Int32, false));
-        let distance =
-            (self != Self::None).then(|| Field::new(Self::DISTANCE, DataType::Float32, true));
-        query.into_iter().chain(distance).map(Into::into).collect()
+        let field = |name: &&str| match *name {
+            Self::QUERY => Field::new(*name, DataType::Int32, false),
+            _ => Field::new(*name, DataType::Float32, true),
+        };
+        self.names().iter().map(field).map(Into::into).collect()
     }
 }
 
@@ -61,7 +72,7 @@ pub struct Projection {
     pub(crate) blobs: BlobHandling,
     pub(crate) scores: Scores,
     /// Whether those of them that are not named are left out.
-    pub(crate) omits_distance: bool,
+    pub(crate) omits_scores: bool,
     pub(crate) omits_query: bool,
 }
 
@@ -110,9 +121,10 @@ impl Projection {
         Self { row_address: true, ..self }
     }
 
-    /// Keeps a search from adding `_distance` where it is not among the columns.
+    /// Keeps a search from adding `_distance`, `_score` or `_relevance_score` where they are not among the
+    /// columns.
     pub fn without_distance(self) -> Self {
-        Self { omits_distance: true, ..self }
+        Self { omits_scores: true, ..self }
     }
 
     /// What to return for blob columns. Filters and expressions always see descriptors.
@@ -168,8 +180,8 @@ impl Projection {
             let fields = names.iter().filter_map(|name| Some(all.fields().find(name)?.1.clone()));
             Schema::new(fields.collect::<Vec<_>>()).into()
         });
-        let (blobs, omits_distance, omits_query) = (self.blobs, true, true);
-        Self { selection, output_schema, blobs, omits_distance, omits_query, ..Self::default() }
+        let (blobs, omits_scores, omits_query) = (self.blobs, true, true);
+        Self { selection, output_schema, blobs, omits_scores, omits_query, ..Self::default() }
     }
 
     /// Whether each of its columns has the values that a filter sees under that name.

@@ -12,8 +12,8 @@ use crate::{
     commit::{CreateIndex, Pending, Removed},
     file::Uncommitted,
     index::{
-        Catalogue, IndexKind, IndexProgress, Parameters, Recipe, VectorOptions, VectorPlan,
-        new_segment,
+        Catalogue, IndexKind, IndexProgress, Parameters, Recipe, TextOptions, VectorOptions,
+        VectorPlan, new_segment,
     },
     snapshot::Snapshot,
 };
@@ -38,8 +38,10 @@ pub struct IndexOptions {
     pub false_positive_rate: Option<f64>,
     /// For the kinds of vectors.
     pub vector: VectorOptions,
-    /// How much is sorted in memory before the system's temporary folder is used. 256 MiB by
-    /// default, and at most 1 GiB.
+    /// For an index of text.
+    pub text: TextOptions,
+    /// How much is sorted in memory before the system's temporary folder is used, or gathered into a
+    /// partition of text. 256 MiB by default, and at most 1 GiB.
     pub memory_bytes: Option<usize>,
     /// Called on the building thread.
     pub progress: Option<Arc<dyn Fn(IndexProgress) + Send + Sync>>,
@@ -47,7 +49,7 @@ pub struct IndexOptions {
 
 impl IndexOptions {
     pub fn new(column: impl Into<String>, kind: IndexKind) -> Self {
-        let (name, empty, zone_rows, false_positive_rate, vector, memory_bytes, progress) =
+        let (name, empty, zone_rows, false_positive_rate, vector, text, memory_bytes, progress) =
             Default::default();
         let (column, replace) = (column.into(), true);
         Self {
@@ -59,6 +61,7 @@ impl IndexOptions {
             zone_rows,
             false_positive_rate,
             vector,
+            text,
             memory_bytes,
             progress,
         }
@@ -81,6 +84,11 @@ impl IndexOptions {
                 "a {kind} index has no metric, nor any other option of vectors"
             )));
         }
+        let text = (kind == IndexKind::Inverted).then(|| self.text.clone());
+        text.iter().try_for_each(TextOptions::check)?;
+        if text.is_none() && self.text != TextOptions::default() {
+            return Err(Error::invalid(format!("a {kind} index has no tokenizer, nor positions")));
+        }
         let is_free = |name: &String| {
             let mut holders = manifest.indices.iter().filter(|index| index.name == *name);
             holders.all(|it| it.fields == [field] && kind.is_type_of(it))
@@ -95,6 +103,7 @@ impl IndexOptions {
             field,
             parameters,
             vector,
+            text,
             memory,
             progress: self.progress.clone(),
         })

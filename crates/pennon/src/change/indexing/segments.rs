@@ -91,6 +91,7 @@ fn is_alike(snapshot: &Snapshot, a: &Listed, b: &Listed) -> bool {
     let holds_ids = |it: &Listed| snapshot.manifest.holds_stable_ids(&it.index);
     (&a.kind, &a.index.fields, holds_ids(a)) == (&b.kind, &b.index.fields, holds_ids(b))
         && a.family() == b.family()
+        && a.text_options(snapshot).ok() == b.text_options(snapshot).ok()
 }
 
 /// At least one segment, each with the fragments for which it is still right.
@@ -122,7 +123,7 @@ fn checked(snapshot: &Snapshot, segments: &[IndexSegment]) -> Result<Vec<Listed>
         }
         let listed = Listed { index, kind: Ok(kind), fragments, named: own };
         if all.first().is_some_and(|first| !is_alike(snapshot, first, &listed)) {
-            return refuse("is of another kind, metric or column than the first");
+            return refuse("is of another kind, metric, tokenizer or column than the first");
         }
         listed.check(snapshot)?;
         all.push(listed);

@@ -86,10 +86,13 @@ fn plan<'a>(
         }
     }
     let fragments = unindexed | Listed::covered(&old);
-    // New segments of other kinds hold addresses, and one index cannot have both those and ids.
-    let holds_ids =
-        |it: &&Listed| it.kind != Ok(IndexKind::Vector) && manifest.holds_stable_ids(&it.index);
-    if !fragments.is_empty() && segments.iter().any(holds_ids) {
+    let is_outdated = |it: &&Listed| match it.kind {
+        Ok(IndexKind::Vector) => false,
+        Ok(IndexKind::Inverted) => it.texts(snapshot).is_ok_and(|own| !own.is_current()),
+        // New segments of other kinds hold addresses, and one index cannot have both those and ids.
+        _ => manifest.holds_stable_ids(&it.index),
+    };
+    if !fragments.is_empty() && segments.iter().any(is_outdated) {
         return Ok((segments.to_vec(), fragments | Listed::covered(segments)));
     }
     // An index is there only as long as one of its segments is.

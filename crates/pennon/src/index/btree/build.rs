@@ -19,7 +19,7 @@ pub(in crate::index) fn build(build: &Build) -> Result<Vec<IndexFile>> {
         Field::new("values", build.data_type.clone(), true),
         Field::new("ids", DataType::UInt64, false),
     ]));
-    let mut sorter = Sorter::new(build.recipe.memory);
+    let mut sorter = Sorter::new(build.recipe.memory_bytes());
     for rows in build.rows()? {
         let (values, addresses) = rows?;
         sorter.push(RecordBatch::try_new(layout.clone(), vec![values, Arc::new(addresses)])?)?;

@@ -67,7 +67,7 @@ pub(in crate::index) fn write(
             vec![arrow_cast::cast(&keys, key_type)?, encode(lists)],
         )
     };
-    let mut sorter = Sorter::new(build.recipe.memory);
+    let mut sorter = Sorter::new(build.recipe.memory_bytes());
     pool::stream(rows, move |rows| part(group(rows)?)).try_for_each(|it| sorter.push(it?))?;
 
     let join = move |parts: RecordBatch| {

@@ -19,9 +19,6 @@ use crate::{Error, ErrorKind, Result, interrupt, pool};
 pub(super) use order::order;
 use order::{Entry, fits_a_word, numbers, tagged_order};
 
-const DEFAULT_MEMORY: usize = 256 << 20;
-/// With no more held, no batch made of it overflows Arrow's offsets.
-const MOST_MEMORY: usize = 1 << 30;
 /// The size of the batches of a run. A merge holds one of each.
 const WINDOW: usize = 512 << 10;
 
@@ -43,8 +40,7 @@ fn spilling(error: impl Into<Error>) -> Error {
 }
 
 impl Sorter {
-    pub(super) fn new(memory: Option<usize>) -> Self {
-        let memory = memory.unwrap_or(DEFAULT_MEMORY).min(MOST_MEMORY);
+    pub(super) fn new(memory: usize) -> Self {
         Self { memory, held: Vec::new(), bytes: 0, spill: None, runs: Vec::new() }
     }
 

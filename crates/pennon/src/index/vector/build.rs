@@ -34,6 +34,9 @@ use crate::{
     pool::{self, with_workers},
 };
 
+/// A batch of so many stays in the processor's cache.
+const CACHED_BYTES: usize = 2 << 20;
+
 /// So many points stay in the processor's cache from their partitions to their codes.
 const AT_ONCE: usize = 64;
 
@@ -45,9 +48,10 @@ pub(in crate::index) fn build(
     let Some(trained) = train(build, plan)? else {
         return Ok((Vec::new(), plan.details(0, 1), plan.version()));
     };
-    let (trained, mut sorter) = (Arc::new(trained), Sorter::new(build.recipe.memory));
+    let (trained, mut sorter) = (Arc::new(trained), Sorter::new(build.recipe.memory_bytes()));
     let (mut sizes, shared) = (vec![0u32; trained.model.centroids.count()], trained.clone());
-    for records in pool::stream(build.vectors()?, move |batch| encode(&shared, &batch)) {
+    for records in pool::stream(build.with_ids(CACHED_BYTES)?, move |batch| encode(&shared, &batch))
+    {
         let records = records?;
         for partition in records.column(0).as_primitive::<UInt32Type>().values() {
             let size = &mut sizes[*partition as usize];

@@ -14,7 +14,6 @@ use pennon_vector::{
     Quantiser, Rabit, Rotation, Scalar, Shape,
 };
 use prost::Message;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{
@@ -78,19 +77,6 @@ impl Cached for Partition {
     }
 }
 
-fn parsed<T: DeserializeOwned>(file: &SegmentFile, key: &str, text: &[u8]) -> Result<T> {
-    serde_json::from_slice(text).map_err(|error| file.corrupt(format!("{key}: {error}")))
-}
-
-fn key<T: DeserializeOwned>(file: &SegmentFile, key: &str) -> Result<T> {
-    let text: Option<String> = file.key(key)?;
-    parsed(
-        file,
-        key,
-        text.ok_or_else(|| Error::unsupported(format!("it lacks the key {key}")))?.as_bytes(),
-    )
-}
-
 fn message<T: Message + Default>(file: &SegmentFile, reach: Reach, number: u32) -> Result<T> {
     let bytes = prost::bytes::Bytes::from(file.global_buffer(reach, number)?);
     T::decode(bytes).map_err(|error| file.blame(error.into()))
@@ -148,7 +134,7 @@ impl Ivf {
         let mut files =
             files.or_else(|error| SegmentFile::open(reach, layout::INDEX).and(Err(error)))?;
         let (file, index, column) = (files.remove(1), files.remove(0), reach.data_type()?);
-        let Summary { kind, distance_type } = key(&index, layout::SUMMARY)?;
+        let Summary { kind, distance_type } = index.json_key(layout::SUMMARY)?;
         let unknown = || {
             Error::unsupported(format!("{kind} with the metric {distance_type} is not supported"))
         };
@@ -161,8 +147,8 @@ impl Ivf {
                 && (!is_bits || codes == Codes::Flat)
         };
         let metric = distance_type.parse().ok().filter(suits).ok_or_else(unknown)?;
-        let mut in_index: Partitions = message(&index, reach, key(&index, layout::PARTITIONS)?)?;
-        let partitions: Partitions = message(&file, reach, key(&file, layout::PARTITIONS)?)?;
+        let mut in_index: Partitions = message(&index, reach, index.json_key(layout::PARTITIONS)?)?;
+        let partitions: Partitions = message(&file, reach, file.json_key(layout::PARTITIONS)?)?;
         let mut doubles = vec![in_index.centroids.take().ok_or_else(unknown)?];
         let centroids = doubles[0].floats()?;
         let (count, width) = (partitions.sizes.len(), shape.coordinates(metric));
@@ -172,10 +158,10 @@ impl Ivf {
         {
             return Err(file.corrupt("its partitions do not fit its rows, or the column"));
         }
-        let [storage]: [String; 1] = key(&file, layout::STORAGE)?;
+        let [storage]: [String; 1] = file.json_key(layout::STORAGE)?;
         let extra =
             if file.has_column("__ex_codes") { ExtraLayout::Stream } else { ExtraLayout::Blocked };
-        let parameters: Storage = parsed(&file, layout::STORAGE, storage.as_bytes())?;
+        let parameters: Storage = file.json(layout::STORAGE, storage.as_bytes())?;
         if shape.element != Element::F64 {
             doubles.clear();
         } else if parameters.codebook_position > 0 {
@@ -189,11 +175,11 @@ impl Ivf {
         let columns = columns.map(|field| file.numbers_like(&field)).collect::<Result<_>>()?;
         let calibration = index.buffer(reach, layout::CALIBRATION)?;
         let calibration =
-            calibration.map(|text| parsed(&index, layout::CALIBRATION, &text)).transpose()?;
+            calibration.map(|text| index.json(layout::CALIBRATION, &text)).transpose()?;
         let mut statistics = json!({
             "index_type": kind, "uuid": reach.index.uuid()?.to_string(), "uri": index.location(),
             "metric_type": metric.name(), "num_partitions": count, "loss": in_index.loss,
-            "sub_index": parsed::<serde_json::Map<_, _>>(&file, layout::STORAGE, storage.as_bytes())?,
+            "sub_index": file.json::<serde_json::Map<_, _>>(layout::STORAGE, storage.as_bytes())?,
             "index_file_version": "V3",
         });
         statistics["sub_index"]["index_type"] = kind.split('_').nth(1).into();
@@ -264,11 +250,11 @@ impl Ivf {
         numbers: &[u32],
         mut visit: impl FnMut(&[Arc<Partition>]) -> Result<()>,
     ) -> Result<()> {
-        let (record, mut done) = (self.model.fields().iter().sum::<usize>() as u64, 0);
+        let mut done = 0;
         while done < numbers.len() {
             let mut bytes = 0;
             let fits = |number: &&u32| {
-                bytes += record * u64::from(self.rows.partitions.sizes[**number as usize]);
+                bytes += self.bytes(&[**number]);
                 bytes <= AT_ONCE
             };
             let group = &numbers[done..][..numbers[done..].iter().take_while(fits).count().max(1)];
@@ -290,9 +276,10 @@ fn graphs(
             params: Default::default(),
             level_offsets: Vec::new(),
         }),
-        false => parsed(&file, layout::GRAPHS, text.as_bytes()),
+        false => file.json(layout::GRAPHS, text.as_bytes()),
     };
-    let each = key::<Vec<String>>(&file, layout::GRAPHS)?
+    let each = file
+        .json_key::<Vec<String>>(layout::GRAPHS)?
         .iter()
         .map(summary)
         .collect::<Result<Vec<_>>>()?;

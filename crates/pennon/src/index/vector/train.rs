@@ -85,7 +85,7 @@ impl<'a> Sample<'a> {
 
     /// Reads on until it has so many vectors, or all.
     fn fill(&mut self, count: usize, plan: &VectorPlan) -> Result<()> {
-        let (width, columns) = (plan.shape.coordinates(plan.metric), self.build.vector_columns()?);
+        let (width, columns) = (plan.shape.coordinates(plan.metric), self.build.column_and_ids()?);
         self.points.values.reserve((count * width).saturating_sub(self.points.values.len()));
         while self.points.ids.len() < count {
             let rows = if plan.shape.is_multiple { 64 } else { 1024 };

@@ -19,6 +19,8 @@ struct Inquiry<'a> {
     search: &'a Search<'a>,
     segment: &'a VectorSegment<'a>,
     eligible: &'a Eligible<'a>,
+    /// Their share of the rows that the segment holds.
+    share: f32,
     /// The true distances so far, by address.
     measured: HashMap<u64, f32, FixedState>,
 }
@@ -30,8 +32,15 @@ pub(super) fn search(
     eligible: &Eligible,
     best: &mut Best,
 ) -> Result<bool> {
-    let (mut inquiry, before) =
-        (Inquiry { search, segment, eligible, measured: Default::default() }, best.rows.clone());
+    let held = match segment.model().shape.is_multiple {
+        true => search.snapshot.manifest.rows_in(&segment.listed.fragments),
+        false => segment.sizes().iter().copied().map(u64::from).sum(),
+    };
+    let share = (eligible.rows as f32 / held.max(1) as f32).min(1.0);
+    let (mut inquiry, before) = (
+        Inquiry { search, segment, eligible, share, measured: Default::default() },
+        best.rows.clone(),
+    );
     let is_done = match search.column.shape.is_multiple {
         true => inquiry.among_lists(best)?,
         false => inquiry.among_vectors(best)?,
@@ -45,7 +54,7 @@ pub(super) fn search(
 impl Inquiry<'_> {
     fn effort(&self, wanted: usize) -> Effort {
         let recall = self.search.request.recall.unwrap_or(DEFAULT_RECALL);
-        Effort::for_recall(recall, wanted, self.eligible.share, self.segment.calibration())
+        Effort::for_recall(recall, wanted, self.share, self.segment.calibration())
     }
 
     /// The length of a shortlist that is likely to have the `wanted` nearest rows.
@@ -74,7 +83,7 @@ impl Inquiry<'_> {
             (effort.steps, effort.patience) = (ef, 0.0);
         }
         effort.steps = effort.steps.max(length);
-        let sieve = Sieve { admit: &admit, share: self.eligible.share };
+        let sieve = Sieve { admit: &admit, share: self.share };
         let mut estimator = Estimator::new(model, target, length, effort, sieve);
         let ranking = model.centroids.ranking(target.point(), model.metric);
         let ranking = ranking.filter(|(number, _)| sizes[*number as usize] > 0);

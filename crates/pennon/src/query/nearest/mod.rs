@@ -3,24 +3,23 @@
 //! Fragments that an index covers are searched through it, and the others are scanned. Either way a
 //! row's distance is measured in the table's own data, so an index can cost recall and nothing else.
 
-mod eligible;
 mod exact;
 mod indexed;
 mod request;
 
-use std::sync::Mutex;
+use std::{collections::BTreeSet, sync::Mutex};
 
 use pennon_vector::{Candidate, Metric, Shape, Shortlist, Target};
 use roaring::RoaringBitmap;
 
+use super::eligible::Eligible;
 use crate::{
     Error, ErrorKind, Result,
-    index::{Catalogue, VectorSegment},
+    index::{Catalogue, IndexKind, VectorSegment},
     pool::{self, lock},
     read::{self, Projection, Stop},
     snapshot::Snapshot,
 };
-use eligible::Eligible;
 pub use request::{Nearest, Query};
 
 /// So few rows that pass a filter are all measured, and so is this share of a segment's.
@@ -57,6 +56,26 @@ impl Column {
     /// Whether the result has rows for several queries, and says for which.
     pub(super) fn is_batch(&self, request: &Nearest) -> bool {
         request.query.is_nested && !self.shape.is_multiple
+    }
+}
+
+/// The only column of vectors, or the only one of those that has an index.
+pub(crate) fn usual_column(snapshot: &Snapshot) -> Result<String> {
+    let (manifest, schema) = (&snapshot.manifest, &snapshot.manifest.schema);
+    let indexed = manifest.indices.iter().filter(|index| IndexKind::Vector.is_type_of(index));
+    let mut fields: BTreeSet<_> = indexed.flat_map(|index| index.fields.first()).collect();
+    if fields.is_empty() {
+        let all = schema.fields.iter().zip(snapshot.schema.fields());
+        fields
+            .extend(all.filter(|(_, own)| Shape::of(own.data_type()).is_some()).map(|it| &it.0.id));
+    }
+    let paths: Vec<_> = fields.into_iter().filter_map(|id| schema.path_of(*id)).collect();
+    match &paths[..] {
+        [only] => Ok(only.clone()),
+        [] => Err(Error::invalid("the table has no column of vectors to search")),
+        _ => {
+            Err(Error::invalid(format!("say which column of vectors to search: one of {paths:?}")))
+        }
     }
 }
 
@@ -180,7 +199,11 @@ impl Search<'_> {
             self.request.targets(self.column.shape, metric)?.into_iter().map(start).collect();
         exact::scan(self, &scanned, &all)?;
         for (segment, stops) in &indexed {
-            let eligible = Eligible::new(self.snapshot, segment, catalogue.as_deref(), stops)?;
+            let eligible = Eligible::new(
+                self.snapshot,
+                Some(segment.listed).zip(catalogue.as_deref()),
+                stops,
+            )?;
             let search = |best| indexed::search(self, segment, &eligible, &mut lock(best));
             let found = pool::map(&all, |best| Ok((!search(best)?).then_some(best)))?;
             exact::scan(self, stops, found.into_iter().flatten())?;

@@ -1,5 +1,7 @@
 //! A scan as its caller describes it, and its results.
 
+mod search;
+
 use std::{
     borrow::Cow,
     ops::Range,
@@ -11,18 +13,18 @@ use arrow_schema::SchemaRef;
 use pennon_expr::{BoundExpr, Expr};
 
 use super::{
-    Filter, Nearest,
+    Filter, Nearest, TextSearch,
     candidates::{Aids, Candidates, Extent},
     explain,
-    nearest::{Column, Search},
+    nearest::Column,
     plan::{Limit, Order, Plan, Residual},
-    ranked::Ranked,
+    text::Checked,
 };
 use crate::{
     Error, Result,
     blob::{self, Conversion},
     manifest::FragmentInfo,
-    read::{self, BatchBounds, BatchStream, Condition, Projection, Scores, Stop},
+    read::{self, BatchBounds, BatchStream, Condition, Projection, Scores},
     rows::RowSet,
     snapshot::Snapshot,
 };
@@ -44,8 +46,9 @@ pub struct Scan {
     with_deleted: bool,
     aids: Aids,
     true_blob_sizes: bool,
-    /// With its column, once that has been checked.
+    /// Each with what checking it has given.
     nearest: Option<Arc<(Nearest, OnceLock<Column>)>>,
+    text: Option<Arc<(TextSearch, OnceLock<Checked>)>>,
     /// The most rows of a search, whatever the number of its queries.
     most_found: Option<u64>,
 }
@@ -65,6 +68,7 @@ impl Scan {
             aids: Aids { statistics: true, indices: true, ignored: Vec::new() },
             true_blob_sizes: false,
             nearest: None,
+            text: None,
             most_found: None,
         }
     }
@@ -86,6 +90,16 @@ impl Scan {
         Self { nearest: Some(Arc::new((request, OnceLock::new()))), ..self }
     }
 
+    /// Returns the rows that match a text, a [`TextQuery`](crate::TextQuery) or a [`TextSearch`], the best
+    /// first, with a column `_score`.
+    ///
+    /// With [`nearest`](Self::nearest) too, the two rankings are fused by reciprocal rank, which is the
+    /// column `_relevance_score`. A row that only one of them has is null in the other's column. The limit
+    /// is then 10 by default, and each `k` twice what it needs and at least 50.
+    pub fn matching(self, request: impl Into<TextSearch>) -> Self {
+        Self { text: Some(Arc::new((request.into(), OnceLock::new()))), ..self }
+    }
+
     /// Keeps only the rows in a set. A second call keeps those that are in both.
     pub fn within(self, rows: &RowSet) -> Self {
         Self { rows: Some(self.rows.map_or_else(|| rows.clone(), |own| &own & rows)), ..self }
@@ -94,14 +108,14 @@ impl Scan {
     /// Whether a further [`filter`](Self::filter) would do just what filtering the result does. It
     /// would not after a search, a limit or an offset, or where columns are computed.
     pub fn is_filterable(&self) -> bool {
-        self.nearest.is_none()
+        !self.is_search()
             && matches!(self.limit, Limit { skip: 0, rows: None })
             && self.projection.is_as_filtered()
     }
 
     /// Returns only the first rows of those that it would.
     pub fn head(self, rows: u64) -> Self {
-        if self.nearest.is_some() {
+        if self.is_search() {
             return Self {
                 most_found: Some(self.most_found.map_or(rows, |own| own.min(rows))),
                 ..self
@@ -180,10 +194,10 @@ impl Scan {
         if self.bounds.rows == Some(0) || self.bounds.bytes == Some(0) {
             return Err(Error::invalid("the batch size must be at least 1"));
         }
-        match self.search()? {
-            None => self.run(self.plan()?),
-            Some(search) => self.read(|columns| {
-                Ok(self.found(&search)?.batches(&self.snapshot, columns.clone(), self.bounds))
+        match self.is_search() {
+            false => self.run(self.plan()?),
+            true => self.read(|columns| {
+                Ok(self.found()?.batches(&self.snapshot, columns.clone(), self.bounds))
             }),
         }
     }
@@ -215,46 +229,12 @@ impl Scan {
         Ok(Batches { schema, running: Some(running) })
     }
 
-    fn search(&self) -> Result<Option<Search<'_>>> {
-        let Some((request, checked)) = self.nearest.as_deref() else { return Ok(None) };
-        let column = match checked.get() {
-            Some(column) => column,
-            None => Column::of(&self.snapshot, request).map(|own| checked.get_or_init(|| own))?,
-        };
-        let k = request.k.or(self.extent_limit().map(|rows| rows as usize)).unwrap_or(10);
-        Ok(Some(Search { snapshot: &self.snapshot, request, column, k }))
-    }
-
-    /// The rows among which a search looks.
-    fn searched(&self, search: &Search) -> Result<Vec<Stop>> {
-        match search.request.prefilter {
-            true => self.plan()?.passing(),
-            false => Self { filter: Filter::default(), checked: OnceLock::new(), ..self.clone() }
-                .plan()?
-                .passing(),
-        }
-    }
-
-    fn found(&self, search: &Search) -> Result<Ranked> {
-        let mut found = search.run(self.searched(search)?)?;
-        if !search.request.prefilter {
-            let all: RowSet = found.iter().flatten().map(|it| it.row).collect();
-            let scan = Self { nearest: None, limit: Limit::default(), ..self.clone() };
-            let passed = scan.within(&all).row_set()?;
-            found.iter_mut().for_each(|own| own.retain(|it| passed.contains(it.row)));
-        }
-        let mut ranked = Ranked::new(found, self.limit);
-        ranked.addresses.truncate(self.most_found.map_or(usize::MAX, |rows| rows as usize));
-        Ok(ranked)
-    }
-
     /// The projection, with what a search supplies.
     fn columns(&self) -> Result<Cow<'_, Projection>> {
-        let Some(Search { request, column, .. }) = self.search()? else {
-            return Ok(Cow::Borrowed(&self.projection));
-        };
-        let scores = if column.is_batch(request) { Scores::OfBatch } else { Scores::OfQuery };
-        Ok(Cow::Owned(Projection { scores, ..self.projection.clone() }))
+        Ok(match self.scores()? {
+            Scores::None => Cow::Borrowed(&self.projection),
+            scores => Cow::Owned(Projection { scores, ..self.projection.clone() }),
+        })
     }
 
     /// Every batch, in memory at once.
@@ -264,17 +244,17 @@ impl Scan {
 
     /// The number of rows that the scan would return. Only the filter's columns are read.
     pub fn count(&self) -> Result<u64> {
-        match self.search()? {
-            Some(search) => Ok(self.found(&search)?.addresses.len() as u64),
-            None => self.plan()?.count(),
+        match self.is_search() {
+            true => Ok(self.found()?.addresses.len() as u64),
+            false => self.plan()?.count(),
         }
     }
 
     /// The rows that the scan would return. Only the filter's columns are read.
     pub fn row_set(&self) -> Result<RowSet> {
-        match self.search()? {
-            Some(search) => Ok(self.found(&search)?.addresses.into_iter().collect()),
-            None => self.plan()?.row_set(),
+        match self.is_search() {
+            true => Ok(self.found()?.addresses.into_iter().collect()),
+            false => self.plan()?.row_set(),
         }
     }
 
@@ -288,8 +268,7 @@ impl Scan {
         };
         let condition =
             self.condition()?.map(shown).map(|text| text.replace(char::is_control, " "));
-        let search = self.search()?.map(|it| it.explain(self.searched(&it)?)).transpose()?;
-        Ok(explain::explain(self.plan()?, &*self.schema()?, condition, search.unwrap_or_default()))
+        Ok(explain::explain(self.plan()?, &*self.schema()?, condition, self.explain_search()?))
     }
 
     /// Runs the scan, or only counts its rows, and gives the plan with the time and reads that took.
@@ -331,12 +310,8 @@ impl Scan {
         }))
     }
 
-    fn extent_limit(&self) -> Option<u64> {
-        self.limit.rows.map(|rows| rows.saturating_add(self.limit.skip))
-    }
-
     fn extent(&self) -> Extent<'_> {
-        let limit = self.extent_limit().filter(|_| self.nearest.is_none());
+        let limit = self.limit.end().filter(|_| !self.is_search());
         Extent { fragments: self.fragments.as_ref().map(|(ids, _)| &ids[..]), limit }
     }
 

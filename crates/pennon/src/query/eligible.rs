@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::{
     Result,
-    index::{Catalogue, VectorSegment},
+    index::{Catalogue, Listed},
     read::Stop,
     rows::{FragmentRows, IdIndex, address},
     snapshot::Snapshot,
@@ -25,17 +25,15 @@ pub(super) struct Eligible<'a> {
     /// If the segment holds stable ids.
     ids: Option<Arc<IdIndex>>,
     catalogue: Option<&'a Catalogue>,
-    /// About how many there are, and their share of the rows that the segment holds.
+    /// About how many there are.
     pub rows: u64,
-    pub share: f32,
 }
 
 impl<'a> Eligible<'a> {
-    /// The live rows of `stops`, which the segment covers.
+    /// The live rows of `stops`, which the segment covers. With none, they are known by their addresses.
     pub(super) fn new(
         snapshot: &'a Snapshot,
-        segment: &VectorSegment,
-        catalogue: Option<&'a Catalogue>,
+        segment: Option<(&Listed, &'a Catalogue)>,
         stops: &[Stop],
     ) -> Result<Self> {
         let (manifest, mut parts, mut count) = (&snapshot.manifest, Vec::new(), 0);
@@ -52,16 +50,9 @@ impl<'a> Eligible<'a> {
             count += stop.rows.len().min(fragment.live_rows());
         }
         parts.sort_unstable_by_key(|part| part.id);
-        let ids = manifest
-            .holds_stable_ids(&segment.listed.index)
-            .then(|| snapshot.id_index())
-            .transpose()?;
-        let held = match segment.model().shape.is_multiple {
-            true => manifest.rows_in(&segment.listed.fragments),
-            false => segment.sizes().iter().copied().map(u64::from).sum(),
-        };
-        let share = (count as f32 / held.max(1) as f32).min(1.0);
-        Ok(Self { snapshot, parts, ids, catalogue, rows: count, share })
+        let holds_ids = segment.is_some_and(|(listed, _)| manifest.holds_stable_ids(&listed.index));
+        let ids = holds_ids.then(|| snapshot.id_index()).transpose()?;
+        Ok(Self { snapshot, parts, ids, catalogue: segment.map(|own| own.1), rows: count })
     }
 
     #[inline]

@@ -1,0 +1,167 @@
+//! A place in a list, which only moves on. A block is unpacked when one of its documents is wanted.
+
+use super::{BLOCK, Positions, Postings, read_documents, read_frequencies};
+use crate::{Corpus, Documents, bm25::damping};
+
+/// Covers the rounding in a bound, and in the scores that it bounds.
+const SLACK: f32 = 1.0 + 16.0 * f32::EPSILON;
+
+pub(crate) struct Cursor<'a> {
+    list: &'a Postings,
+    positions: Option<&'a Positions>,
+    lengths: &'a [f32],
+    weight: f32,
+    slope: f32,
+    /// No damping is smaller than this times that in the list's own partition.
+    shrinkage: f32,
+    block: usize,
+    /// Of the block, once it is unpacked, or else 0; and the place in it.
+    size: usize,
+    place: usize,
+    documents: [u32; BLOCK],
+    /// The bytes of the block's frequencies, until they are unpacked.
+    packed: Option<&'a [u8]>,
+    frequencies: [u32; BLOCK],
+    /// The block's positions, or none yet.
+    gaps: Vec<u32>,
+}
+
+impl<'a> Cursor<'a> {
+    pub(crate) fn new(
+        (list, positions): (&'a Postings, Option<&'a Positions>),
+        all: &'a Documents,
+        corpus: Corpus,
+        weight: f32,
+    ) -> Self {
+        Self {
+            list,
+            positions,
+            lengths: &all.lengths,
+            weight,
+            slope: corpus.slope(),
+            shrinkage: (corpus.slope() / all.corpus.slope()).min(1.0),
+            block: 0,
+            size: 0,
+            place: 0,
+            documents: [0; BLOCK],
+            packed: None,
+            frequencies: [0; BLOCK],
+            gaps: Vec::new(),
+        }
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        self.list.count
+    }
+
+    /// Moves to the first block that ends at `from` or later, and gives its last document.
+    #[inline]
+    fn reach(&mut self, from: u32) -> Option<u32> {
+        loop {
+            match *self.list.lasts.get(self.block)? {
+                last if last < from => (self.block, self.size) = (self.block + 1, 0),
+                last => return Some(last),
+            }
+        }
+    }
+
+    fn unpack(&mut self) {
+        let (mut bytes, size) = self.list.block(self.block);
+        read_documents(&mut bytes, &mut self.documents[..size]).expect("it was packed here");
+        (self.size, self.place, self.packed) = (size, 0, Some(bytes));
+        self.gaps.clear();
+    }
+
+    /// Moves to the first document from `from` on, which this block has.
+    #[inline]
+    fn seek(&mut self, from: u32) -> u32 {
+        if self.size == 0 {
+            self.unpack();
+        }
+        self.place += usize::from(self.documents[self.place] < from);
+        if self.documents[self.place] < from {
+            self.place = self.documents[..self.size].partition_point(|own| *own < from);
+        }
+        self.documents[self.place]
+    }
+
+    #[inline]
+    fn unpack_frequencies(&mut self) {
+        if let Some(mut bytes) = self.packed.take() {
+            let own = &mut self.frequencies[..self.size];
+            read_frequencies(&mut bytes, own).expect("it was packed here");
+        }
+    }
+
+    #[inline]
+    fn score(&self, place: usize) -> f32 {
+        let (frequency, document) = (self.frequencies[place] as f32, self.documents[place]);
+        self.weight
+            * (frequency / (frequency + damping(self.lengths[document as usize], self.slope)))
+    }
+
+    #[inline]
+    fn bound_of(&self, peak: f32) -> f64 {
+        (self.weight * (peak / (peak + self.shrinkage)) * SLACK).into()
+    }
+
+    /// No document from `from` to `to` has a higher score.
+    pub(crate) fn bound(&mut self, from: u32, to: u32) -> f64 {
+        if self.reach(from).is_none() || self.size > 0 && self.seek(from) > to {
+            return 0.0;
+        }
+        let mut peak = 0f32;
+        for (last, own) in self.list.lasts[self.block..].iter().zip(&self.list.peaks[self.block..])
+        {
+            peak = peak.max(*own);
+            if *last >= to {
+                break;
+            }
+        }
+        self.bound_of(peak)
+    }
+
+    /// The first document from `from` to `to` whose score reaches `floor`.
+    #[inline]
+    pub(crate) fn next(&mut self, mut from: u32, to: u32, floor: f64) -> Option<(u32, f64)> {
+        while from <= to {
+            let last = self.reach(from)?;
+            if self.bound_of(self.list.peaks[self.block]) >= floor {
+                self.seek(from);
+                self.unpack_frequencies();
+                for place in self.place..self.size {
+                    let (document, score) = (self.documents[place], f64::from(self.score(place)));
+                    if document > to || score >= floor {
+                        self.place = place;
+                        return (document <= to).then_some((document, score));
+                    }
+                }
+            }
+            from = last + 1;
+        }
+        None
+    }
+
+    /// The score of `document`, if the list has it.
+    #[inline]
+    pub(crate) fn at(&mut self, document: u32) -> Option<f64> {
+        self.reach(document)?;
+        (self.seek(document) == document).then(|| {
+            self.unpack_frequencies();
+            self.score(self.place).into()
+        })
+    }
+
+    /// Those of the document that was last found, ascending.
+    pub(crate) fn positions(&mut self) -> impl Iterator<Item = i64> {
+        let frequencies = &self.frequencies[..self.size];
+        if self.gaps.is_empty() {
+            self.positions.expect("a phrase has them").run(self.block, frequencies, &mut self.gaps);
+        }
+        let start: usize = frequencies[..self.place].iter().map(|own| *own as usize).sum();
+        self.gaps[start..][..frequencies[self.place] as usize].iter().scan(0, |position, gap| {
+            *position += i64::from(*gap);
+            Some(*position)
+        })
+    }
+}
