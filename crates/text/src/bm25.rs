@@ -53,8 +53,8 @@ pub(crate) fn length_code(length: u32) -> u8 {
 
 /// The documents of a partition, which are known by their places.
 pub struct Documents {
-    /// In tokens.
-    pub(crate) lengths: Vec<f32>,
+    /// In tokens, as far as 31 bits count.
+    pub(crate) lengths: Vec<u32>,
     pub(crate) corpus: Corpus,
 }
 
@@ -63,18 +63,16 @@ impl Documents {
     pub fn new(lengths: &[u32], rounded: bool) -> Self {
         let tokens = lengths.iter().copied().map(u64::from).sum();
         let corpus = Corpus { documents: lengths.len() as u64, tokens };
-        let round = |length: &u32| {
+        let mut lengths = lengths.to_vec();
+        lengths.iter_mut().for_each(|length| *length = (*length).min(i32::MAX as u32));
+        for length in lengths.iter_mut().take_while(|_| rounded) {
             let cut = (u32::BITS - length.leading_zeros()).saturating_sub(4);
-            (length >> cut << cut) as f32
-        };
-        let lengths = match rounded {
-            true => lengths.iter().map(round).collect(),
-            false => lengths.iter().map(|length| *length as f32).collect(),
-        };
+            *length = *length >> cut << cut;
+        }
         Self { lengths, corpus }
     }
 
-    pub fn lengths(&self) -> &[f32] {
+    pub fn lengths(&self) -> &[u32] {
         &self.lengths
     }
 

@@ -40,6 +40,35 @@ impl Numbers {
     }
 }
 
+/// The terms of the words that one reader has met, so that few are stemmed twice.
+#[derive(Default)]
+struct Words {
+    /// By their length and their bytes, which then need no second fetch from memory.
+    short: HashMap<[u32; 3], u32, RandomState>,
+    long: Numbers,
+}
+
+impl Words {
+    /// That of a word of `text`. `learn` gives it the first time.
+    #[inline]
+    fn term(&mut self, text: &str, span: Range<usize>, learn: impl FnOnce(&str) -> u32) -> u32 {
+        if span.len() >= size_of::<[u32; 3]>() {
+            let (word, long) = (&text[span], &mut self.long);
+            return long.of.get(word).copied().unwrap_or_else(|| long.insert(word, learn(word)));
+        }
+        let rest = &text.as_bytes()[span.start..];
+        let padded = || std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0));
+        let bytes = u128::from_le_bytes(rest.first_chunk().copied().unwrap_or_else(padded));
+        let key = (bytes & !(u128::MAX << (8 * span.len()))) << 8 | span.len() as u128;
+        let key = [key as u32, (key >> 32) as u32, (key >> 64) as u32];
+        *self.short.entry(key).or_insert_with(|| learn(&text[span]))
+    }
+
+    fn bytes(&self) -> usize {
+        self.long.bytes + 2 * size_of::<[u32; 4]>() * self.short.len()
+    }
+}
+
 /// Where one term has been met: varints for the gap to a new document, doubled and odd, and for each
 /// position the gap to that, doubled.
 #[derive(Default)]
@@ -108,8 +137,8 @@ pub struct Builder<'a> {
     has_positions: bool,
     wanted: Option<Wanted<'a>>,
     terms: Mutex<Numbers>,
-    /// For each reader, the term of each word that it has met, so that few are stemmed twice.
-    words: Mutex<Vec<Numbers>>,
+    /// Those of the readers that are not at work.
+    words: Mutex<Vec<Words>>,
     shards: [Shard; SHARDS],
     rows: Vec<u64>,
     lengths: Vec<u32>,
@@ -127,11 +156,8 @@ impl<'a> Builder<'a> {
     }
 
     #[cold]
-    fn learn(&self, word: &str, words: &mut Numbers, term: &mut String) -> u32 {
-        if words.bytes > REMEMBERED_BYTES {
-            *words = Numbers::default();
-        }
-        let number = if !self.tokenizer.term(word, term) {
+    fn learn(&self, word: &str, term: &mut String) -> u32 {
+        if !self.tokenizer.term(word, term) {
             DROPPED
         } else if self.wanted.is_some_and(|wanted| !(wanted.terms)(term)) {
             UNWANTED
@@ -139,11 +165,10 @@ impl<'a> Builder<'a> {
             let mut terms = lock(&self.terms);
             let (known, next) = (terms.of.get(term.as_str()).copied(), terms.of.len() as u32);
             known.unwrap_or_else(|| terms.insert(term, next))
-        };
-        words.insert(word, number)
+        }
     }
 
-    /// Reads rows, each with its id. `None` if one has more tokens than 32 bits count.
+    /// Reads rows, each with its id. `None` if one has more tokens than 31 bits count.
     pub fn read<'t>(&self, rows: impl Iterator<Item = (u64, &'t str)>) -> Option<Passage> {
         let mut words = lock(&self.words).pop().unwrap_or_default();
         let (mut passage, mut term) = (Passage::default(), String::new());
@@ -154,9 +179,7 @@ impl<'a> Builder<'a> {
         for (row, text) in rows {
             let (document, mut length, mut is_kept) = (passage.rows.len() as u32, 0u64, keeps_all);
             self.tokenizer.words(text, |span, position| {
-                let known = words.of.get(&text[span.clone()]).copied();
-                let number =
-                    known.unwrap_or_else(|| self.learn(&text[span], &mut words, &mut term));
+                let number = words.term(text, span, |word| self.learn(word, &mut term));
                 length += u64::from(number != DROPPED);
                 if number < UNWANTED {
                     let shard = &mut passage.occurrences[number as usize % SHARDS];
@@ -167,10 +190,10 @@ impl<'a> Builder<'a> {
             passage.corpus += Corpus { documents: length.min(1), tokens: length };
             if is_kept && length > 0 {
                 passage.rows.push(row);
-                passage.lengths.push(length.try_into().ok()?);
+                passage.lengths.push(i32::try_from(length).ok()? as u32);
             }
         }
-        lock(&self.words).push(words);
+        lock(&self.words).extend(Some(words).filter(|own| own.bytes() < REMEMBERED_BYTES));
         Some(passage)
     }
 
@@ -220,7 +243,7 @@ impl<'a> Builder<'a> {
         let mut terms: Vec<_> = terms.map(|(term, number)| (term, own(number))).collect();
         terms.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         let documents = Documents::new(&lengths, false);
-        Terms { terms, has_positions, rows, lengths, documents, corpus }
+        Terms { terms, has_positions, rows, documents, corpus }
     }
 }
 
@@ -230,7 +253,6 @@ pub struct Terms {
     has_positions: bool,
     /// Of each document.
     pub rows: Vec<u64>,
-    pub lengths: Vec<u32>,
     pub documents: Documents,
     /// With the documents that were not wanted.
     pub corpus: Corpus,

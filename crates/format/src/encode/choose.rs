@@ -36,6 +36,8 @@ pub(super) struct Effort {
     pub version: FileVersion,
     pub small: bool,
     pub zipped: bool,
+    /// Whether strings are left as they are.
+    pub verbatim: bool,
     /// The plain size of the page's rows in all the file's columns.
     pub row_bytes: f64,
     /// The page's values that are not null.
@@ -43,7 +45,7 @@ pub(super) struct Effort {
 }
 
 impl Effort {
-    /// The file's options, and the two of pylance's field hints that have a counterpart here.
+    /// The file's options, and those of pylance's field hints that have a counterpart here.
     pub fn of(page: &LeafPage, options: WriterOptions) -> Self {
         let hint = |key, value: &str| {
             page.field.setting(key).is_some_and(|set| set.eq_ignore_ascii_case(value))
@@ -52,6 +54,7 @@ impl Effort {
             version: options.version,
             small: options.favour_size || hint("lance-encoding:compression", "zstd"),
             zipped: hint("lance-encoding:structural-encoding", "fullzip"),
+            verbatim: hint("lance-encoding:compression", "none"),
             row_bytes: page.row_bytes as f64,
             present: page.slots.len - null_count(page.valid),
         }
@@ -325,7 +328,9 @@ fn strings<'a>(
     let coded = |values, codec, chunk_log| {
         Ok(Choice { values, codec, chunk_log, dictionary: None, cost: 0.0 })
     };
-    if effort.small && chunked {
+    if effort.verbatim {
+        return Choice::plain(values, chunks(CHUNK, bytes));
+    } else if effort.small && chunked {
         return coded(values, zstd, chunks(2 * ZSTD_CHUNK, bytes));
     }
     if (longest > 32 << 10 || effort.small) && longest <= EXPANDED_BYTES && zstd_pays(strings)? {

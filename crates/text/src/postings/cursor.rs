@@ -1,7 +1,7 @@
 //! A place in a list, which only moves on. A block is unpacked when one of its documents is wanted.
 
-use super::{BLOCK, Positions, Postings, read_documents, read_frequencies};
-use crate::{Corpus, Documents, bm25::damping};
+use super::{BLOCK, Positions, Postings, unpack};
+use crate::{Corpus, bm25::damping};
 
 /// Covers the rounding in a bound, and in the scores that it bounds.
 const SLACK: f32 = 1.0 + 16.0 * f32::EPSILON;
@@ -9,7 +9,6 @@ const SLACK: f32 = 1.0 + 16.0 * f32::EPSILON;
 pub(crate) struct Cursor<'a> {
     list: &'a Postings,
     positions: Option<&'a Positions>,
-    lengths: &'a [f32],
     weight: f32,
     slope: f32,
     /// No damping is smaller than this times that in the list's own partition.
@@ -19,33 +18,34 @@ pub(crate) struct Cursor<'a> {
     size: usize,
     place: usize,
     documents: [u32; BLOCK],
-    /// The bytes of the block's frequencies, until they are unpacked.
+    /// The rest of the block's bytes, until they are unpacked and scored.
     packed: Option<&'a [u8]>,
     frequencies: [u32; BLOCK],
+    scores: [f32; BLOCK],
     /// The block's positions, or none yet.
     gaps: Vec<u32>,
 }
 
 impl<'a> Cursor<'a> {
+    /// The list is of the first corpus, which is a part of the second.
     pub(crate) fn new(
         (list, positions): (&'a Postings, Option<&'a Positions>),
-        all: &'a Documents,
-        corpus: Corpus,
+        (own, corpus): (Corpus, Corpus),
         weight: f32,
     ) -> Self {
         Self {
             list,
             positions,
-            lengths: &all.lengths,
             weight,
             slope: corpus.slope(),
-            shrinkage: (corpus.slope() / all.corpus.slope()).min(1.0),
+            shrinkage: (corpus.slope() / own.slope()).min(1.0),
             block: 0,
             size: 0,
             place: 0,
             documents: [0; BLOCK],
             packed: None,
             frequencies: [0; BLOCK],
+            scores: [0.0; BLOCK],
             gaps: Vec::new(),
         }
     }
@@ -67,7 +67,7 @@ impl<'a> Cursor<'a> {
 
     fn unpack(&mut self) {
         let (mut bytes, size) = self.list.block(self.block);
-        read_documents(&mut bytes, &mut self.documents[..size]).expect("it was packed here");
+        unpack(&mut bytes, true, &mut self.documents[..size]);
         (self.size, self.place, self.packed) = (size, 0, Some(bytes));
         self.gaps.clear();
     }
@@ -85,19 +85,21 @@ impl<'a> Cursor<'a> {
         self.documents[self.place]
     }
 
-    #[inline]
-    fn unpack_frequencies(&mut self) {
-        if let Some(mut bytes) = self.packed.take() {
-            let own = &mut self.frequencies[..self.size];
-            read_frequencies(&mut bytes, own).expect("it was packed here");
+    fn score_block(&mut self, mut bytes: &[u8]) {
+        let (lengths, weight, slope) = (&mut [0; BLOCK][..self.size], self.weight, self.slope);
+        unpack(&mut bytes, false, &mut self.frequencies[..self.size]);
+        unpack(&mut bytes, false, lengths);
+        // Processors convert signed numbers several at a time.
+        let float = |number: &u32| (number & i32::MAX as u32) as i32 as f32;
+        for ((score, own), length) in self.scores.iter_mut().zip(&self.frequencies).zip(&*lengths) {
+            *score = weight * (float(own) / (float(own) + damping(float(length), slope)));
         }
     }
 
     #[inline]
-    fn score(&self, place: usize) -> f32 {
-        let (frequency, document) = (self.frequencies[place] as f32, self.documents[place]);
-        self.weight
-            * (frequency / (frequency + damping(self.lengths[document as usize], self.slope)))
+    fn scores(&mut self) -> &[f32] {
+        self.packed.take().into_iter().for_each(|bytes| self.score_block(bytes));
+        &self.scores[..self.size]
     }
 
     #[inline]
@@ -121,17 +123,23 @@ impl<'a> Cursor<'a> {
         self.bound_of(peak)
     }
 
-    /// The first document from `from` to `to` whose score reaches `floor`.
+    /// Shows `stops` each document from `from` to `to` whose score reaches `floor`, and gives the first
+    /// at which it does.
     #[inline]
-    pub(crate) fn next(&mut self, mut from: u32, to: u32, floor: f64) -> Option<(u32, f64)> {
+    pub(crate) fn find(
+        &mut self,
+        (mut from, to): (u32, u32),
+        floor: f64,
+        mut stops: impl FnMut(u32, f64) -> bool,
+    ) -> Option<(u32, f64)> {
         while from <= to {
             let last = self.reach(from)?;
             if self.bound_of(self.list.peaks[self.block]) >= floor {
                 self.seek(from);
-                self.unpack_frequencies();
-                for place in self.place..self.size {
-                    let (document, score) = (self.documents[place], f64::from(self.score(place)));
-                    if document > to || score >= floor {
+                let size = self.scores().len();
+                for place in self.place..size {
+                    let (document, score) = (self.documents[place], f64::from(self.scores[place]));
+                    if document > to || score >= floor && stops(document, score) {
                         self.place = place;
                         return (document <= to).then_some((document, score));
                     }
@@ -146,10 +154,8 @@ impl<'a> Cursor<'a> {
     #[inline]
     pub(crate) fn at(&mut self, document: u32) -> Option<f64> {
         self.reach(document)?;
-        (self.seek(document) == document).then(|| {
-            self.unpack_frequencies();
-            self.score(self.place).into()
-        })
+        let (is_there, place) = (self.seek(document) == document, self.place);
+        is_there.then(|| self.scores()[place].into())
     }
 
     /// Those of the document that was last found, ascending.

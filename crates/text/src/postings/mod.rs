@@ -5,7 +5,8 @@
 //! the last, if not: f32 best score | varint gaps, the first from 0 | varint frequencies
 //! ```
 //!
-//! In memory they are the same, without the scores, whatever their layout in a file.
+//! In memory a block has no score, and ends with the lengths of its documents: looking those up was half
+//! the time of a search. A short one is of plain u32.
 
 mod cursor;
 mod impacts;
@@ -15,7 +16,7 @@ mod stored;
 
 use bitpacking::{BitPacker4x, BitPacker8x};
 
-use crate::{Documents, bm25::damping};
+use crate::{Corpus, Documents, bm25::damping};
 pub(crate) use cursor::Cursor;
 pub use positions::Positions;
 pub use stored::{Stored, StoredLists};
@@ -45,7 +46,8 @@ impl Layout {
             numbers::ascending::<BitPacker8x>(bytes, documents)?;
             numbers::patched::<BitPacker8x>(bytes, frequencies)
         } else if documents.len() == self.block() {
-            read_documents(bytes, documents).and_then(|()| read_frequencies(bytes, frequencies))
+            numbers::ascending::<BitPacker4x>(bytes, documents)?;
+            numbers::packed(bytes, frequencies)
         } else if self.has_plain_tails {
             numbers::words(bytes, documents).and_then(|()| numbers::words(bytes, frequencies))
         } else {
@@ -63,47 +65,29 @@ fn read_gaps(bytes: &mut &[u8], documents: &mut [u32]) -> Option<()> {
     Some(())
 }
 
-#[inline]
-fn read_documents(bytes: &mut &[u8], documents: &mut [u32]) -> Option<()> {
-    match documents.len() {
-        BLOCK => numbers::ascending::<BitPacker4x>(bytes, documents),
-        _ => read_gaps(bytes, documents),
-    }
-}
-
-/// A block of any numbers, as frequencies are.
-#[inline]
-fn read_frequencies(bytes: &mut &[u8], frequencies: &mut [u32]) -> Option<()> {
-    match frequencies.len() {
-        BLOCK => numbers::packed(bytes, frequencies),
-        _ => numbers::varints(bytes, frequencies),
-    }
-}
-
-fn write_frequencies(frequencies: &[u32], out: &mut Vec<u8>) {
-    match frequencies.len() {
-        BLOCK => numbers::put_packed(frequencies, out),
-        _ => frequencies.iter().for_each(|own| numbers::put_varint((*own).into(), out)),
-    }
-}
-
-/// Without its score.
-fn write_block(documents: &[u32], frequencies: &[u32], out: &mut Vec<u8>) {
-    if documents.len() == BLOCK {
-        numbers::put_ascending(documents, out);
-    } else {
-        let gaps = documents.iter().zip([&0].into_iter().chain(documents));
-        gaps.for_each(|(own, before)| numbers::put_varint((own - before).into(), out));
-    }
-    write_frequencies(frequencies, out);
-}
-
-/// The greatest ratio of a frequency to its document's damping in its own partition.
-fn peak(all: &Documents, documents: &[u32], frequencies: &[u32]) -> f32 {
-    let (slope, pairs) = (all.corpus.slope(), documents.iter().zip(frequencies));
-    let ratios = pairs.map(|(at, own)| *own as f32 / damping(all.lengths[*at as usize], slope));
+/// The greatest ratio of a frequency to its document's damping.
+fn peak(frequencies: &[u32], lengths: &[u32], corpus: Corpus) -> f32 {
+    let (slope, pairs) = (corpus.slope(), frequencies.iter().zip(lengths));
+    let ratios = pairs.map(|(own, length)| *own as f32 / damping(*length as f32, slope));
     // They are not negative, so their bits are in order, and compare sooner.
     f32::from_bits(ratios.map(f32::to_bits).max().unwrap_or(0))
+}
+
+/// Those of a block's documents.
+fn lengths<'a>(all: &Documents, documents: &[u32], room: &'a mut [u32; BLOCK]) -> &'a [u32] {
+    room.iter_mut().zip(documents).for_each(|(own, at)| *own = all.lengths[*at as usize]);
+    &room[..documents.len()]
+}
+
+/// Takes one part of a block in memory off `bytes`.
+#[inline]
+fn unpack(bytes: &mut &[u8], are_documents: bool, numbers: &mut [u32]) {
+    let read = match numbers.len() {
+        BLOCK if are_documents => numbers::ascending::<BitPacker4x>(bytes, numbers),
+        BLOCK => numbers::packed(bytes, numbers),
+        _ => numbers::words(bytes, numbers),
+    };
+    read.expect("it was packed here")
 }
 
 /// One term's documents, with no packing.
@@ -126,7 +110,7 @@ impl Plain {
 pub struct Postings {
     count: usize,
     bytes: Vec<u8>,
-    /// Of each block: where it starts, its last document, and its [`peak`]. Those are worked out from
+    /// Of each block: where it starts, its last document, and its [`peak`] in its own partition. Those are worked out from
     /// the list itself, since a wrong bound in a file would lose rows.
     starts: Vec<usize>,
     lasts: Vec<u32>,
@@ -155,7 +139,7 @@ impl Postings {
             let is_sound = documents.windows(2).fold(true, |all, two| all & (two[0] < two[1]))
                 && own.lasts.last() < documents.first()
                 && (documents[size - 1] as usize) < all.lengths.len()
-                && !frequencies.contains(&0);
+                && frequencies.iter().fold(true, |all, own| all & (*own as i32 > 0));
             is_sound.then_some(())?;
             let narrow = documents.chunks(BLOCK).zip(frequencies.chunks(BLOCK));
             narrow.for_each(|(documents, frequencies)| own.push(all, documents, frequencies));
@@ -168,8 +152,20 @@ impl Postings {
         self.count += documents.len();
         self.starts.push(self.bytes.len());
         self.lasts.push(documents[documents.len() - 1]);
-        self.peaks.push(peak(all, documents, frequencies));
-        write_block(documents, frequencies, &mut self.bytes);
+        let room = &mut [0; BLOCK];
+        let (lengths, out) = (lengths(all, documents, room), &mut self.bytes);
+        self.peaks.push(peak(frequencies, lengths, all.corpus));
+        if documents.len() == BLOCK {
+            numbers::put_ascending(documents, out);
+            [frequencies, lengths].into_iter().for_each(|own| numbers::put_packed(own, out));
+        } else {
+            out.extend(
+                [documents, frequencies, lengths]
+                    .into_iter()
+                    .flatten()
+                    .flat_map(|it| it.to_le_bytes()),
+            );
+        }
     }
 
     /// The number of its documents.
@@ -191,8 +187,8 @@ impl Postings {
         (0..self.starts.len()).flat_map(|number| {
             let ((mut bytes, size), [mut documents, mut frequencies]) =
                 (self.block(number), [[0; BLOCK]; 2]);
-            read_documents(&mut bytes, &mut documents[..size]).expect("it was packed here");
-            read_frequencies(&mut bytes, &mut frequencies[..size]).expect("it was packed here");
+            unpack(&mut bytes, true, &mut documents[..size]);
+            unpack(&mut bytes, false, &mut frequencies[..size]);
             documents.into_iter().zip(frequencies).take(size)
         })
     }

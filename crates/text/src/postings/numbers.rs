@@ -37,7 +37,9 @@ pub(super) fn word(bytes: &mut &[u8]) -> Option<u32> {
 }
 
 pub(super) fn words(bytes: &mut &[u8], numbers: &mut [u32]) -> Option<()> {
-    numbers.iter_mut().try_for_each(|own| word(bytes).map(|number| *own = number))
+    let fours = bytes.split_off(..4 * numbers.len())?.as_chunks().0;
+    numbers.iter_mut().zip(fours).for_each(|(own, four)| *own = u32::from_le_bytes(*four));
+    Some(())
 }
 
 fn room(width: u8, out: &mut Vec<u8>) -> &mut [u8] {
@@ -60,6 +62,19 @@ pub(super) fn put_ascending(numbers: &[u32], out: &mut Vec<u8>) {
     let width = packer.num_bits_sorted(numbers[0], numbers);
     out.extend(numbers[0].to_le_bytes());
     packer.compress_sorted(numbers[0], numbers, room(width, out), width);
+}
+
+/// A block packed, or fewer as varints.
+pub(super) fn put_group(numbers: &[u32], out: &mut Vec<u8>) {
+    match numbers.len() {
+        BLOCK => put_packed(numbers, out),
+        _ => numbers.iter().for_each(|own| put_varint((*own).into(), out)),
+    }
+}
+
+#[inline]
+pub(super) fn group(bytes: &mut &[u8], numbers: &mut [u32]) -> Option<()> {
+    if numbers.len() == BLOCK { packed(bytes, numbers) } else { varints(bytes, numbers) }
 }
 
 fn bits<'a, P: BitPacker>(bytes: &mut &'a [u8], width: u8) -> Option<&'a [u8]> {

@@ -5,7 +5,7 @@
 
 use bitpacking::BitPacker4x;
 
-use super::{BLOCK, Layout, Plain, Postings, numbers, read_frequencies, write_frequencies};
+use super::{BLOCK, Layout, Plain, Postings, numbers};
 
 #[derive(Default)]
 pub struct Positions {
@@ -19,7 +19,7 @@ fn read_run(mut bytes: &[u8], count: u64, gaps: &mut Vec<u32>) -> Option<()> {
     for done in (0..count).step_by(BLOCK) {
         let start = gaps.len();
         gaps.resize(start + (count - done).min(BLOCK as u64) as usize, 0);
-        read_frequencies(&mut bytes, &mut gaps[start..])?;
+        numbers::group(&mut bytes, &mut gaps[start..])?;
     }
     Some(())
 }
@@ -40,7 +40,7 @@ impl Positions {
         for block in frequencies.chunks(BLOCK) {
             let run = gaps.split_off(..total(block) as usize).expect("each has its positions");
             self.starts.push(self.bytes.len());
-            run.chunks(BLOCK).for_each(|group| write_frequencies(group, &mut self.bytes));
+            run.chunks(BLOCK).for_each(|group| numbers::put_group(group, &mut self.bytes));
         }
     }
 

@@ -1,6 +1,6 @@
 //! The lists of some terms, as the columns of a file have them.
 
-use super::{Plain, Positions, impacts::Impacts, peak, write_block};
+use super::{BLOCK, Plain, Positions, impacts::Impacts, lengths, numbers, peak};
 use crate::{Documents, bm25::length_code};
 
 /// There are impacts for each block, and after those for every so many.
@@ -34,6 +34,17 @@ pub struct Stored {
     pub position_starts: Vec<u32>,
 }
 
+fn write_block(score: f32, documents: &[u32], frequencies: &[u32], out: &mut Vec<u8>) {
+    out.extend(score.to_le_bytes());
+    if documents.len() == BLOCK {
+        numbers::put_ascending(documents, out);
+    } else {
+        let gaps = documents.iter().zip([&0].into_iter().chain(documents));
+        gaps.for_each(|(own, before)| numbers::put_varint((own - before).into(), out));
+    }
+    numbers::put_group(frequencies, out);
+}
+
 impl Stored {
     /// Adds a term. `None` if its positions take more bytes than 32 bits count.
     pub(crate) fn push(&mut self, plain: &Plain, all: &Documents) -> Option<()> {
@@ -41,17 +52,17 @@ impl Stored {
             (all.corpus.weight(plain.documents.len() as u64), plain.blocks().count());
         let (mut best, mut own, mut group, mut groups) =
             (0f32, Impacts::default(), Impacts::default(), StoredLists::default());
+        let room = &mut [0; BLOCK];
         for (number, (documents, frequencies)) in (1..).zip(plain.blocks()) {
-            let (peak, last) = (peak(all, documents, frequencies), documents[documents.len() - 1]);
+            let (lengths, last) = (lengths(all, documents, room), documents[documents.len() - 1]);
+            let peak = peak(frequencies, lengths, all.corpus);
             let score = weight * peak / (peak + 1.0) * (1.0 + 8.0 * f32::EPSILON);
             best = best.max(score);
-            self.blocks.push(|out| {
-                out.extend(score.to_le_bytes());
-                write_block(documents, frequencies, out);
-            });
-            for (document, frequency) in documents.iter().zip(frequencies) {
-                own.add((*frequency, length_code(all.lengths[*document as usize] as u32)));
-            }
+            self.blocks.push(|out| write_block(score, documents, frequencies, out));
+            frequencies
+                .iter()
+                .zip(lengths)
+                .for_each(|(it, length)| own.add((*it, length_code(*length))));
             group.merge(&own);
             self.impacts.push(|out| own.write(last, out));
             if number % BLOCKS_IN_GROUP == 0 || number == count {

@@ -19,9 +19,12 @@ pub(super) struct Any<'a> {
     window: Option<u32>,
     /// How many of the parts are only asked.
     asked: usize,
-    /// If several find documents: a bit for each that they have found, and its score so far.
-    found: [u64; WINDOW / 64],
-    scores: Vec<f64>,
+    /// What the others have found that may reach the floor, with their share of each score; and how
+    /// many of those have been gone through.
+    found: Vec<(u32, f64)>,
+    done: usize,
+    /// Room to add up their scores.
+    sums: Vec<f64>,
 }
 
 impl<'a> Any<'a> {
@@ -36,8 +39,8 @@ impl<'a> Any<'a> {
         if parts.len() < 2 {
             return parts.pop().map(|only| only.node);
         }
-        let (found, scores) = ([0; WINDOW / 64], Vec::new());
-        Some(Node::Any(Box::new(Self { parts, is_best, window: None, asked: 0, found, scores })))
+        let (window, asked, found, done, sums) = Default::default();
+        Some(Node::Any(Box::new(Self { parts, is_best, window, asked, found, done, sums })))
     }
 
     fn join(is_best: bool, a: f64, b: f64) -> f64 {
@@ -59,7 +62,8 @@ impl<'a> Any<'a> {
     }
 
     fn begin(&mut self, from: u32, to: u32, floor: f64) {
-        self.window = Some(to);
+        (self.window, self.done) = (Some(to), 0);
+        self.found.clear();
         self.parts.iter_mut().for_each(|part| part.bound = part.node.bound(from, to));
         self.parts.sort_unstable_by(|a, b| a.bound.total_cmp(&b.bound));
         let mut all = 0.0;
@@ -69,47 +73,49 @@ impl<'a> Any<'a> {
         }
         let is_asked = |part: &Part| !self.is_best && part.bounds < floor;
         self.asked = self.parts.partition_point(is_asked);
-        if self.parts.len() - self.asked < 2 {
+        let least = floor - self.parts[..self.asked].last().map_or(0.0, |part| part.bounds);
+        let Self { parts, found, sums, is_best, asked, .. } = self;
+        if let [only] = &mut parts[*asked..] {
+            return only
+                .node
+                .drain(from, to, least, |document, score| found.push((document, score)));
+        } else if *asked == parts.len() {
             return;
         }
-        self.scores.resize(WINDOW, 0.0);
-        for part in &mut self.parts[self.asked..] {
+        sums.resize(WINDOW, 0.0);
+        let mut met = [0u64; WINDOW / 64];
+        for part in &mut parts[*asked..] {
             // A document that this makes it miss stays below the floor, unless a penalty was missed.
-            let own = if self.is_best { floor } else { floor - (all - part.bound) };
-            let (own, mut from) = (if own > 0.0 { own } else { f64::NEG_INFINITY }, from);
-            while let Some((document, score)) = part.node.next(from, to, own) {
+            let own = if *is_best { floor } else { floor - (all - part.bound) };
+            let own = if own > 0.0 { own } else { f64::NEG_INFINITY };
+            part.node.drain(from, to, own, |document, score| {
                 let place = document as usize % WINDOW;
-                let (word, bit, sum) =
-                    (&mut self.found[place / 64], 1 << (place % 64), &mut self.scores[place]);
-                *sum = if *word & bit == 0 { score } else { Self::join(self.is_best, *sum, score) };
-                (*word, from) = (*word | bit, document + 1);
+                let (word, bit, sum) = (&mut met[place / 64], 1 << (place % 64), &mut sums[place]);
+                *sum = if *is_best && *word & bit == 0 {
+                    score
+                } else {
+                    Self::join(*is_best, *sum, score)
+                };
+                *word |= bit;
+            });
+        }
+        for (first, mut word) in (0..).step_by(64).zip(met) {
+            while word != 0 {
+                let place = first + word.trailing_zeros();
+                let sum = std::mem::take(&mut sums[place as usize]);
+                found.extend((sum >= least).then_some((to - to % WINDOW as u32 + place, sum)));
+                word &= word - 1;
             }
         }
     }
 
-    /// The next document of the parts that find them, with their share of its score.
-    #[inline]
-    fn candidate(&mut self, from: u32, to: u32, floor: f64) -> Option<(u32, f64)> {
-        match &mut self.parts[self.asked..] {
-            [] => None,
-            [only] => only.node.next(from, to, floor - (only.bounds - only.bound)),
-            _ => {
-                let first = to - to % WINDOW as u32;
-                let at =
-                    ((from - first) as usize / 64..WINDOW / 64).find(|at| self.found[*at] != 0)?;
-                let place = 64 * at + self.found[at].trailing_zeros() as usize;
-                self.found[at] &= self.found[at] - 1;
-                Some((first + place as u32, self.scores[place]))
-            }
-        }
-    }
-
-    pub(super) fn next(&mut self, mut from: u32, to: u32, floor: f64) -> Option<(u32, f64)> {
+    pub(super) fn next(&mut self, from: u32, to: u32, floor: f64) -> Option<(u32, f64)> {
         if self.window != Some(to) {
             self.begin(from, to, floor);
         }
         loop {
-            let (document, mut score) = self.candidate(from, to, floor)?;
+            let (document, mut score) = *self.found.get(self.done)?;
+            self.done += 1;
             for part in self.parts[..self.asked].iter_mut().rev() {
                 if score + part.bounds < floor {
                     break;
@@ -119,7 +125,6 @@ impl<'a> Any<'a> {
             if score >= floor {
                 return Some((document, score));
             }
-            from = document + 1;
         }
     }
 }

@@ -91,7 +91,11 @@ impl<'a> Node<'a> {
     fn new(plan: &'a Plan, source: &Source<'a>) -> Option<Self> {
         let cursor = |term: usize, boost: f32| {
             let (list, weight) = (source.lists[term]?, source.weights[term] * boost);
-            Some(Self::Term(Box::new(Cursor::new(list, source.documents, source.corpus, weight))))
+            Some(Self::Term(Box::new(Cursor::new(
+                list,
+                (source.documents.corpus, source.corpus),
+                weight,
+            ))))
         };
         let node = |plan: &'a Plan| Self::new(plan, source);
         match plan {
@@ -140,13 +144,29 @@ impl<'a> Node<'a> {
     #[inline]
     fn next(&mut self, from: u32, to: u32, floor: f64) -> Option<(u32, f64)> {
         match self {
-            Self::Term(cursor) => cursor.next(from, to, floor),
+            Self::Term(cursor) => cursor.find((from, to), floor, |_, _| true),
             Self::Scored(all) => {
                 let own = onward(all, from).iter().take_while(|(document, _)| *document <= to);
                 own.map(|(document, score)| (*document, (*score).into())).find(|it| it.1 >= floor)
             }
             Self::Any(any) => any.next(from, to, floor),
             Self::All(all) => all.next(from, to, floor),
+        }
+    }
+
+    /// Calls `each` with all that `next` would give.
+    #[inline]
+    fn drain(&mut self, mut from: u32, to: u32, floor: f64, mut each: impl FnMut(u32, f64)) {
+        if let Self::Term(cursor) = self {
+            cursor.find((from, to), floor, |document, score| {
+                each(document, score);
+                false
+            });
+            return;
+        }
+        while let Some((document, score)) = self.next(from, to, floor) {
+            each(document, score);
+            from = document + 1;
         }
     }
 

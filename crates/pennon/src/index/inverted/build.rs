@@ -7,11 +7,11 @@ use arrow_array::{
     cast::AsArray, types::UInt64Type,
 };
 use arrow_buffer::OffsetBuffer;
-use arrow_schema::Field;
+use arrow_schema::{Field, Schema};
 use pennon_text::{Builder, Passage, Stored, StoredLists, Terms, Tokenizer};
 use roaring::RoaringBitmap;
 
-use super::{TextOptions, layout, texts};
+use super::{RowIds, TextOptions, layout, row_ids, texts};
 use crate::{
     Error, Result,
     index::build::{Build, NewColumn},
@@ -136,15 +136,38 @@ fn write_partition(
             ("_token_next_id", Arc::new(UInt32Array::from(vec![count]))),
             ("_token_total_length", Arc::new(UInt64Array::from(vec![length as u64]))),
         ]);
-        write(build, &layout::file_name(number, layout::TERMS), &[], once(row))
+        // Decompressing it was a third of the time to open a table and search it.
+        let (row, verbatim) =
+            (row?, [("lance-encoding:compression".to_owned(), "none".to_owned())]);
+        let fields = row
+            .schema_ref()
+            .fields()
+            .iter()
+            .map(|it| Field::clone(it).with_metadata(verbatim.clone()));
+        let row = RecordBatch::try_new(
+            Arc::new(Schema::new(Vec::from_iter(fields))),
+            row.columns().into(),
+        );
+        write(build, &layout::file_name(number, layout::TERMS), &[], once(Ok(row?)))
     };
     let documents = || {
         let rows = batch([
             (ROW_ID, Arc::new(UInt64Array::from(terms.rows.clone())) as ArrayRef),
-            (layout::LENGTH, Arc::new(UInt32Array::from(terms.lengths.clone()))),
+            (layout::LENGTH, Arc::new(UInt32Array::from(terms.documents.lengths().to_vec()))),
         ]);
-        let keys = [(layout::TOKENS, terms.corpus.tokens.to_string())];
-        write(build, &layout::file_name(number, layout::DOCUMENTS), &keys, once(rows))
+        let (rows, runs) = (
+            rows?,
+            Some(RowIds::new(&terms.rows).bytes()).filter(|own| own.len() <= terms.rows.len()),
+        );
+        let keys = once((layout::TOKENS, terms.corpus.tokens.to_string()));
+        let keys: Vec<_> = keys.chain(runs.as_ref().map(|_| (row_ids::KEY, "1".into()))).collect();
+        let mut file = build.create(
+            &layout::file_name(number, layout::DOCUMENTS),
+            rows.schema_ref(),
+            &keys,
+        )?;
+        runs.into_iter().for_each(|bytes| file.writer.add_global_buffer(bytes));
+        file.writer.push(&rows).and_then(|()| file.finish())
     };
     let files: [&(dyn Fn() -> Result<IndexFile> + Sync); 3] = [&lists, &dictionary, &documents];
     pool::map(files, |write| write())

@@ -6,6 +6,7 @@
 mod build;
 mod layout;
 mod partition;
+mod row_ids;
 mod segment;
 mod texts;
 
@@ -14,6 +15,7 @@ pub(crate) use build::{absorb, read_passage};
 pub(super) use layout::Details;
 pub use layout::TextOptions;
 pub(crate) use partition::TermList;
+pub(crate) use row_ids::RowIds;
 pub(super) use segment::Inverted;
 pub(crate) use segment::TextSegment;
 pub(crate) use texts::{holds_text, texts};

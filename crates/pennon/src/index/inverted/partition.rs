@@ -8,12 +8,11 @@ use arrow_array::{
     cast::AsArray,
     types::{UInt32Type, UInt64Type},
 };
-use arrow_buffer::ScalarBuffer;
 use arrow_schema::DataType;
 use pennon_format::Rows;
 use pennon_text::{Dictionary, Documents, Layout, Positions, Postings};
 
-use super::layout;
+use super::{RowIds, layout, row_ids};
 use crate::{
     Error, Result,
     index::{
@@ -46,7 +45,7 @@ pub(crate) struct Partition {
     pub dictionary: Dictionary,
     pub documents: Documents,
     /// The id of each document's row.
-    pub rows: ScalarBuffer<u64>,
+    pub rows: RowIds,
     /// Whether it was written by pylance 10 or later, or by Pennon.
     pub(super) has_total: bool,
     pub(super) file: SegmentFile,
@@ -88,24 +87,26 @@ fn read_dictionary(reach: Reach, file: &SegmentFile) -> Result<Dictionary> {
     dictionary.ok_or_else(|| file.corrupt("its terms cannot be read"))
 }
 
+fn read_documents(reach: Reach, file: &SegmentFile, layout: Layout) -> Result<(RowIds, Documents)> {
+    let read = |name, data_type| file.read_all(reach, [&file.column_of(name, data_type)?]);
+    let rows = match file.buffer(reach, row_ids::KEY)? {
+        Some(bytes) => {
+            RowIds::read(&bytes).ok_or_else(|| file.corrupt("its runs of ids cannot be read"))?
+        }
+        None => RowIds::new(&file.numbers::<UInt64Type>(&read(ROW_ID, &DataType::UInt64)?[0])?),
+    };
+    let lengths = file.numbers::<UInt32Type>(&read(layout::LENGTH, &DataType::UInt32)?[0])?;
+    Ok((rows, Documents::new(&lengths, layout.has_wide_blocks)))
+}
+
 impl Partition {
     /// From its files of terms, documents and lists.
     pub(super) fn open(reach: Reach, place: u64, files: [SegmentFile; 3]) -> Result<Self> {
         let [terms, of_documents, file] = files;
         let layout = Self::layout(&file)?;
-        let read = |name, data_type| {
-            let [numbers] =
-                of_documents.read_all(reach, [&of_documents.column_of(name, data_type)?])?;
-            Ok::<_, Error>(numbers)
-        };
         let (dictionary, (rows, documents)) = pool::both(
             || read_dictionary(reach, &terms),
-            || {
-                let rows = of_documents.numbers::<UInt64Type>(&read(ROW_ID, &DataType::UInt64)?)?;
-                let lengths = of_documents
-                    .numbers::<UInt32Type>(&read(layout::LENGTH, &DataType::UInt32)?)?;
-                Ok((rows, Documents::new(&lengths, layout.has_wide_blocks)))
-            },
+            || read_documents(reach, &of_documents, layout),
         )?;
         let lists =
             [file.column(layout::BLOCKS)?, file.column_of(layout::COUNT, &DataType::UInt32)?];
@@ -141,7 +142,10 @@ impl Partition {
     }
 
     pub(super) fn memory(&self) -> usize {
-        self.dictionary.bytes().len() + 12 * self.rows.len() + self.file.memory()
+        self.dictionary.bytes().len()
+            + size_of_val(self.documents.lengths())
+            + self.rows.memory()
+            + self.file.memory()
     }
 
     /// The parts for the terms with these ascending numbers. `make` is given the columns of those that

@@ -121,7 +121,8 @@ impl Segment for Inverted {
 
     fn statistics(&self) -> Result<Value> {
         let terms: u64 = self.partitions.iter().map(|own| own.file.rows()).sum();
-        let documents: usize = self.partitions.iter().map(|own| own.rows.len()).sum();
+        let documents: usize =
+            self.partitions.iter().map(|own| own.documents.lengths().len()).sum();
         Ok(json!({"params": self.parameters, "num_tokens": terms, "num_docs": documents}))
     }
 

@@ -25,7 +25,7 @@ pub(crate) fn texts(column: &dyn Array) -> Result<LargeStringArray> {
     let lists = arrow_cast::cast(column, &DataType::new_large_list(DataType::LargeUtf8, true))?;
     let joined = |items: &dyn Array| {
         let items = items.as_string::<i64>().iter().flatten().skip_while(|item| item.is_empty());
-        Some(items.collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty())
+        items.collect::<Vec<_>>().join(" ")
     };
-    Ok(lists.as_list::<i64>().iter().map(|items| joined(&items?)).collect())
+    Ok(lists.as_list::<i64>().iter().map(|items| Some(joined(&items?))).collect())
 }

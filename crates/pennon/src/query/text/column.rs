@@ -15,7 +15,7 @@ use roaring::RoaringBitmap;
 use super::{Match, Search, TextQuery, plan_of, route::Route};
 use crate::{
     Result,
-    index::{TermList, TextSegment, absorb, read_passage, texts},
+    index::{RowIds, TermList, TextSegment, absorb, read_passage, texts},
     interrupt,
     pool::lock,
     query::eligible::Eligible,
@@ -26,7 +26,7 @@ use crate::{
 pub(super) struct Column<'a> {
     pub tokenizer: Arc<Tokenizer>,
     segments: Vec<(TextSegment<'a>, Eligible<'a>)>,
-    scanned: Option<(Terms, Eligible<'a>)>,
+    scanned: Option<(Terms, RowIds, Eligible<'a>)>,
     pub corpus: Corpus,
 }
 
@@ -34,14 +34,14 @@ pub(super) struct Column<'a> {
 pub(super) struct Part<'a> {
     pub documents: &'a Documents,
     pub lists: Vec<Option<TermList>>,
-    rows: &'a [u64],
+    rows: &'a RowIds,
     eligible: &'a Eligible<'a>,
 }
 
 impl Part<'_> {
     /// The address of a document's row, if that may be found.
     pub(super) fn admit(&self, document: u32) -> Option<u64> {
-        self.eligible.admit(self.rows[document as usize])
+        self.eligible.admit(self.rows.of(document))
     }
 
     /// How many documents of `parts` have a term.
@@ -115,7 +115,8 @@ impl<'a> Column<'a> {
         if !unindexed.is_empty() {
             let terms = scan(search, (path, &tokenizer), leaves, &unindexed)?;
             corpus += terms.corpus;
-            scanned = Some((terms, eligible(&unindexed, None)?));
+            let rows = RowIds::new(&terms.rows);
+            scanned = Some((terms, rows, eligible(&unindexed, None)?));
         }
         for segment in route.segments {
             corpus += segment.corpus();
@@ -133,11 +134,11 @@ impl<'a> Column<'a> {
                 parts.push(Part { documents: &own.documents, lists, rows: &own.rows, eligible });
             }
         }
-        if let Some((own, eligible)) = &self.scanned {
+        if let Some((own, rows, eligible)) = &self.scanned {
             let lists = terms.iter().map(|(term, _)| own.list(term));
             let lists =
                 lists.map(|it| it.map(|(list, at)| (Arc::new(list), at.map(Arc::new)))).collect();
-            parts.push(Part { documents: &own.documents, lists, rows: &own.rows, eligible });
+            parts.push(Part { documents: &own.documents, lists, rows, eligible });
         }
         Ok(parts)
     }
@@ -154,7 +155,7 @@ impl<'a> Column<'a> {
             interrupt::check()?;
             partition.dictionary.near(fuzzy, &mut offer);
         }
-        for term in self.scanned.iter().flat_map(|(own, _)| own.texts()) {
+        for term in self.scanned.iter().flat_map(|(own, ..)| own.texts()) {
             fuzzy.distance(term).into_iter().for_each(|distance| offer(distance, term));
         }
         Ok(nearest)

@@ -42,7 +42,7 @@ pub(super) fn search(
     for (part, weight) in weighted().filter(|_| !rows.is_empty()).collect::<Vec<_>>() {
         for (document, length) in (0..).zip(part.documents.lengths()) {
             if let Some(own) = part.admit(document).and_then(|row| rows.get_mut(&row)) {
-                own.0 += weight * length;
+                own.0 += weight * *length as f32;
             }
         }
     }
