@@ -117,6 +117,12 @@ def tables(scratch: Path) -> Iterator[bytes]:
         ds.create_index("vector", kind, num_partitions=2, **parts)
         ds.cleanup_old_versions(dt.timedelta(0))
         yield archive(scratch / kind)
+    data = pa.table({"id": range(300), "text": [f"tide w{n % 9} tide" for n in range(300)]})
+    for number, options in enumerate([{}, {"format_version": 1}, {"block_size": 256}]):
+        ds = lance.write_dataset(data, scratch / f"text-{number}")
+        ds.create_scalar_index("text", "INVERTED", with_position=True, **options)
+        ds.cleanup_old_versions(dt.timedelta(0))
+        yield archive(scratch / f"text-{number}")
     # So many deleted rows are stored as a bitmap.
     lance.write_dataset(pa.table({"id": [0] * 9000 + [7]}), scratch / "bitmap").delete("id = 0")
     yield archive(scratch / "bitmap")

@@ -46,6 +46,9 @@ fn read_table(uri: &str) -> Result<()> {
     let mut nearest = pennon::Nearest::new("vector", pennon::Query::one(&[3.0; 8]));
     (nearest.k, nearest.ef, nearest.refine_factor) = (Some(2), Some(2), Some(1));
     check(table.scan().nearest(nearest).collect());
+    for text in ["tide w3", "\"w3 tide\""] {
+        check(table.scan().matching(text).limit(3).collect());
+    }
     for index in table.indices().iter().flatten() {
         let _ = table.index_statistics(&index.name);
     }

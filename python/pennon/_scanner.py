@@ -41,8 +41,8 @@ class Request:
     use_indices: bool = True
     ignored_indices: Sequence[str] = ()
     nearest: Nearest | None = None
-    # A query, its most rows, `prefilter` and `fast_search`.
-    text: tuple[Any, int | None, bool, bool] | None = None
+    # A query, `prefilter` and `fast_search`.
+    text: tuple[Any, bool, bool] | None = None
 
 
 class LanceScanner:
@@ -79,7 +79,7 @@ class LanceScanner:
             if nearest is not None:
                 search = search_of(nearest, *reach)
             if full_text_query is not None:
-                text = (native_query(full_text_query), None, *reach)
+                text = (native_query(full_text_query), *reach)
         _EXTRAS.check("scanner", options)
         at_least(0, limit=limit, offset=offset)
         at_least(1, batch_size=batch_size, batch_size_bytes=batch_size_bytes)

@@ -87,6 +87,21 @@ def write_indices(uri, file_version):
     ds.cleanup_old_versions(timedelta(0))
 
 
+def write_text_indices(uri, file_version):
+    """With and without positions, in two segments, with a deleted row and one not indexed."""
+    options = {"data_storage_version": file_version, "enable_stable_row_ids": file_version == "2.2"}
+    data = rows(range(421)).select(["id", "text"])
+    data = data.append_column("word", pa.array(WORDS[id % 7] for id in range(421)))
+    ds = pennon.write_dataset(data[:400], uri, **options)
+    ds.create_scalar_index("text", "INVERTED", with_position=True)
+    ds.create_scalar_index("word", "INVERTED", base_tokenizer="ngram")
+    ds.insert(data[400:420])
+    ds.optimize.optimize_indices(num_indices_to_merge=0)
+    ds.insert(data[420:])
+    ds.delete("id = 100")
+    ds.cleanup_old_versions(timedelta(0))
+
+
 VECTOR_INDICES = {
     "IVF_FLAT": "l2",
     "IVF_SQ": "dot",
@@ -144,3 +159,4 @@ if __name__ == "__main__":
         write_media(FOLDER / pennon.__version__ / f"media-{version}", version)
         write_indices(FOLDER / pennon.__version__ / f"indices-{version}", version)
         write_vector_indices(FOLDER / pennon.__version__ / f"vectors-{version}", version)
+        write_text_indices(FOLDER / pennon.__version__ / f"texts-{version}", version)

@@ -80,7 +80,6 @@ def test_mistakes_are_named_and_caught_as_in_pylance(call, ds, tmp_path_factory)
 @pytest.mark.parametrize(
     ("call", "named"),
     [
-        ("ds.scanner(full_text_query='puppy')", "full-text search"),
         ("ds.create_scalar_index('id', 'RTREE')", "RTREE"),
         ("ds.to_table(order_by=['id'])", "order_by"),
         ("ds.insert(TABLE, commit_lock=print)", "commit_lock"),

@@ -17,6 +17,8 @@ from fixtures import (
     scattered,
     vectors,
 )
+from text_cases import Column, assert_scores, has_phrase, summed
+from text_cases import search as search_text
 from vector_cases import assert_nearest, distances, search
 
 import pennon
@@ -98,3 +100,18 @@ def test_their_vector_indices_are_used(engine, file_version):
         assert "ANNSubIndex" in ds.scanner(nearest={"column": kind, "q": q, "k": 3}).explain_plan()
         found = search(ds, q, 3, kind, nprobes=2, refine_factor=4, ef=100)
         assert_nearest(found, ids, distances(scattered(ids), q, metric), 3, kind)
+
+
+@pytest.mark.parametrize("file_version", FILE_VERSIONS)
+@pytest.mark.parametrize("engine", [pennon, lance], ids=["pennon", "pylance"])
+def test_their_text_indices_are_used(engine, file_version):
+    ds = engine.dataset(FOLDER / "0.2.0" / f"texts-{file_version}")
+    ds.validate()
+    column = Column(range(421), rows(range(421))["text"].to_pylist())
+    due = summed(map(column.scores, ["tide", "north"]))
+    due = {id: score for id, score in due.items() if id != 100}
+    assert_scores(search_text(ds, ("match", "tides north", "text")), due)
+    due = {id: s for id, s in due.items() if has_phrase(column.words[id], ["tide", "north"], 0)}
+    assert_scores(search_text(ds, ("phrase", "tide north", "text")), due)
+    indexed = search_text(ds, ("match", "nna", "word"), fast_search=True)
+    assert sorted(indexed) == list(range(1, 420, 7)) and due

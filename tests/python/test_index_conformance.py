@@ -7,6 +7,7 @@ import duckdb
 import lance
 import numpy as np
 import pytest
+from conformance import ENGINES, change_and_update, compactions, indexed_tables, upsert
 from index_cases import (
     COLUMNS,
     CONDITIONS,
@@ -21,54 +22,13 @@ from index_cases import (
 import pennon
 
 ROWS = 30_000
-ENGINES = {"pennon": pennon, "pylance": lance}
+# Each fragment has several pages and zones.
+indexed = indexed_tables(rows, ROWS, create_indices)
 
 
-@pytest.fixture(
-    scope="module",
-    params=[(builder, ids) for builder in ENGINES for ids in ("addresses", "stable ids")],
-    ids=", ".join,
-)
-def indexed(request, tmp_path_factory):
-    """Three fragments, each of several pages and zones, with rows deleted before the build."""
-    builder, path = ENGINES[request.param[0]], tmp_path_factory.mktemp("indexed") / "table"
-    options = {
-        "max_rows_per_file": 10_000,
-        "enable_stable_row_ids": request.param[1] != "addresses",
-    }
-    ds = builder.write_dataset(rows(range(ROWS)), path, **options)
-    ds.delete("id % 1000 = 7")
-    create_indices(ds)
-    return path
-
-
-def upsert(ds, source, mode="auto", on="id"):
-    merge = ds.merge_insert(on).when_matched_update_all().when_not_matched_insert_all()
-    merge.write_mode(mode).execute(source)
-
-
-def compact_first(ds):
-    ds.delete("id < 2000")
-    assert ds.optimize.compact_files(target_rows_per_fragment=10_000).fragments_removed == 1
-
-
-def compact_all(ds, **options):
+def touch(ds):
     ds.update({"colour": "'c3'", "key": "'shared/prefix/00077'"}, "id % 70 = 0")
     ds.insert(rows(range(ROWS, ROWS + 50)))
-    ds.optimize.compact_files(**options)
-
-
-def defer_twice(ds):
-    ds.delete("id % 5 = 1")
-    ds.optimize.compact_files(defer_index_remap=True, target_rows_per_fragment=12_000)
-    ds.delete("id % 5 = 2")
-    compact_all(ds, defer_index_remap=True)
-
-
-def restore(ds):
-    version = ds.version
-    compact_all(ds)
-    ds.checkout_version(version).restore()
 
 
 SOME = range(9000, ROWS + 2000, 11)
@@ -88,10 +48,7 @@ CHANGES = {
         .execute(rows(SOME[:900], 1001).drop_columns(["other", "text"]))
     ),
     "add a column": lambda ds: ds.add_columns({"double": "id * 2"}),
-    "compact the first": compact_first,
-    "compact all": compact_all,
-    "defer remapping": defer_twice,
-    "restore": restore,
+    **compactions(touch),
 }
 # Whoever built them.
 UNUSED_BY_PYLANCE = ["inner.tags", "inner.note", "inner.code"]
@@ -102,32 +59,14 @@ def check(path):
     assert_indexed_equals_scanned(pennon.dataset(path), lance.dataset(path))
 
 
-def unindexed(ds):
-    return {name: ds.stats.index_stats(f"{name}_idx")["num_unindexed_rows"] for name in COLUMNS}
-
-
 @pytest.mark.parametrize("changer", ENGINES)
 @pytest.mark.parametrize("change", CHANGES)
 def test_indexed_equals_scanned_after(indexed, change, changer, tmp_path):
-    path = shutil.copytree(indexed, tmp_path / "table")
-    ds, other = ENGINES[changer].dataset(path), lance if changer == "pennon" else pennon
-    if change == "defer remapping" and ds.has_stable_row_ids and changer == "pylance":
-        compact_first(ds)  # It refuses to defer.
-    else:
-        CHANGES[change](ds)
-    check(path)
-    assert unindexed(pennon.dataset(path)) == unindexed(lance.dataset(path))
-    if changer == "pennon" and change in KEEPING_COVERAGE:
-        assert set(unindexed(pennon.dataset(path)).values()) == {0}
-
-    other.dataset(path).optimize.optimize_indices()
-    check(path)
+    options = {"keeps_coverage": change in KEEPING_COVERAGE}
+    path = change_and_update(indexed, tmp_path, changer, CHANGES[change], check, **options)
     for engine in ENGINES.values():
-        ds = engine.dataset(path)
-        assert set(unindexed(ds).values()) == {0}
-        unused = [column for column in COLUMNS if not used(ds, column)]
+        unused = [column for column in COLUMNS if not used(engine.dataset(path), column)]
         assert unused == ([] if engine is pennon else UNUSED_BY_PYLANCE)
-        ds.validate()
 
 
 def test_indexed_equals_what_duckdb_finds(indexed):

@@ -181,14 +181,14 @@ def test_compaction_keeps_the_order_and_the_coverage_of_later_fragments(stable, 
 @each_id_kind
 def test_an_index_that_cannot_be_built_is_skipped_listed_and_kept_right(stable, tmp_path):
     table(tmp_path, enable_stable_row_ids=stable)
-    lance.dataset(tmp_path).create_scalar_index("text", "INVERTED")
+    lance.dataset(tmp_path).create_scalar_index("text", "INVERTED", analyzer="code")
     ds = pennon.dataset(tmp_path)
     assert "IndexSkipped: text_idx" in ds.scanner(filter="text = '5'").explain_plan()
     assert [index.index_type for index in ds.describe_indices()] == ["Inverted"]
     ds.insert(rows(3000, 3010))
-    with pytest.warns(UserWarning, match="text_idx.*Inverted"):
+    with pytest.warns(UserWarning, match="text_idx.*code"):
         ds.optimize.optimize_indices()
-    with pytest.raises(UnsupportedError, match="Inverted"):
+    with pytest.raises(UnsupportedError, match="code"):
         ds.optimize.optimize_indices(index_names=["text_idx"])
     ds.delete("id < 500")
     ds.optimize.compact_files(target_rows_per_fragment=1000)

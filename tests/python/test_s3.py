@@ -14,6 +14,7 @@ import lance.namespace
 import numpy as np
 import pyarrow as pa
 import pytest
+import text_cases
 import vector_cases
 from servers import BUCKET, SECRET, Proxy, s3_options, s3_server
 
@@ -227,6 +228,19 @@ def test_a_cold_search_reads_only_the_partitions_that_it_probes(kind, uri, optio
     vector_cases.assert_exact(
         vector_cases.search(table, q, use_index=False), range(40_000), true, 10
     )
+
+
+def test_a_cold_search_of_text_reads_only_its_own_lists(uri, options, proxy):
+    texts = text_cases.paragraphs() * 40
+    table = pennon.write_dataset({"text": texts}, uri, storage_options=options)
+    table.create_scalar_index("text", "INVERTED", with_position=True)
+    table = pennon.dataset(uri, storage_options=options)
+    proxy.requests.clear()
+    found = table.search('"raise an exception"', k=3)["text"].to_pylist()
+    assert len(found) == 3 and all("exception" in text for text in found)
+    assert proxy.rounds() <= 14
+    size = table.describe_indices()[0].total_size_bytes
+    assert table.io_stats_incremental().read_bytes < size / 2
 
 
 def test_secrets_are_never_shown(uri, proxy):

@@ -14,6 +14,7 @@ use crate::{
     filter::Filter,
     import,
     table::{FragmentRow, Table, fragment_row},
+    text,
     vectors::Nearest,
 };
 
@@ -94,8 +95,7 @@ struct Request {
     use_indices: bool,
     ignored_indices: Vec<String>,
     nearest: Option<Nearest>,
-    #[pyo3(from_py_with = crate::text::search)]
-    text: Option<pennon::TextSearch>,
+    text: Option<Py<PyAny>>,
 }
 
 /// A scan whose columns and filter have been checked. It can run any number of times.
@@ -136,7 +136,8 @@ impl Scan {
         scan = request.batch_size.into_iter().fold(scan, Builder::batch_size);
         scan = request.batch_size_bytes.into_iter().fold(scan, Builder::batch_bytes);
         scan = request.fragments.into_iter().fold(scan, Builder::fragments);
-        scan = request.text.into_iter().fold(scan, Builder::matching);
+        let text = request.text.map(|given| text::search(given.bind(py))).transpose()?;
+        scan = text.into_iter().fold(scan, Builder::matching);
         let nearest = request.nearest.map(Nearest::request).transpose();
         scan = nearest
             .map_err(|error| exception(py, &error))?

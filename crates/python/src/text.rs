@@ -56,14 +56,12 @@ fn query(given: &Bound<'_, PyAny>, depth: usize) -> PyResult<TextQuery> {
     })
 }
 
-/// From a query, and the other fields in their order.
-pub(crate) fn search(given: &Bound<'_, PyAny>) -> PyResult<Option<pennon::TextSearch>> {
-    let own = |(parts, k, prefilter, indexed_only): (Bound<PyAny>, _, _, _)| {
-        let mut own = pennon::TextSearch::from(query(&parts, 0)?);
-        (own.k, own.prefilter, own.indexed_only) = (k, prefilter, indexed_only);
-        Ok(own)
-    };
-    given.extract::<Option<_>>()?.map(own).transpose()
+/// From a query, `prefilter` and `indexed_only`.
+pub(crate) fn search(given: &Bound<'_, PyAny>) -> PyResult<pennon::TextSearch> {
+    let (parts, prefilter, indexed_only) = given.extract()?;
+    let mut own = pennon::TextSearch::from(query(&parts, 0)?);
+    (own.prefilter, own.indexed_only) = (prefilter, indexed_only);
+    Ok(own)
 }
 
 /// From a JSON object of those that differ from their tokenizer's defaults.

@@ -68,6 +68,7 @@ impl<'a> Cursor<'a> {
     fn unpack(&mut self) {
         let (mut bytes, size) = self.list.block(self.block);
         unpack(&mut bytes, true, &mut self.documents[..size]);
+        self.documents[size..].fill(u32::MAX);
         (self.size, self.place, self.packed) = (size, 0, Some(bytes));
         self.gaps.clear();
     }
@@ -78,10 +79,11 @@ impl<'a> Cursor<'a> {
         if self.size == 0 {
             self.unpack();
         }
-        self.place += usize::from(self.documents[self.place] < from);
-        if self.documents[self.place] < from {
-            self.place = self.documents[..self.size].partition_point(|own| *own < from);
-        }
+        // Counting twice has no branch to guess wrong.
+        let sixteens = self.documents.as_chunks::<16>().0;
+        let passed = sixteens[..sixteens.len() - 1].iter().filter(|own| own[15] < from).count();
+        let within: u32 = sixteens[passed].iter().map(|own| u32::from(*own < from)).sum();
+        self.place = 16 * passed + within as usize;
         self.documents[self.place]
     }
 

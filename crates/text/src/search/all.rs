@@ -44,6 +44,8 @@ pub(super) struct All<'a> {
     order: Vec<usize>,
     /// With what its score is multiplied by.
     optional: Option<(Node<'a>, f64)>,
+    /// Whether that takes away what may be negative, and so adds what has no bound.
+    is_unbounded: bool,
     excluded: Option<Node<'a>>,
     phrase: Option<Phrase>,
     /// The end of a window, and a bound there on all but the rarest.
@@ -62,14 +64,32 @@ impl<'a> All<'a> {
         }
         let mut order: Vec<_> = (0..required.len()).collect();
         order.sort_by_cached_key(|at| required[*at].count());
-        Some(Node::All(Box::new(Self { required, order, optional, excluded, phrase, rest: None })))
+        let is_unbounded =
+            optional.as_ref().is_some_and(|(node, by)| *by < 0.0 && node.may_be_negative());
+        Some(Node::All(Box::new(Self {
+            required,
+            order,
+            optional,
+            is_unbounded,
+            excluded,
+            phrase,
+            rest: None,
+        })))
     }
 
     pub(super) fn count(&self) -> usize {
         self.required[self.order[0]].count()
     }
 
+    pub(super) fn may_be_negative(&self) -> bool {
+        self.required.iter().any(Node::may_be_negative)
+            || self.optional.as_ref().is_some_and(|(node, by)| *by < 0.0 || node.may_be_negative())
+    }
+
     fn bound_of_rest(&mut self, from: u32, to: u32) -> f64 {
+        if self.is_unbounded {
+            return f64::INFINITY;
+        }
         let optional = self.optional.iter_mut().filter(|(_, factor)| *factor > 0.0);
         let optional: f64 = optional.map(|(node, factor)| node.bound(from, to) * *factor).sum();
         optional + self.order[1..].iter().map(|at| self.required[*at].bound(from, to)).sum::<f64>()

@@ -51,6 +51,10 @@ impl<'a> Any<'a> {
         self.parts.iter().map(|part| part.node.count()).sum()
     }
 
+    pub(super) fn may_be_negative(&self) -> bool {
+        self.parts.iter().any(|part| part.node.may_be_negative())
+    }
+
     pub(super) fn bound(&mut self, from: u32, to: u32) -> f64 {
         let bounds = self.parts.iter_mut().map(|part| part.node.bound(from, to));
         bounds.fold(0.0, |a, b| Self::join(self.is_best, a, b))
@@ -83,7 +87,8 @@ impl<'a> Any<'a> {
             return;
         }
         sums.resize(WINDOW, 0.0);
-        let mut met = [0u64; WINDOW / 64];
+        // A bit for each document that was met, and one for each of those words that has any.
+        let (mut met, mut words) = ([0u64; WINDOW / 64], 0u64);
         for part in &mut parts[*asked..] {
             // A document that this makes it miss stays below the floor, unless a penalty was missed.
             let own = if *is_best { floor } else { floor - (all - part.bound) };
@@ -96,16 +101,18 @@ impl<'a> Any<'a> {
                 } else {
                     Self::join(*is_best, *sum, score)
                 };
-                *word |= bit;
+                (*word, words) = (*word | bit, words | 1 << (place / 64));
             });
         }
-        for (first, mut word) in (0..).step_by(64).zip(met) {
-            while word != 0 {
-                let place = first + word.trailing_zeros();
-                let sum = std::mem::take(&mut sums[place as usize]);
-                found.extend((sum >= least).then_some((to - to % WINDOW as u32 + place, sum)));
-                word &= word - 1;
-            }
+        while words != 0 {
+            let at = words.trailing_zeros() as usize;
+            let place = 64 * at + met[at].trailing_zeros() as usize;
+            met[at] &= met[at] - 1;
+            words ^= u64::from(met[at] == 0) << at;
+            let sum = std::mem::take(&mut sums[place]);
+            // A branch here would often be guessed wrong.
+            found.push((to - to % WINDOW as u32 + place as u32, sum));
+            found.truncate(found.len() - usize::from(sum < least));
         }
     }
 

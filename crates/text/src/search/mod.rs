@@ -126,6 +126,15 @@ impl<'a> Node<'a> {
         }
     }
 
+    fn may_be_negative(&self) -> bool {
+        match self {
+            Self::Term(_) => false,
+            Self::Scored(all) => all.iter().any(|(_, score)| *score < 0.0),
+            Self::Any(any) => any.may_be_negative(),
+            Self::All(all) => all.may_be_negative(),
+        }
+    }
+
     /// No document from `from` to `to` has a higher score. It is not negative.
     fn bound(&mut self, from: u32, to: u32) -> f64 {
         match self {

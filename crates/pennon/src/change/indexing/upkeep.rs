@@ -78,11 +78,17 @@ fn plan<'a>(
     }
     let mut others = segments.to_vec();
     others.retain(|it| !old.iter().any(|old| old.index.id == it.index.id));
-    let mut dead = Vec::new();
+    let (mut dead, catalogue) = (Vec::new(), Catalogue::of(snapshot)?);
+    let is_stale = |it: &Listed| {
+        it.kind == Ok(IndexKind::Inverted)
+            && it.texts(snapshot).is_ok_and(|own| own.has_stale_rows(&catalogue))
+    };
     for segment in others {
         match segment.fragments.is_empty() {
             true => dead.push(segment),
-            false => old.extend((!segment.opens(snapshot)?).then_some(segment)),
+            false => {
+                old.extend((!segment.opens(snapshot)? || is_stale(segment)).then_some(segment))
+            }
         }
     }
     let fragments = unindexed | Listed::covered(&old);

@@ -54,7 +54,8 @@ pub(in crate::index) fn build(build: &Build, options: &TextOptions) -> Result<Ve
     let own = tokenizer.options();
     let sizes = own.max_ngram_length.saturating_sub(own.min_ngram_length) as usize + 1;
     let tokens_per_word = if own.base_tokenizer == "ngram" { 5 * sizes } else { 1 };
-    let mut batches = build.with_ids(BATCH_BYTES / tokens_per_word)?.peekable();
+    let bytes = BATCH_BYTES.min(build.recipe.memory_bytes() / ROUND / 4).max(4096);
+    let mut batches = build.with_ids(bytes / tokens_per_word)?.peekable();
     let (mut builder, mut files, mut partitions) = (start(), Vec::new(), Vec::new());
     while batches.peek().is_some() {
         let round = batches.by_ref().take(ROUND).collect::<Result<Vec<_>>>()?;

@@ -14,11 +14,12 @@ use super::{Details, TermList, TextOptions, layout, partition::Partition};
 use crate::{
     Error, ErrorKind, Result,
     index::{
-        Listed, Parameters,
+        Catalogue, Listed, Parameters,
         file::SegmentFile,
         segment::{Probe, Reach, Segment},
     },
     interrupt, pool,
+    rows::address,
     session::Cached,
     snapshot::Snapshot,
 };
@@ -43,9 +44,16 @@ impl Cached for Inverted {
 }
 
 fn metadata(reach: Reach) -> Result<(SegmentFile, Value, TextOptions)> {
+    if !reach.index.files.is_empty()
+        && reach.index.files.iter().all(|it| it.path.starts_with("staging/"))
+    {
+        return Err(Error::unsupported(
+            "a worker of pylance has staged it, and only pylance can commit it",
+        ));
+    }
     let file = SegmentFile::open(reach, layout::METADATA).map_err(|error| {
         match error.is_damage() && SegmentFile::open(reach, "invert.lance").is_ok() {
-            true => Error::unsupported("its layout is that of pylance before 0.28"),
+            true => Error::unsupported("it has the oldest layout, which is not supported"),
             false => error,
         }
     })?;
@@ -173,7 +181,22 @@ impl TextSegment<'_> {
 
     /// Whether a new segment would have its layout and its terms.
     pub(crate) fn is_current(&self) -> bool {
-        self.partitions().iter().all(|own| own.is_as_written() && own.has_total)
+        self.listed.index.index_version == Some(layout::VERSION as i32)
+            && self.partitions().iter().all(|own| own.is_as_written() && own.has_total)
+    }
+
+    /// Whether it has the addresses of rows whose text has been written again since. pylance would find
+    /// their old words as soon as another segment covers them.
+    pub(crate) fn has_stale_rows(&self, catalogue: &Catalogue) -> bool {
+        let others = &catalogue.fragments - &self.listed.fragments;
+        let is_stale =
+            |id| catalogue.moved(id).is_some_and(|row| others.contains(address::fragment(row)));
+        let has_any = |own: &Partition| {
+            (0..own.documents.lengths().len() as u32).any(|at| is_stale(own.rows.of(at)))
+        };
+        !others.is_empty()
+            && !self.snapshot.manifest.has_stable_row_ids()
+            && self.partitions().iter().any(has_any)
     }
 
     /// Whether it may know a word of `text` by another term than its tokenizer gives.
