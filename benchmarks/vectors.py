@@ -43,6 +43,11 @@ def images() -> np.ndarray:
     return np.frombuffer(gzip.decompress(packed)[16:], np.uint8).reshape(-1, 784).astype("f4")
 
 
+def dictionary() -> list[str]:
+    text = gzip.decompress(Path("/usr/share/dictd/gcide.dict.dz").read_bytes()).decode("latin-1")
+    return [own for own in text.split("\n\n") if len(own.split()) > 6]
+
+
 def definitions() -> np.ndarray:
     from huggingface_hub import hf_hub_download
     from safetensors import safe_open
@@ -52,9 +57,7 @@ def definitions() -> np.ndarray:
     with safe_open(fetch("model.safetensors"), "np") as model:
         embeddings = model.get_tensor("bert.embeddings.word_embeddings.weight")
     encode = Tokenizer.from_file(fetch("tokenizer.json")).compile().encode
-    text = gzip.decompress(Path("/usr/share/dictd/gcide.dict.dz").read_bytes()).decode("latin-1")
-    paragraphs = [own for own in text.split("\n\n") if len(own.split()) > 6]
-    tokens = [np.unique(encode(own).ids) for own in paragraphs]
+    tokens = [np.unique(encode(own).ids) for own in dictionary()]
     holders = np.bincount(np.concatenate(tokens), minlength=len(embeddings))
     embeddings = (embeddings.T * np.log(len(tokens) / (1 + holders))).T.astype("f4")
     sums = np.stack([embeddings[own].sum(axis=0) for own in tokens])

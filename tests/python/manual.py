@@ -18,6 +18,7 @@ import textwrap
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+NO_TELEMETRY = {"HF_HUB_DISABLE_TELEMETRY": "1", "ORT_DISABLE_TELEMETRY": "1"}
 BLOCK = re.compile(
     r"^(?: *<!-- (?P<mark>not run|needs \w+) -->\n+)?"
     r"(?P<indent> *)```(?P<language>\w*)\n(?P<code>.*?)^(?P=indent)```$",
@@ -47,7 +48,7 @@ def run_page(page, folder, needs=None):
     done = subprocess.run(
         [sys.executable, __file__, Path(page).resolve(), f"needs {needs}"],
         cwd=folder,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)},
+        env=os.environ | NO_TELEMETRY | {"PYTHONPATH": os.pathsep.join(paths)},
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
