@@ -110,8 +110,14 @@ class Indexing(Reading):
                 vector = vector_options(call, options)
             else:
                 _OPTIONS.check(call, options)
-        with raising(ColumnNotFoundError, InvalidInputError):
-            LanceScanner(self._table, columns=columns)
+        with (
+            raising(ColumnNotFoundError, InvalidInputError),
+            raising(IndexArgumentError, SchemaMismatchError),
+        ):
+            if text is None:
+                LanceScanner(self._table, columns=columns)
+            else:
+                LanceScanner(self._table, full_text_query={"query": "", "columns": columns})
         progress = None if progress_callback is None else _reporter(progress_callback)
         memory = None if memory_limit is None else int(memory_limit * 2**20)
         parameters = {known[key]: value for key, value in given.items()}
@@ -285,7 +291,7 @@ def _description(index: dict[str, Any]) -> IndexDescription:
         index["columns"],
         index["indexed_rows"],
         index["bytes"] or None,
-        {},
+        index["text"] or {},
         segments,
     )
 

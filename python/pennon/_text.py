@@ -11,19 +11,20 @@ from pennon.query import FullTextQuery
 
 TextQuery = str | FullTextQuery | Mapping[str, Any]
 
-_TOKENIZER = (
-    "ascii_folding base_tokenizer custom_stop_words language lower_case max_ngram_length "
-    "max_token_length min_ngram_length prefix_only remove_stop_words stem"
-).split()
-_OF_CODE = ["index_operators", "preserve_original", "split_identifiers", "split_on_numerics"]
-_TOKENIZE = Extras(**dict.fromkeys(_OF_CODE, False))
+_TOKENIZER = ["base_tokenizer", "language", "max_token_length", "custom_stop_words"]
+_TOKENIZER += ["lower_case", "stem", "remove_stop_words", "ascii_folding"]
+_TOKENIZER += ["min_ngram_length", "max_ngram_length", "prefix_only"]
+_OF_CODE: dict[str, Any] = dict.fromkeys(
+    ["index_operators", "preserve_original", "split_identifiers", "split_on_numerics"], False
+)
+_TOKENIZE = Extras(**_OF_CODE)
 _BUILD = Extras(
     hints="num_workers",
     unbuilt="index_uuid",
     block_size=128,
     format_version=2,
     document_granularity="row",
-    **dict.fromkeys(_OF_CODE, False),
+    **_OF_CODE,
 )
 
 

@@ -143,6 +143,7 @@ def test_statistics_and_descriptions_are_pylances(tmp_path):
             == due.stats.index_stats("text_idx")["indices"]
         )
         assert own.describe_indices()[0].index_type == "Inverted"
+        assert own.describe_indices()[0].details["language"] == "German"
     assert (
         lance.dataset(ours.uri).describe_indices()[0].details == due.describe_indices()[0].details
     )
@@ -206,6 +207,36 @@ def test_words_are_found_in_indices_that_were_stemmed_differently(release, tmp_p
         assert search(lance.dataset(tmp_path / "pennon0"), "university").keys() == {0, 9000}
 
 
+OLD_UPDATER = """
+import sys, lance, pyarrow as pa
+def indexed(name, texts, **options):
+    table = pa.table({"id": [0, 1], "text": texts, "other": [0, 0]})
+    ds = lance.write_dataset(table, f"{sys.argv[1]}/{name}", **options)
+    ds.create_scalar_index("text", "INVERTED")
+    return ds
+indexed("lists", [["red owl", "red"], ["blue"]])
+ds = indexed("in place", ["red kite", "blue"])
+ds.merge_insert("id").when_matched_update_all().execute(pa.table({"id": [0], "text": ["red owl"]}))
+ds.optimize.optimize_indices()
+ds = indexed("stable ids", ["red owl", "kite"], enable_stable_row_ids=True)
+ds.update({"text": "''"}, "id = 1")
+ds.optimize.optimize_indices()
+"""
+
+
+@pytest.mark.parametrize("release", ["0.39.0", "8.0.0"])
+def test_what_old_releases_hold_twice_or_too_long_is_not_found(release, tmp_path):
+    command = [sys.executable, "-c", OLD_UPDATER, tmp_path]
+    subprocess.run(command, check=True, env=with_pylance(release))
+    for name in ("lists", "in place", "stable ids"):
+        ds = pennon.dataset(tmp_path / name)
+        assert (list(search(ds, "red")), search(ds, "kite")) == ([0], {}), name
+        ds.optimize.optimize_indices()
+        assert "Flat" not in plan(ds)
+        for own in (ds, lance.dataset(ds.uri)):
+            assert (list(search(own, "red")), search(own, "kite")) == ([0], {}), name
+
+
 def test_a_former_stem_does_not_match_in_a_new_index(tmp_path):
     ds = indexed(tmp_path, ["universe", "not even"], lance)
     assert search(ds, "university evening") == {}
@@ -235,7 +266,7 @@ def test_an_index_that_cannot_be_used_is_named(values, options, named, tmp_path)
 def test_bad_options_leave_the_table_as_it_was(tmp_path):
     ds = pennon.write_dataset(texts(["a"]), tmp_path)
     for error, text, column, options in [
-        (TypeError, "text or lists of text", "id", {}),
+        (TypeError, "text and lists of text", "id", {}),
         (ValueError, "stemming", "text", {"stemming": True}),
         (ValueError, "no positions", "text", {"base_tokenizer": "ngram", "with_position": True}),
         (UnsupportedError, "block_size", "text", {"block_size": 256}),

@@ -126,6 +126,16 @@ def test_real_text_is_scored_as_pylance_scores_it(builder, options, tmp_path):
     assert matches >= 20
 
 
+def test_no_index_gives_what_one_with_stop_words_does(tmp_path):
+    texts = [*paragraphs(), "Éclairs and Yaks", "dying skies", "İstanbul ŒUVRE"]
+    indexed = small(tmp_path, texts, remove_stop_words=False, with_position=True)
+    bare, words = indexed.checkout_version(1), random.Random(4).sample(" ".join(texts).split(), 40)
+    for word in [*words, "eclair", "yak", "die", "sky", "oeuvre", "İstanbul"]:
+        for query in (MatchQuery(word, "text"), PhraseQuery(f"the {word}", "text")):
+            assert search(bare, query) == search(indexed, query), word
+    assert len(search(bare, MatchQuery("eclair die oeuvre", "text"))) >= 3
+
+
 def test_filters_and_fragments_choose_among_rows_and_leave_their_scores(ds, model):
     for query in random_queries(8, 5):
         due = model(query)
@@ -246,6 +256,27 @@ def test_each_type_of_text(values, tmp_path):
         assert list(search(ds, '"red kite"')) == [0]
 
 
+@pytest.mark.parametrize("builder", [None, pennon, lance], ids=["none", "pennon", "pylance"])
+def test_a_field_within_lists_of_structs_is_one_text(builder, tables, model, tmp_path):
+    flat = tables["none"].to_table(["id", "tags"])
+    pages = [
+        tags and [tag and {"n": 1, "line": tag, "lines": [tag, None]} for tag in tags]
+        for tags in flat["tags"].to_pylist()
+    ]
+    data = pa.table({"id": flat["id"], "pages": pages})
+    pennon.write_dataset(data, tmp_path, max_rows_per_file=10_000)
+    for column in ("pages.line", "pages.lines"):
+        if builder:
+            builder.dataset(tmp_path).create_scalar_index(column, "INVERTED", with_position=True)
+        for engine in [pennon, lance][: 1 + bool(builder)]:
+            for kind, text in [("match", "zub vob"), ("phrase", "cax bax")]:
+                found = search(engine.dataset(tmp_path), (kind, text, column))
+                assert_scores(found, model((kind, text, "tags")))
+    ds = pennon.dataset(tmp_path)
+    assert [index["name"] for index in ds.list_indices()][:1] == ["pages.line_idx"] * bool(builder)
+    assert not builder or "Flat" not in ds.scanner(full_text_query="zub").explain_plan()
+
+
 def test_long_chains_stay_flat_and_queries_pickle(ds, model):
     chain = functools.reduce(operator.or_, (MatchQuery(word, "text") for word in WORDS[40:]))
     due = model(("match", " ".join(WORDS[40:]), "text"))
@@ -258,7 +289,7 @@ def test_bad_queries_are_errors(tables, tmp_path):
     word, plain = MatchQuery("a", "text"), small(tmp_path, ["a b"])
     deep = functools.reduce(lambda query, _: BoostQuery(query, word), range(200), word)
     for error, text, query in [
-        (InvalidInputError, "holds Int64", MatchQuery("a", "id")),
+        (InvalidInputError, "only text.*int64", MatchQuery("a", "id")),
         (InvalidInputError, "nope", MatchQuery("a", "nope")),
         (InvalidInputError, "with_position", PhraseQuery("a b", "text")),
         (InvalidInputError, "boost must be", MatchQuery("a", "text", boost=float("nan"))),

@@ -22,7 +22,7 @@ LANGUAGES = {
     "Finnish": "kirjastoissamme edeltäjien taloissa ja ei että olla",
     "French": "continuellement maintenaient élèves l'été les pas étaient",
     "German": "aufeinanderfolgenden Straßen Häusern und nicht für über",
-    "Greek": "ΑΝΘΡΩΠΟΣ παιδιών αγαπήσαμε και δεν από είναι",  # noqa: RUF001
+    "Greek": "ΑΝΘΡΩΠΟΣ παιδιών αγαπήσαμε και δεν από είναι",
     "Hungarian": "könyvekben babaházakról gyerekeknek és nem hogy egy",
     "Italian": "abbandonerebbero città propagazione che non perché della",
     "Norwegian": "havnedistriktene opplysningene bøkene og ikke på være",
@@ -34,7 +34,8 @@ LANGUAGES = {
     "Tamil": "புத்தகங்கள் மரங்களில் ஒரு மற்றும் இந்த",
     "Turkish": "KİTAPLARIMIZDAN çocukların Işık ve değil için",  # noqa: RUF001
 }
-ASIAN = "我们在北京的大学学习自然语言处理。東京の図書館で本を読んだが、雨だった。ภาษาไทยไม่มีช่องว่างระหว่างคำ 그리고 한국어"
+ASIAN = "我们在北京的大学学习自然语言处理。東京の図書館で本を読んだが、雨だった。"
+ASIAN += "ภาษาไทยไม่มีช่องว่างระหว่างคำ 그리고 한국어"
 BASES = ["simple", "whitespace", "raw", "ngram", "icu", "icu/split"]
 FILTERS = ["lower_case", "stem", "remove_stop_words", "ascii_folding"]
 

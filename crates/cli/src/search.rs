@@ -4,7 +4,7 @@ use std::{collections::HashSet, io::Write, ops::Range, sync::Arc};
 
 use arrow_array::{RecordBatch, cast::AsArray, types::UInt64Type};
 use clap::builder::styling::Style;
-use pennon::{Dataset, Metric, Nearest, Projection, Query, Result, RowKeys, TextQuery, Tokenizer};
+use pennon::{Dataset, Metric, Nearest, Query, Result, RowKeys, TextQuery, Tokenizer};
 
 use crate::{
     failure::invalid,
@@ -103,9 +103,9 @@ fn print_matches(
     for batch in batches {
         let addresses = batch[pennon::ROW_ADDRESS].as_primitive::<UInt64Type>().values();
         let texts =
-            table.take_batches(RowKeys::Addresses(addresses), &Projection::columns(columns))?;
-        let texts = texts.iter().flat_map(|own| (0..own.num_rows()).map(move |row| (own, row)));
-        for (row, (texts, place)) in texts.enumerate() {
+            columns.iter().map(|name| table.take_texts(name, RowKeys::Addresses(addresses)));
+        let texts = texts.collect::<Result<Vec<_>>>()?;
+        for row in 0..batch.num_rows() {
             let fields = batch.schema_ref().fields().iter().zip(batch.columns()).take(shown);
             let others = fields.filter(|(field, _)| !columns.contains(field.name()));
             let cells = others.map(|(field, own)| {
@@ -113,11 +113,11 @@ fn print_matches(
             });
             rank += 1;
             out.line(format_args!("{rank}. {}", cells.collect::<Result<Vec<_>>>()?.join("  ")))?;
-            for ((name, marker), own) in columns.iter().zip(&markers).zip(texts.columns()) {
-                let text = rows::cell(own, place, false)?;
-                let spans = if own.is_null(place) { Vec::new() } else { marker.spans(&text) };
+            for ((name, marker), own) in columns.iter().zip(&markers).zip(&texts) {
+                let Some(text) = &own[row] else { continue };
+                let spans = marker.spans(text);
                 if !spans.is_empty() || batch.schema_ref().column_with_name(name).is_some() {
-                    writeln!(out, "   {}: {}", escape(name), excerpt(&text, &spans))?;
+                    writeln!(out, "   {}: {}", escape(name), excerpt(text, &spans))?;
                 }
             }
         }

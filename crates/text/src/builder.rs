@@ -4,7 +4,7 @@
 //! result depends on the order of the passages alone.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     ops::Range,
     sync::{Mutex, MutexGuard, PoisonError},
 };
@@ -12,7 +12,7 @@ use std::{
 use foldhash::fast::RandomState;
 
 use crate::{
-    Corpus, Dictionary, Documents, Positions, Postings, Stored, Tokenizer,
+    Corpus, Dictionary, Documents, Fuzzy, Positions, Postings, Stored, Tokenizer,
     postings::{Plain, numbers},
 };
 
@@ -114,11 +114,29 @@ struct Shard {
 }
 
 /// What a search of rows that have no index needs of them.
-#[derive(Clone, Copy)]
-pub struct Wanted<'a> {
-    pub terms: &'a (dyn Fn(&str) -> bool + Sync),
+#[derive(Default)]
+pub struct Wanted {
+    pub terms: HashSet<String, RandomState>,
+    /// And the terms that any of these accepts.
+    pub near: Vec<Fuzzy>,
     /// Whether documents that have none of those are kept too.
     pub all_documents: bool,
+}
+
+impl Wanted {
+    fn has(&self, term: &str) -> bool {
+        self.terms.contains(term) || self.near.iter().any(|own| own.distance(term).is_some())
+    }
+
+    /// For each first byte, whether its words are sure to have terms, and none that is wanted.
+    fn strangers(&self, tokenizer: &Tokenizer) -> [bool; 256] {
+        let is_known = tokenizer.keeps_initials() && self.near.is_empty();
+        let is_wanted =
+            |byte: u8| self.terms.iter().any(|term| term.as_bytes().first() == Some(&byte));
+        std::array::from_fn(|byte| {
+            is_known && byte < 128 && !is_wanted((byte as u8).to_ascii_lowercase())
+        })
+    }
 }
 
 /// Some documents that have been read.
@@ -135,7 +153,9 @@ pub struct Passage {
 pub struct Builder<'a> {
     tokenizer: &'a Tokenizer,
     has_positions: bool,
-    wanted: Option<Wanted<'a>>,
+    wanted: Option<Wanted>,
+    /// The first bytes of words that need only be counted.
+    strangers: [bool; 256],
     terms: Mutex<Numbers>,
     /// Those of the readers that are not at work.
     words: Mutex<Vec<Words>>,
@@ -150,16 +170,28 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(tokenizer: &'a Tokenizer, has_positions: bool, wanted: Option<Wanted<'a>>) -> Self {
+    pub fn new(tokenizer: &'a Tokenizer, has_positions: bool, wanted: Option<Wanted>) -> Self {
         let (terms, words, shards, rows, lengths, corpus) = Default::default();
-        Self { tokenizer, has_positions, wanted, terms, words, shards, rows, lengths, corpus }
+        let strangers = wanted.as_ref().map_or([false; 256], |own| own.strangers(tokenizer));
+        Self {
+            tokenizer,
+            has_positions,
+            wanted,
+            strangers,
+            terms,
+            words,
+            shards,
+            rows,
+            lengths,
+            corpus,
+        }
     }
 
     #[cold]
     fn learn(&self, word: &str, term: &mut String) -> u32 {
         if !self.tokenizer.term(word, term) {
             DROPPED
-        } else if self.wanted.is_some_and(|wanted| !(wanted.terms)(term)) {
+        } else if self.wanted.as_ref().is_some_and(|wanted| !wanted.has(term)) {
             UNWANTED
         } else {
             let mut terms = lock(&self.terms);
@@ -173,13 +205,16 @@ impl<'a> Builder<'a> {
         let mut words = lock(&self.words).pop().unwrap_or_default();
         let (mut passage, mut term) = (Passage::default(), String::new());
         let (keeps_all, mask) = (
-            self.wanted.is_none_or(|it| it.all_documents),
+            self.wanted.as_ref().is_none_or(|it| it.all_documents),
             u32::MAX * u32::from(self.has_positions),
         );
         for (row, text) in rows {
             let (document, mut length, mut is_kept) = (passage.rows.len() as u32, 0u64, keeps_all);
             self.tokenizer.words(text, |span, position| {
-                let number = words.term(text, span, |word| self.learn(word, &mut term));
+                let number = match text.as_bytes().get(span.start) {
+                    Some(first) if self.strangers[usize::from(*first)] => UNWANTED,
+                    _ => words.term(text, span, |word| self.learn(word, &mut term)),
+                };
                 length += u64::from(number != DROPPED);
                 if number < UNWANTED {
                     let shard = &mut passage.occurrences[number as usize % SHARDS];

@@ -169,6 +169,12 @@ impl Vectors {
         Self { shape, bytes, whole: None, spans: None }
     }
 
+    /// Numbers of two bytes each.
+    pub fn doubles_of_bfloat16(bytes: Buffer) -> Vec<f64> {
+        let shape = Shape { element: Element::BF16, width: bytes.len() / 2, is_multiple: false };
+        Self::of_bytes(shape, bytes).doubles(0).into_owned()
+    }
+
     /// The numbers of the vectors of a row, less those with nulls.
     pub fn of_row(&self, row: usize) -> impl Iterator<Item = usize> + Clone {
         let span = self.spans.as_ref().map_or(row..row + 1, |spans| spans[row].clone());

@@ -4,7 +4,7 @@ use std::{ops::Range, sync::Arc};
 
 use arrow_array::{Array, ArrayRef, Datum, Float64Array, cast::AsArray, types::Float64Type};
 use arrow_schema::DataType;
-use pennon_vector::{Element, Metric, Shape, Target, Vectors};
+use pennon_vector::{Metric, Target, Vectors};
 
 use super::{Call, list::ranges};
 use crate::{Error, Result, cast::convert, node::Node, types::Family};
@@ -22,10 +22,9 @@ impl Lists {
         let (items, ranges) = ranges(&lists)?;
         let numbers = match items.data_type() {
             DataType::FixedSizeBinary(2) => {
-                let shape =
-                    Shape { element: Element::BF16, width: items.len(), is_multiple: false };
-                let all = Vectors::of_bytes(shape, items.as_fixed_size_binary().values().clone());
-                Float64Array::new(all.doubles(0).into_owned().into(), items.nulls().cloned())
+                let all =
+                    Vectors::doubles_of_bfloat16(items.as_fixed_size_binary().values().clone());
+                Float64Array::new(all.into(), items.nulls().cloned())
             }
             own if own.is_numeric() || own.is_null() => {
                 convert(&items, &DataType::Float64)?.as_primitive::<Float64Type>().clone()

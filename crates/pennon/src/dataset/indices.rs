@@ -13,6 +13,7 @@ use crate::{
     },
     index::{self, Catalogue, IndexInfo, IndexKind, IndexSegment},
     query,
+    snapshot::RowKeys,
 };
 
 impl Dataset {
@@ -56,6 +57,12 @@ impl Dataset {
     /// That by which a column is searched for words.
     pub fn tokenizer(&self, column: &str) -> Result<Arc<Tokenizer>> {
         query::tokenizer(&self.snapshot, column)
+    }
+
+    /// The texts that a search of `column` sees in some rows. That of a list is its items with spaces
+    /// between.
+    pub fn take_texts(&self, column: &str, rows: RowKeys) -> Result<Vec<Option<String>>> {
+        query::take_texts(&self.snapshot, column, rows)
     }
 
     /// Its files stay until a cleanup.

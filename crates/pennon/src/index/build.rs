@@ -190,7 +190,10 @@ impl Build<'_> {
     fn column(&self) -> Result<Projection> {
         let path = self.snapshot.manifest.schema.path_of(self.recipe.field);
         let path = path.ok_or_else(|| Error::invalid("the indexed field is not in the table"))?;
-        Ok(Projection::columns([path]))
+        // Text may lie within lists.
+        Ok(if self.recipe.text.is_some() { Projection::fields } else { Projection::columns }([
+            path,
+        ]))
     }
 
     /// The indexed field, and the ids of rows, which indices of vectors and text hold even where they

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Catalogue, Listed};
+use super::{Catalogue, IndexKind, Listed, TextOptions, inverted::Details};
 use crate::{
     Error, ErrorKind, Result,
     manifest::{Index, IndexDetails, IndexFile, IndexId},
@@ -26,6 +26,8 @@ pub struct IndexInfo {
     pub unindexed_rows: u64,
     /// The size of its files, as far as the manifest records it.
     pub bytes: u64,
+    /// The options of an index of text, as far as the manifest records them: without its own stop words.
+    pub text: Option<TextOptions>,
     pub segments: Vec<IndexSegment>,
 }
 
@@ -119,6 +121,10 @@ fn info(snapshot: &Snapshot, segments: &[&Listed]) -> Result<IndexInfo> {
         indexed_rows,
         unindexed_rows: manifest.live_rows() - indexed_rows,
         bytes: sizes.fold(0, u64::saturating_add),
+        text: (segments[0].kind == Ok(IndexKind::Inverted))
+            .then(|| Details::options_of(first))
+            .transpose()?
+            .flatten(),
         segments: described.collect::<Result<_>>()?,
     })
 }

@@ -191,8 +191,11 @@ impl IndexKind {
             ),
         };
         let is_special = |field: &Field| field.is_json() || field.is_blob() || field.is_packed();
-        let is_apart = above.iter().all(|parent| parent.is_struct() && !is_special(parent));
-        if fits && is_apart && !field.walk().any(is_special) {
+        let is_reached = match self {
+            Self::Inverted => inverted::lead_to_text(above),
+            _ => above.iter().all(|parent| parent.is_struct()),
+        };
+        if fits && is_reached && !above.iter().copied().chain(field.walk()).any(is_special) {
             return Ok(());
         }
         let advice = match data_type {

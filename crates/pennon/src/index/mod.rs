@@ -28,7 +28,9 @@ pub(crate) use catalogue::{Catalogue, Listed};
 pub use describe::{IndexInfo, IndexSegment};
 pub(crate) use describe::{describe, statistics};
 pub use inverted::TextOptions;
-pub(crate) use inverted::{RowIds, TermList, TextSegment, absorb, holds_text, read_passage, texts};
+pub(crate) use inverted::{
+    RowIds, TermList, TextSegment, absorb, holds_text, lead_to_text, read_passage, texts,
+};
 pub use kind::IndexKind;
 pub(crate) use kind::Parameters;
 pub(crate) use lookup::{Lookup, Note};

@@ -21,5 +21,5 @@ pub(crate) use take::{take, take_batches};
 pub use text::{Match, TEXT_QUERY_DEPTH, TextQuery, TextSearch};
 pub(crate) use {
     nearest::usual_column as usual_vector_column,
-    text::{tokenizer, usual_columns as usual_text_columns},
+    text::{take_texts, tokenizer, usual_columns as usual_text_columns},
 };

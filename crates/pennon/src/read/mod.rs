@@ -23,7 +23,7 @@ pub(crate) use cache::{open_files, release};
 pub(crate) use digest::digest;
 pub(crate) use inputs::field_at;
 pub(crate) use nested::assemble;
-pub(crate) use outputs::{Condition, outputs, scope, scope_of};
+pub(crate) use outputs::{Condition, find_field, outputs, scope, scope_of};
 pub use projection::{BlobHandling, Projection};
 pub(crate) use projection::{Scores, Selection};
 pub(crate) use scan::{BatchStream, ScanRequest};

@@ -134,7 +134,20 @@ pub(crate) fn scope(snapshot: &Snapshot) -> Result<Scope> {
     Ok(projections(snapshot)?.scope.renewed())
 }
 
-/// The same, followed by the columns that a search gives `projection`.
+/// The path and the id of the stored field that a user's `text` names. Unlike a column of a result, it
+/// may lie within a list.
+pub(crate) fn find_field(snapshot: &Snapshot, text: &str) -> Result<(String, i32)> {
+    let schema = &snapshot.manifest.schema;
+    let path = match ColumnPath::find(text, &scope(snapshot)?) {
+        Ok((path, _)) => path.to_string(),
+        Err(_) if schema.resolve(text).is_ok() => text.into(),
+        Err(error) => return Err(error.into()),
+    };
+    let id = schema.field_by_path(&path)?.id;
+    Ok((path, id))
+}
+
+/// [`scope`], followed by the columns that a search gives `projection`.
 pub(crate) fn scope_of(snapshot: &Snapshot, projection: &Projection) -> Result<Scope> {
     let (scope, scores) = (scope(snapshot)?, projection.scores.fields());
     if let Some(name) = scores.iter().map(|it| it.name()).find(|it| scope.position(it).is_some()) {

@@ -14,5 +14,6 @@ mod scan;
 mod sessions;
 mod tables;
 mod take;
+mod text;
 mod transactions;
 mod write;

@@ -138,6 +138,15 @@ impl Tokenizer {
         })
     }
 
+    /// Whether a word that begins with ASCII is sure to have a term, which begins with the same in
+    /// lower case.
+    pub(crate) fn keeps_initials(&self) -> bool {
+        matches!(self.splitter, Splitter::Simple)
+            && self.options.lower_case
+            && self.stop_words.is_empty()
+            && (!self.options.stem || self.options.language == "English")
+    }
+
     /// Makes `term` that of `word`, unless it has none.
     pub(crate) fn term(&self, word: &str, term: &mut String) -> bool {
         self.term_by(self.is_former, word, term)

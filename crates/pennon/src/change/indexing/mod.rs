@@ -15,6 +15,7 @@ use crate::{
         Catalogue, IndexKind, IndexProgress, Parameters, Recipe, TextOptions, VectorOptions,
         VectorPlan, new_segment,
     },
+    read::find_field,
     snapshot::Snapshot,
 };
 pub use upkeep::OptimizeOptions;
@@ -108,13 +109,6 @@ impl IndexOptions {
             progress: self.progress.clone(),
         })
     }
-}
-
-/// The path, as the schema spells it, and the id of the field that a user's `text` names.
-fn find_field(snapshot: &Snapshot, text: &str) -> Result<(String, i32)> {
-    let path = ColumnPath::find(text, &Scope::new(snapshot.schema.clone()))?.0.to_string();
-    let id = snapshot.manifest.schema.field_by_path(&path)?.id;
-    Ok((path, id))
 }
 
 pub(crate) fn usual_kind(snapshot: &Snapshot, column: &str) -> Result<IndexKind> {

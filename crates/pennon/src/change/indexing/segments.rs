@@ -2,12 +2,13 @@
 
 use roaring::RoaringBitmap;
 
-use super::{IndexOptions, check_name, find_field};
+use super::{IndexOptions, check_name};
 use crate::{
     Error, Result,
     commit::{CreateIndex, Pending, Removed},
     file::Uncommitted,
     index::{Catalogue, IndexKind, IndexSegment, Listed, Recipe, VectorPlan, new_segment},
+    read::find_field,
     rows::FragmentRows,
     snapshot::Snapshot,
 };

@@ -81,7 +81,9 @@ fn plan<'a>(
     let (mut dead, catalogue) = (Vec::new(), Catalogue::of(snapshot)?);
     let is_stale = |it: &Listed| {
         it.kind == Ok(IndexKind::Inverted)
-            && it.texts(snapshot).is_ok_and(|own| own.has_stale_rows(&catalogue))
+            && it
+                .texts(snapshot)
+                .is_ok_and(|own| own.flaw().is_some() || own.has_stale_rows(&catalogue))
     };
     for segment in others {
         match segment.fragments.is_empty() {

@@ -18,4 +18,4 @@ pub(crate) use partition::TermList;
 pub(crate) use row_ids::RowIds;
 pub(super) use segment::Inverted;
 pub(crate) use segment::TextSegment;
-pub(crate) use texts::{holds_text, texts};
+pub(crate) use texts::{holds_text, lead_to_text, texts};

@@ -3,6 +3,8 @@
 //! Pennon then keeps them beside the column too, as a u64 pair of a document and its id for each run,
 //! so that opening a partition need not decode the column.
 
+use std::ops::Range;
+
 /// What the file of documents has them under.
 pub(super) const KEY: &str = "pennon:row_id_runs";
 
@@ -23,6 +25,15 @@ impl RowIds {
     pub(crate) fn of(&self, document: u32) -> u64 {
         let (first, id) = self.0[self.0.partition_point(|(first, _)| *first <= document) - 1];
         id.wrapping_add((document - first).into())
+    }
+
+    /// The ids of each run, in a partition of so many documents.
+    pub(super) fn runs(&self, documents: usize) -> impl Iterator<Item = Range<u64>> {
+        let ends = self.0.iter().skip(1).map(|(first, _)| *first).chain([documents as u32]);
+        self.0
+            .iter()
+            .zip(ends)
+            .map(|((first, id), end)| *id..id.saturating_add(end.saturating_sub(*first).into()))
     }
 
     pub(super) fn memory(&self) -> usize {

@@ -35,6 +35,8 @@ pub(crate) struct Inverted {
     /// Fragments whose documents it has, but no longer stands by.
     dropped: RoaringBitmap,
     is_sealed: bool,
+    /// Why its rows have to be read instead.
+    flaw: Option<&'static str>,
 }
 
 impl Cached for Inverted {
@@ -67,6 +69,14 @@ fn metadata(reach: Reach) -> Result<(SegmentFile, Value, TextOptions)> {
     Ok((file, parameters, options))
 }
 
+/// As those of pylance 8 and before do: for each item of a list, and after some updates.
+fn repeats_rows(partitions: &[Partition]) -> bool {
+    let mut runs: Vec<_> =
+        partitions.iter().flat_map(|own| own.rows.runs(own.documents.lengths().len())).collect();
+    runs.sort_by_key(|ids| ids.start);
+    runs.windows(2).any(|two| two[1].start < two[0].end)
+}
+
 impl Inverted {
     pub(in crate::index) fn open(reach: Reach) -> Result<Self> {
         let (file, parameters, options) = metadata(reach)?;
@@ -94,17 +104,16 @@ impl Inverted {
             }
         }
         // The key came with pylance 9.
-        let tokenizer =
-            if parameters["block_size"].is_null() { Tokenizer::former } else { Tokenizer::new };
+        let is_former = parameters["block_size"].is_null();
+        let tokenizer = if is_former { Tokenizer::former } else { Tokenizer::new };
         let tokenizer = Arc::new(tokenizer(options.tokenizer.clone()).map_err(Error::unsupported)?);
-        Ok(Self {
-            parameters,
-            options,
-            tokenizer,
-            partitions,
-            dropped,
-            is_sealed: file.is_sealed(),
-        })
+        let flaw = if is_former && reach.snapshot.manifest.has_stable_row_ids() {
+            Some("pylance 8 and before kept the old words of updated rows that have stable ids")
+        } else {
+            repeats_rows(&partitions).then_some("it has several documents for one row")
+        };
+        let is_sealed = file.is_sealed();
+        Ok(Self { parameters, options, tokenizer, partitions, dropped, is_sealed, flaw })
     }
 
     /// Those of a segment that may be damaged.
@@ -183,6 +192,11 @@ impl TextSegment<'_> {
     pub(crate) fn is_current(&self) -> bool {
         self.listed.index.index_version == Some(layout::VERSION as i32)
             && self.partitions().iter().all(|own| own.is_as_written() && own.has_total)
+    }
+
+    /// Why it would give wrong rows.
+    pub(crate) fn flaw(&self) -> Option<&'static str> {
+        self.loaded.flaw
     }
 
     /// Whether it has the addresses of rows whose text has been written again since. pylance would find

@@ -35,10 +35,7 @@ impl Query {
         let numbers = |array: &dyn Array| match array.data_type() {
             _ if array.logical_null_count() > 0 => Err(has_null()),
             DataType::FixedSizeBinary(2) => {
-                let shape =
-                    Shape { element: Element::BF16, width: array.len(), is_multiple: false };
-                let bytes = array.as_fixed_size_binary().values().clone();
-                Ok(Vectors::of_bytes(shape, bytes).doubles(0).into_owned())
+                Ok(Vectors::doubles_of_bfloat16(array.as_fixed_size_binary().values().clone()))
             }
             own if own.is_numeric() || own.is_null() => {
                 Ok(arrow_cast::cast(array, &DataType::Float64)?

@@ -2,11 +2,10 @@
 //! which has only the query's terms, so all rows are scored on one scale and by the same code.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::BTreeSet,
     sync::{Arc, Mutex},
 };
 
-use foldhash::fast::RandomState;
 use pennon_text::{
     Builder, Corpus, Documents, Fuzzy, Hit, Plan, Source, Terms, Tokenizer, Top, Wanted,
 };
@@ -64,26 +63,23 @@ fn scan(
     leaves: &[(&str, &TextQuery)],
     fragments: &RoaringBitmap,
 ) -> Result<Terms> {
-    let (mut exact, mut near) = (HashSet::<_, RandomState>::default(), Vec::new());
+    let mut wanted = Wanted::default();
     for (text, leaf) in leaves {
         let terms = tokenizer.tokens(text).into_iter().map(|token| token.text);
         match leaf {
             TextQuery::Match(own) if own.fuzziness != Some(0) => {
-                near.extend(terms.map(|it| fuzzy(own, &it)))
+                wanted.near.extend(terms.map(|it| fuzzy(own, &it)))
             }
-            _ => exact.extend(terms),
+            _ => wanted.terms.extend(terms),
         }
+        wanted.all_documents |= matches!(leaf, TextQuery::Combined { .. });
     }
-    let terms =
-        |term: &str| exact.contains(term) || near.iter().any(|it| it.distance(term).is_some());
-    let all_documents = leaves.iter().any(|(_, leaf)| matches!(leaf, TextQuery::Combined { .. }));
     let has_phrase = leaves.iter().any(|(_, leaf)| matches!(leaf, TextQuery::Phrase { .. }));
-    let mut builder =
-        Builder::new(tokenizer, has_phrase, Some(Wanted { terms: &terms, all_documents }));
+    let mut builder = Builder::new(tokenizer, has_phrase, Some(wanted));
     let (snapshot, passages) = (search.snapshot, Mutex::new(Vec::new()));
     let stops =
         snapshot.manifest.positions_of(fragments).into_iter().map(|at| Stop::whole(snapshot, at));
-    let projection = Projection::columns([path]).with_row_address();
+    let projection = Projection::fields([path]).with_row_address();
     read::digest(snapshot, &projection, &Vec::from_iter(stops), |batch, deleted| {
         let texts = texts(batch.column(0))?;
         let is_live = |row: u64| !deleted.is_some_and(|own| own.contains(address::offset(row)));

@@ -11,14 +11,13 @@ mod route;
 use std::{collections::HashSet, sync::Arc};
 
 use arrow_schema::DataType;
-use pennon_expr::ColumnPath;
 use pennon_text::{Corpus, Documents, Hit, Plan, Source, Tokenizer, Top};
 
 use crate::{
     Error, ErrorKind, Result,
-    index::{Catalogue, IndexKind, holds_text},
-    read::{self, Stop},
-    snapshot::Snapshot,
+    index::{Catalogue, IndexKind, holds_text, lead_to_text, texts},
+    read::{self, Projection, Stop},
+    snapshot::{RowKeys, Snapshot},
 };
 use column::Column;
 pub use request::{Match, TEXT_QUERY_DEPTH, TextQuery, TextSearch};
@@ -26,22 +25,35 @@ use route::Route;
 
 /// The path, as the schema spells it, and the id of a column that can be searched.
 fn find_column(snapshot: &Snapshot, name: &str) -> Result<(String, i32)> {
-    let (path, field) = ColumnPath::find(name, &read::scope(snapshot)?)?;
-    let (path, schema) = (path.to_string(), &snapshot.manifest.schema);
-    let values = match field.data_type() {
-        DataType::Dictionary(_, values) => values,
+    let ((path, id), manifest) = (read::find_field(snapshot, name)?, &snapshot.manifest);
+    let chain = manifest.schema.resolve(&path)?;
+    let (field, above) = chain.split_last().expect("a path has a field");
+    let values = match field.stored_type()? {
+        DataType::Dictionary(_, values) => *values,
         own => own,
     };
-    match holds_text(values).then(|| schema.field_by_path(&path)).transpose()? {
-        Some(own) if !own.walk().any(|it| it.is_json()) => Ok((path, own.id)),
-        own => {
-            let held = if own.is_some() { "JSON".into() } else { values.to_string() };
-            let message = format!(
-                "column {name:?} holds {held}, and only text or lists of text can be searched for words"
-            );
-            Err(Error::new(ErrorKind::SchemaMismatch, message))
-        }
+    if holds_text(&values) && lead_to_text(above) && !field.walk().any(|own| own.is_json()) {
+        return Ok((manifest.schema.path_of(id).unwrap_or(path), id));
     }
+    let held = &field.logical_type;
+    let message = format!(
+        "only text and lists of text can be searched for words, in structs and lists of structs; not {name:?} ({held})"
+    );
+    Err(Error::new(ErrorKind::SchemaMismatch, message))
+}
+
+/// What a search of `column` sees in some rows.
+pub(crate) fn take_texts(
+    snapshot: &Snapshot,
+    column: &str,
+    rows: RowKeys,
+) -> Result<Vec<Option<String>>> {
+    let (projection, mut all) =
+        (Projection::fields([find_column(snapshot, column)?.0]), Vec::new());
+    for batch in read::take_batches(snapshot, rows, &projection)? {
+        all.extend(texts(batch.column(0))?.iter().map(|text| text.map(Into::into)));
+    }
+    Ok(all)
 }
 
 fn indexed_columns(snapshot: &Snapshot) -> Vec<String> {

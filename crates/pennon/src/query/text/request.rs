@@ -12,7 +12,7 @@ const HIGHEST_BOOST: f32 = 1e12;
 #[non_exhaustive]
 pub struct Match {
     pub text: String,
-    /// A column of text or of lists of text, or the path of such a field within structs.
+    /// A column of text or of lists of text, or the path of such a field within structs and lists of them.
     pub column: String,
     /// False by default, when any will do.
     pub all_words: bool,

@@ -65,21 +65,24 @@ impl<'a> Route<'a> {
             let differs = |own: &TextSegment| {
                 !Arc::ptr_eq(own.tokenizer(), &tokenizer) && *own.tokenizer() != tokenizer
             };
-            route.skip(differs, "a segment has another tokenizer than the largest");
+            let other = "a segment has another tokenizer than the largest";
+            route.skip(|own| own.flaw().or(differs(own).then_some(other)));
             return Ok(route);
         }
         obstacle
             .map_or(Ok(Self { tokenizer: None, segments: Vec::new(), skipped: Vec::new() }), Err)
     }
 
-    fn skip(&mut self, is_skipped: impl Fn(&TextSegment) -> bool, why: &'static str) {
-        let skipped = self.segments.extract_if(.., |own| is_skipped(own));
-        self.skipped.extend(skipped.map(|own| (own.listed, why)));
+    fn skip(&mut self, reason: impl Fn(&TextSegment) -> Option<&'static str>) {
+        self.segments
+            .retain(|own| reason(own).map(|why| self.skipped.push((own.listed, why))).is_none());
     }
 
     /// Does without the segments that may not know a word of `text`.
     pub(super) fn check_words(&mut self, text: &str) {
-        self.skip(|own| own.doubts(text), "an earlier pylance may have given a word another term");
+        self.skip(|own| {
+            own.doubts(text).then_some("an earlier pylance may have given a word another term")
+        });
     }
 
     /// The fragments that have to be read. With `indexed_only`, those are only of skipped segments.
