@@ -13,6 +13,7 @@ mod file;
 mod history;
 mod index;
 mod interrupt;
+mod lance_file;
 mod manifest;
 mod pool;
 mod query;
@@ -30,22 +31,20 @@ pub use change::{
 pub use commit::OperationKind;
 pub use dataset::{Changed, Compacted, Dataset, IoStats, OpenOptions, Transaction, verify};
 pub use error::{Error, ErrorKind, Result, panic_text};
-pub use history::{At, Cleaned, CleanupOptions, Damage, Tag, Verification, VersionInfo};
+pub use history::*;
 pub use index::{
     IndexInfo, IndexKind, IndexProgress, IndexSegment, IndexStage, TextOptions, VectorOptions,
 };
 pub use interrupt::{CancelToken, interruptible};
+pub use lance_file::*;
 pub use manifest::FragmentInfo;
 pub use pennon_expr::{ColumnPath, Expr, Literal, Operator, SqlOrExpr, col, lit};
 pub use pennon_format::FileVersion;
 pub use pennon_text::{Token, Tokenizer, TokenizerOptions};
 pub use pennon_vector::Metric;
-pub use query::{
-    Batches, ColumnStorage, Filter, Match, Nearest, Query, Scan, TEXT_QUERY_DEPTH, TextQuery,
-    TextSearch,
-};
+pub use query::*;
 pub use read::{BlobHandling, Projection};
-pub use rows::{ROW_ADDRESS, ROW_ID, RowSet};
+pub use rows::*;
 pub use session::Session;
 pub use snapshot::RowKeys;
 pub use write::WriteProgress;

@@ -9,6 +9,7 @@ mod change;
 mod check;
 mod exit;
 mod export;
+mod file;
 mod filter;
 mod history;
 mod import;
@@ -73,5 +74,5 @@ fn _pennon(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(write::insert, module)?)?;
     module.add_function(wrap_pyfunction!(write::write, module)?)?;
     module.add_function(wrap_pyfunction!(write::write_fragments, module)?)?;
-    Ok(())
+    file::register(module)
 }

@@ -12,6 +12,7 @@ pub(crate) mod compact;
 pub(crate) mod delete;
 pub(crate) mod indexing;
 pub(crate) mod insert;
+pub(crate) mod join_columns;
 mod keys;
 pub(crate) mod merge;
 pub(crate) mod metadata;

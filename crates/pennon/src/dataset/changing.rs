@@ -10,7 +10,7 @@ use crate::{
     Result,
     change::{
         Alteration, CompactOptions, MergeOptions, MetadataChanges, Retries, add_columns,
-        alter_columns, compact, delete, merge,
+        alter_columns, compact, delete, join_columns, merge,
         metadata::{self, Map},
         update::{self, Target},
     },
@@ -134,7 +134,7 @@ impl Dataset {
         left_on: &str,
         right_on: &str,
     ) -> Result<Self> {
-        Self::committed(add_columns::by_key(&self.snapshot, data, left_on, right_on)?)
+        Self::committed(join_columns::by_key(&self.snapshot, data, left_on, right_on)?)
     }
 
     /// Makes all the alterations in one version. Their paths are those of this version.

@@ -1,0 +1,1 @@
+//! Single Lance files, outside any table.
