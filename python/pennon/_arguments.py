@@ -26,6 +26,7 @@ class Extras:
     def __init__(self, *, hints: str = "", unbuilt: str = "", **inert: object) -> None:
         self._hints = frozenset(hints.split())
         self._inert = dict.fromkeys(unbuilt.split()) | inert
+        self.names = self._hints | self._inert.keys()
 
     def check(self, call: str, options: Mapping[str, object]) -> None:
         """Fails unless leaving every one of `options` aside gives what the caller asked for."""

@@ -9,15 +9,16 @@ from typing import Any, TypedDict
 
 import pyarrow as pa
 
-from pennon import _input, _pennon
-from pennon._arguments import Extras, at_least
+from pennon import _input, _new_columns, _pennon, _progress
+from pennon._arguments import Extras
 from pennon._filters import Filter, native_filter
 from pennon._merge import RETRIES, RETRY_TIMEOUT, MergeInsertBuilder
+from pennon._new_columns import Addition
 from pennon._optimizer import DatasetOptimizer
+from pennon._progress import RowProgress
 from pennon._reading import Reading
-from pennon._target import new_columns, new_table
+from pennon._target import new_table
 from pennon._write import Settings
-from pennon.udf import BatchUDF
 
 MetadataChanges = Mapping[str, str | None]
 
@@ -40,11 +41,12 @@ class Changing(Reading):
         self, data: Any, *, mode: str = "append", schema: pa.Schema | None = None, **options: Any
     ) -> None:
         """Appends `data`. The arguments are those of `write_dataset`."""
-        native = Settings.of("insert", options).native(mode, self._storage_options)
+        settings = Settings.of("insert", options)
+        native = settings.native(mode, self._storage_options)
 
         def write(table: _pennon.Table) -> _pennon.Table:
             known = new_table if mode.lower() == "overwrite" else lambda: table.schema
-            return _pennon.insert(table, _input.stream(data, schema, known), native)
+            return settings.run(_pennon.insert, table, _input.stream(data, schema, known), native)
 
         self._move(write)
 
@@ -97,6 +99,9 @@ class Changing(Reading):
         read_columns: Sequence[str] | None = None,
         reader_schema: pa.Schema | None = None,
         batch_size: int | None = None,
+        *,
+        blob_handling: str | None = None,
+        progress: RowProgress | None = None,
     ) -> None:
         """Adds columns without rewriting the others. `transforms` is one of:
 
@@ -105,30 +110,16 @@ class Changing(Reading):
         - a field, a list of fields or a schema, for columns that are all null;
         - anything that `write_dataset` takes, with one row for each of the table's.
 
-        A struct that the table has already gains the fields given.
+        A struct that the table has already gains the fields given. With `blob_handling="all_binary"`
+        a function gets the bytes of blobs. `progress` is called with the rows done and their total.
         """
-        at_least(1, batch_size=batch_size)
-        if isinstance(transforms, pa.Field):
-            transforms = [transforms]
-        if isinstance(transforms, pa.Schema) or _is_list_of(pa.Field, transforms):
-            self._change(lambda table: table.add_null_columns(pa.schema(transforms)))
-        elif isinstance(transforms, Mapping) and _is_list_of(str, list(transforms.values())):
-            self._change(lambda table: table.add_columns(list(transforms.items())))
-        elif callable(transforms):
-            self._add_computed(transforms, _pennon.Projection(read_columns), batch_size)
-        else:
-            data = _input.stream(transforms, reader_schema, new_columns)
-            self._change(lambda table: table.add_columns_from(data))
+        table, given = self._table, (read_columns, reader_schema, batch_size, blob_handling)
+        with _new_columns.addition(table, None, transforms, *given) as addition:
+            self._add(table, addition, progress)
 
-    def _add_computed(
-        self, function: Callable[..., Any], read: _pennon.Projection, batch_size: int | None
-    ) -> None:
-        schema = function.output_schema if isinstance(function, BatchUDF) else None
-
-        def compute(batch: pa.RecordBatch) -> pa.RecordBatch:
-            return _input.one_batch(function(batch), schema, new_columns)
-
-        self._change(lambda table: table.add_columns_with(compute, read, batch_size, schema))
+    def _add(self, table: _pennon.Table, addition: Addition, progress: RowProgress | None) -> None:
+        added = _progress.of_rows(progress, lambda: _pennon.Changes(table).add_columns(addition))
+        _pennon.advance(self, table, added)
 
     def merge(
         self,
@@ -136,13 +127,14 @@ class Changing(Reading):
         left_on: str,
         right_on: str | None = None,
         schema: pa.Schema | None = None,
+        *,
+        progress: RowProgress | None = None,
     ) -> None:
         """Adds the columns of `data_obj` by a left join. Rows without a match get nulls.
 
         `left_on` may be `_rowid` or `_rowaddr`.
         """
-        data = _input.stream(data_obj, schema, new_columns)
-        self._change(lambda table: table.add_columns_by_key(data, left_on, right_on or left_on))
+        self._add(self._table, _new_columns.joined(data_obj, left_on, right_on, schema), progress)
 
     def alter_columns(self, *alterations: Mapping[str, Any]) -> None:
         """Each alteration has a `path`, and a new `name`, `nullable` or `data_type` for it."""
@@ -205,7 +197,3 @@ class Changing(Reading):
     @property
     def optimize(self) -> DatasetOptimizer:
         return DatasetOptimizer(self)
-
-
-def _is_list_of(kind: type, items: Any) -> bool:
-    return isinstance(items, list) and bool(items) and all(isinstance(i, kind) for i in items)

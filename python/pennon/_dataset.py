@@ -9,34 +9,26 @@ from typing import Any
 import pyarrow as pa
 
 from pennon import _display, _input, _pennon
-from pennon._arguments import Extras, Uri, locate
+from pennon._arguments import Extras, Uri, locate, unsupported
 from pennon._blobs import BlobReading
 from pennon._changing import Changing
+from pennon._committing import Committing
 from pennon._history import History, reference
 from pennon._indexing import Indexing
-from pennon._operations import LanceOperation, uncommitted
 from pennon._searching import Searching
 from pennon._session import Session, native_session
 from pennon._target import table_at
 from pennon._write import Settings
-from pennon.errors import UnsupportedError
 
 _OPEN = Extras(
     hints="block_size index_cache_size index_cache_size_bytes metadata_cache_size "
     "metadata_cache_size_bytes read_params",
-    unbuilt="base_store_params commit_lock",
-    namespace_client_managed_versioning=False,
-)
-_COMMIT = Extras(
-    unbuilt="base_store_params commit_lock commit_message commit_timeout",
-    detached=False,
-    enable_v2_manifest_paths=True,
-    max_retries=20,
+    unbuilt="base_store_params commit_lock serialized_manifest storage_options_provider",
     namespace_client_managed_versioning=False,
 )
 
 
-class LanceDataset(Changing, Indexing, Searching, History, BlobReading):
+class LanceDataset(Changing, Committing, Indexing, Searching, History, BlobReading):
     """One version of a Lance table. `pennon.dataset` opens one, and `write_dataset` returns one.
 
     A change made through it moves it to the new version; other writers' changes do not. Threads
@@ -106,37 +98,16 @@ class LanceDataset(Changing, Indexing, Searching, History, BlobReading):
         """Its caches. Give them to another open as `session=`."""
         return Session._of(self._table.session())
 
-    @staticmethod
-    def commit(
-        base_uri: Uri | LanceDataset | None,
-        operation: LanceOperation.Append | LanceOperation.Overwrite,
-        read_version: int | None = None,
-        *,
-        storage_options: Mapping[str, str] | None = None,
-        namespace_client: Any = None,
-        table_id: list[str] | None = None,
-        **options: Any,
-    ) -> LanceDataset:
-        """Commits fragments from `write_fragments` as one version: a coordinator's half of a write.
+    @property
+    def initial_storage_options(self) -> dict[str, str] | None:
+        return dict(self._storage_options) or None
 
-        `read_version` is the version that the job began from. The commit fails if a version since
-        then conflicts with it.
-        """
-        settings = Settings.of("commit", options, _COMMIT)
-        if isinstance(operation, LanceOperation.Overwrite):
-            mode, schema = "overwrite", operation.new_schema
-        elif not isinstance(operation, LanceOperation.Append):
-            found = type(operation).__name__
-            raise UnsupportedError(f"commit takes Pennon's Append or Overwrite, not {found}")
-        elif read_version is None:
-            raise ValueError("an Append needs the read_version that its fragments were written for")
-        else:
-            mode, schema = "append", None
-        fragments = uncommitted(operation.fragments)
-        uri, storage = locate(base_uri, storage_options, namespace_client, table_id, "append")
-        native = settings.native(mode, storage)
-        table = _pennon.commit_fragments(uri, fragments, schema, read_version or None, native)
-        return LanceDataset._of(table, storage, base_uri)
+    def latest_storage_options(self) -> dict[str, str] | None:
+        return self.initial_storage_options
+
+    add_bases = unsupported("writing to several base paths")
+    initialize_mem_wal = mem_wal_index_details = mem_wal_writer = unsupported("MemWAL")
+    migrate_manifest_paths_v2 = unsupported("renaming a table's manifests")
 
 
 def _reopen(
@@ -173,6 +144,9 @@ def write_dataset(
         favour_size: Smaller files, which are slower to write and to read.
         allow_external_blob_outside_bases: Lets a blob be a URI anywhere.
         external_blob_mode: "ingest" copies in the files that blobs' URIs name.
+        commit_message, transaction_properties: Kept for `read_transaction`.
+        auto_cleanup_options: The `interval` and `older_than_seconds` of a new table's cleanups.
+        progress: A `FragmentWriteProgress`, told as each fragment is begun and completed.
         storage_options: Settings and credentials for an object store.
         session: Holds the caches of the dataset that is returned.
     """
@@ -181,5 +155,5 @@ def write_dataset(
     source = None if mode.lower() == "append" else _input.stream(data_obj, schema)
     location, storage = locate(uri, storage_options, namespace_client, table_id, mode)
     source = source or _input.stream(data_obj, schema, table_at(location, storage, mode))
-    table = _pennon.write(location, source, settings.native(mode, storage))
+    table = settings.run(_pennon.write, location, source, settings.native(mode, storage))
     return LanceDataset._of(table, storage, uri)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from pennon import _pennon
 from pennon._arguments import Extras, at_least, raising
+from pennon._index_json import segment_as_json, segment_of, time_of
 from pennon._reading import Reading
 from pennon._scanner import LanceScanner
 from pennon._text import text_options
@@ -23,7 +24,7 @@ from pennon.errors import (
     NotFoundError,
     SchemaMismatchError,
 )
-from pennon.indices import Index, IndexConfig, IndexDescription, IndexFile, IndexSegmentDescription
+from pennon.indices import Index, IndexConfig, IndexDescription, IndexSegmentDescription
 from pennon.progress import IndexProgress
 
 Callback = Callable[[IndexProgress], object]
@@ -275,7 +276,7 @@ def _description(index: dict[str, Any]) -> IndexDescription:
             set(segment["fragment_ids"]),
             segment["format_version"],
             segment["table_version"],
-            _time(segment["created_at"]),
+            time_of(segment["created_at"]),
             sum(size for _, size in segment["files"]) or None,
             segment["base_id"],
             segment["covering_field_ids"],
@@ -296,44 +297,9 @@ def _description(index: dict[str, Any]) -> IndexDescription:
     )
 
 
-def _time(milliseconds: int | None) -> datetime | None:
-    return None if milliseconds is None else _EPOCH + milliseconds * _MILLISECOND
-
-
 def _segment(text: str) -> Index:
-    segment = json.loads(text)
-    return Index(
-        segment["uuid"],
-        segment["name"],
-        segment["field_ids"],
-        segment["table_version"],
-        set(segment["fragment_ids"]),
-        segment["format_version"],
-        _time(segment["created_at"]),
-        segment["base_id"],
-        [IndexFile(*file) for file in segment["files"]],
-        (segment["type_url"], bytes(segment["details"])),
-        segment["covering_field_ids"],
-    )
+    return segment_of(json.loads(text))
 
 
 def _as_json(segments: Iterable[Index]) -> str:
-    def fields(segment: Index) -> dict[str, Any]:
-        type_url, details = segment.index_details or ("", b"")
-        made = segment.created_at
-        return {
-            "uuid": str(segment.uuid),
-            "name": segment.name,
-            "field_ids": segment.fields,
-            "covering_field_ids": segment.covering_fields,
-            "table_version": segment.dataset_version,
-            "fragment_ids": list(segment.fragment_ids),
-            "type_url": type_url,
-            "details": list(details),
-            "format_version": segment.index_version,
-            "created_at": made and round(made.timestamp() * 1000),
-            "base_id": segment.base_id,
-            "files": [(file.path, file.size_bytes) for file in segment.files or ()],
-        }
-
-    return json.dumps([fields(segment) for segment in segments])
+    return json.dumps([segment_as_json(segment) for segment in segments])

@@ -11,6 +11,8 @@ import pyarrow as pa
 from pennon import _filters, _input, _pennon
 from pennon._arguments import unsupported
 from pennon._filters import Filter
+from pennon._operation_json import transaction_of
+from pennon._operations import Transaction
 from pennon._reading import Reading
 
 RETRIES = 10
@@ -94,14 +96,27 @@ class MergeInsertBuilder:
 
         What a row leaves out keeps its value: a column, a key of its dict, or a field of a struct.
         """
-        source = _input.stream(data_obj, schema, lambda: self._dataset._table.schema, partial=True)
-        inserted, updated, deleted = self._dataset._count_change(
-            lambda table: _pennon.Changes(table).merge_insert(source, self._plan)
+        source = self._source(data_obj, schema)
+        return _result(
+            *self._dataset._count_change(
+                lambda table: _pennon.Changes(table).merge_insert(source, self._plan)
+            )
         )
-        return {
-            "num_inserted_rows": inserted,
-            "num_updated_rows": updated,
-            "num_deleted_rows": deleted,
-        }
 
-    execute_uncommitted = unsupported("a merge that is not committed")
+    def execute_uncommitted(
+        self, data_obj: Any, *, schema: pa.Schema | None = None
+    ) -> tuple[Transaction, ExecuteResult]:
+        """Writes the merge's files, and gives the transaction for `LanceDataset.commit`."""
+        changes = _pennon.Changes(self._dataset._table)
+        described, counts = changes.merge_uncommitted(self._source(data_obj, schema), self._plan)
+        return transaction_of(described), _result(*counts)
+
+    def _source(self, data: Any, schema: pa.Schema | None) -> _input.Stream:
+        return _input.stream(data, schema, lambda: self._dataset._table.schema, partial=True)
+
+    target_bases = target_all_bases = unsupported("writing to several base paths")
+    mark_sstables_as_compacted = unsupported("MemWAL")
+
+
+def _result(inserted: int, updated: int, deleted: int) -> ExecuteResult:
+    return {"num_inserted_rows": inserted, "num_updated_rows": updated, "num_deleted_rows": deleted}

@@ -2,18 +2,20 @@
 
 import json
 import warnings
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
 from typing import Any
 
 from pennon import _pennon
 from pennon._arguments import Extras, at_least, raising
+from pennon._cleanup import AutoCleaning
+from pennon._progress import RowProgress, of_rows
 from pennon._reading import Reading
 from pennon.errors import IndexNotFoundError, NotFoundError
 
 _COMPACT = Extras(
     hints="batch_size binary_copy_read_batch_bytes compaction_mode data_cache_bytes "
-    "defer_index_remap max_rows_per_group num_threads",
+    "defer_index_remap io_buffer_size max_rows_per_group num_threads",
     unbuilt="data_storage_version max_data_files_per_fragment max_source_bytes "
     "max_source_fragments max_source_rows min_bytes_per_file scope source_budget_mode",
 )
@@ -28,35 +30,43 @@ class CompactionMetrics:
     files_added: int
 
 
-class DatasetOptimizer:
+@dataclass
+class CompactPlan:
+    target_rows_per_fragment: int | None = None
+    max_bytes_per_file: int | None = None
+    materialize_deletions: bool | None = None
+    materialize_deletions_threshold: float | None = None
+    excluded_fragment_ids: Sequence[int] = ()
+
+    @classmethod
+    def of(cls, call: str, options: Mapping[str, Any]) -> "CompactPlan":
+        names = {field.name for field in fields(cls)}
+        _COMPACT.check(call, {name: options[name] for name in options.keys() - names})
+        plan = cls(**{name: options[name] for name in options.keys() & names})
+        plan.excluded_fragment_ids = list(plan.excluded_fragment_ids or ())
+        return plan
+
+
+class DatasetOptimizer(AutoCleaning):
     """Maintenance of a table's files: `ds.optimize`."""
 
     def __init__(self, dataset: Reading) -> None:
         self._dataset = dataset
 
     def compact_files(
-        self,
-        *,
-        target_rows_per_fragment: int | None = None,
-        max_bytes_per_file: int | None = None,
-        materialize_deletions: bool | None = None,
-        materialize_deletions_threshold: float | None = None,
-        excluded_fragment_ids: Iterable[int] | None = None,
-        **options: Any,
+        self, *, progress: RowProgress | None = None, **options: Any
     ) -> CompactionMetrics:
         """Joins small fragments, and rewrites those with many deleted rows. Rows keep their order.
 
-        `materialize_deletions_threshold` is the share of deleted rows that counts as many.
+        Args:
+            target_rows_per_fragment, max_bytes_per_file: The size of a fragment that is not small.
+            materialize_deletions: Whether deleted rows alone are a reason to rewrite one.
+            materialize_deletions_threshold: The share of deleted rows that counts as many.
+            excluded_fragment_ids: Those to leave alone.
+            progress: Is called with the rows done and their total.
         """
-        _COMPACT.check("compact_files", options)
-        base = self._dataset._table
-        table, counts = _pennon.Changes(base).compact_files(
-            target_rows_per_fragment,
-            max_bytes_per_file,
-            materialize_deletions,
-            materialize_deletions_threshold,
-            list(excluded_fragment_ids or ()),
-        )
+        base, plan = self._dataset._table, CompactPlan.of("compact_files", options)
+        table, counts = of_rows(progress, lambda: _pennon.Changes(base).compact_files(plan))
         _pennon.advance(self._dataset, base, table)
         return CompactionMetrics(*counts)
 

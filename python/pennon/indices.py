@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from pennon._arguments import unsupported
+
 
 @dataclass
 class IndexConfig:
@@ -59,3 +61,9 @@ class IndexDescription:
     total_size_bytes: int | None
     details: dict[str, Any]
     segments: list[IndexSegmentDescription]
+
+
+class IndicesBuilder:
+    """Only its name, which lance-ray imports."""
+
+    __init__ = unsupported("IndicesBuilder (see create_index_uncommitted)")

@@ -1,7 +1,33 @@
 """What a long call reports as it goes."""
 
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from pennon._metadata import FragmentMetadata
+
+
+class FragmentWriteProgress(ABC):
+    """The `progress=` of a write. What a method raises stops the write."""
+
+    @abstractmethod
+    def begin(self, fragment: FragmentMetadata, **kwargs: Any) -> None:
+        """A fragment's file is about to get rows. The one before may not be complete yet."""
+
+    @abstractmethod
+    def complete(self, fragment: FragmentMetadata, **kwargs: Any) -> None:
+        """It has them all. The write may still fail."""
+
+
+class NoopFragmentWriteProgress(FragmentWriteProgress):
+    def begin(self, fragment: FragmentMetadata, **kwargs: Any) -> None:
+        pass
+
+    def complete(self, fragment: FragmentMetadata, **kwargs: Any) -> None:
+        pass
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from pennon._arguments import Extras
-
-_EXTRAS = Extras(unbuilt="checkpoint_file")
+from pennon._arguments import Uri
 
 
 @dataclass(frozen=True)
@@ -17,14 +15,18 @@ class BatchUDF:
 
     func: Callable[[pa.RecordBatch], Any]
     output_schema: pa.Schema | None = None
+    checkpoint_file: Uri | None = None
 
     def __call__(self, batch: pa.RecordBatch) -> Any:
         return self.func(batch)
 
 
 def batch_udf(
-    output_schema: pa.Schema | None = None, **options: Any
+    output_schema: pa.Schema | None = None, checkpoint_file: Uri | None = None
 ) -> Callable[[Callable[[pa.RecordBatch], Any]], BatchUDF]:
-    """Declares the schema of a function's results, which by default is that of the first."""
-    _EXTRAS.check("batch_udf", options)
-    return lambda func: BatchUDF(func, output_schema)
+    """Declares the schema of a function's results, which by default is that of the first.
+
+    `checkpoint_file` keeps the results until the columns are written, so that the same call on the
+    same version of the table can go on where a failed one stopped.
+    """
+    return lambda func: BatchUDF(func, output_schema, checkpoint_file)

@@ -8,6 +8,7 @@ import os
 import shutil
 
 import lance
+import lance.optimize
 import numpy as np
 import pytest
 from comparison import assert_same
@@ -110,6 +111,32 @@ class History:
         ds.optimize.compact_files(target_rows_per_fragment=self.fragment_rows())
         return engine is lance
 
+    def do_delete_in_parts(self, engine, ds, pattern):
+        sql, chosen = self.pick(pattern, engine)
+        left = {part.fragment_id: part.delete(sql) for part in ds.get_fragments()}
+        gone = [id_ for id_, fragment in left.items() if fragment is None]
+        delete = engine.LanceOperation.Delete(list(filter(None, left.values())), gone, sql)
+        ds.commit(self.path, delete, read_version=ds.version)
+        self.model.ids = self.model.ids[~chosen]
+
+    def do_update_in_parts(self, engine, ds, pattern):
+        ids = self.model.ids[self.pick(pattern)[1]]
+        self.model.n[ids] = numbers(self.rng, len(ids))
+        source = self.model.table(ids[::-1], ["id", "n"])
+        fragments, fields = zip(
+            *(part.update_columns(source, "id") for part in ds.get_fragments()), strict=True
+        )
+        update = engine.LanceOperation.Update(
+            [], list(fragments), [], max(fields), [], "rewrite_columns"
+        )
+        ds.commit(self.path, update, read_version=ds.version)
+
+    def do_compact_in_parts(self, engine, ds, pattern):
+        compaction = engine.optimize.Compaction
+        plan = compaction.plan(ds, {"target_rows_per_fragment": self.fragment_rows()})
+        compaction.commit(ds, [task.execute(ds) for task in plan.tasks])
+        return engine is lance
+
     def do_update_indices(self, engine, ds, pattern):
         ds.optimize.optimize_indices()
 
@@ -202,6 +229,7 @@ def test_large_tables_equal_the_model(tmp_path, rows, wide, version, stable):
     others = ["update", "update", "update", "merge", "merge", "add_column", "add_column"]
     others += ["append", "update_all", "compact", "compact", "restore"]
     others += ["update_indices", "update_indices"]
+    others += ["delete_in_parts", "update_in_parts", "compact_in_parts"]
     steps += zip(others, itertools.cycle(rng.permutation(PATTERNS)))
     for number in rng.permutation(len(steps)):
         history.step(*steps[number])

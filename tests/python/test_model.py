@@ -1,10 +1,13 @@
 """Random changes, some by Pennon and some by pylance, against a table kept in Python."""
 
 import copy
+import json
 import random
 from datetime import timedelta
 
 import lance
+import lance.file
+import lance.optimize
 import pyarrow as pa
 import pytest
 
@@ -23,6 +26,20 @@ INDICES = [
     ("n", "ZONEMAP"),
 ]
 INDICES += [("text", "NGRAM"), ("text", "BITMAP"), ("place.x", "BTREE"), ("tags", "LABEL_LIST")]
+# The operations that hold nothing but fragments, whose JSON both libraries read.
+CROSSING = ("Append", "Delete", "Update")
+
+
+def engine_of(ds):
+    return pennon if isinstance(ds, pennon.LanceDataset) else lance
+
+
+def sent(operation, engine):
+    members = dict(vars(operation))
+    for name in (name for name in members if name.endswith("fragments")):
+        texts = (json.dumps(fragment.to_json()) for fragment in members[name])
+        members[name] = list(map(engine.FragmentMetadata.from_json, texts))
+    return getattr(engine.LanceOperation, type(operation).__name__)(**members)
 
 
 class Model:
@@ -250,11 +267,103 @@ class History:
         kept = {ds.version, *self.tags.values()}
         self.versions = {version: self.versions[version] for version in kept}
 
+    def commit(self, ds, operation):
+        """By either library, whichever wrote the files."""
+        ours = isinstance(ds, pennon.LanceDataset)
+        engine = self.random.choice(ENGINES) if type(operation).__name__ in CROSSING else None
+        if engine is None or (engine is pennon) == ours:
+            return type(ds).commit(self.path, operation, read_version=ds.version)
+        self.log.append(f"committed by {engine.__name__}")
+        return engine.LanceDataset.commit(
+            self.path, sent(operation, engine), read_version=ds.version
+        )
+
+    def do_delete_in_parts(self, ds):
+        sql, test = self.condition()
+        left = {part.fragment_id: part.delete(sql) for part in ds.get_fragments()}
+        gone = [id_ for id_, fragment in left.items() if fragment is None]
+        self.commit(
+            ds, engine_of(ds).LanceOperation.Delete(list(filter(None, left.values())), gone, sql)
+        )
+        self.model.rows = {id_: row for id_, row in self.model.rows.items() if not test(row)}
+
+    def do_append_in_parts(self, ds):
+        engine, transactions = engine_of(ds), []
+        for _ in range(2):
+            rows = self.new_rows(self.fresh_ids(self.random.randint(1, 15)), self.some_columns())
+            write = engine.fragment.write_fragments
+            transactions.append(write(self.table(rows), self.path, return_transaction=True))
+            for row in rows:
+                self.put(row)
+        if self.random.random() < 0.5:
+            engine.LanceDataset.commit_batch(self.path, transactions)
+        else:
+            fragments = [f for each in transactions for f in each.operation.fragments]
+            for fragment in fragments:
+                fragment.row_id_meta = None
+            self.commit(ds, engine.LanceOperation.Append(fragments))
+
+    def do_update_in_parts(self, ds):
+        rows = self.new_rows(self.some_ids(10), ["id", "n", "tags"])
+        if not rows:
+            return
+        done = [part.update_columns(self.table(rows), "id") for part in ds.get_fragments()]
+        fields = sorted({id_ for _, ids in done for id_ in ids})
+        update = engine_of(ds).LanceOperation.Update
+        fragments = [fragment for fragment, _ in done]
+        self.commit(
+            ds,
+            update(
+                updated_fragments=fragments, fields_modified=fields, update_mode="rewrite_columns"
+            ),
+        )
+        for row in rows:
+            self.put(row)
+
+    def do_merge_uncommitted(self, ds):
+        rows = self.new_rows(self.some_ids(8) + self.fresh_ids(4), self.model.types)
+        merge = ds.merge_insert("id").when_matched_update_all().when_not_matched_insert_all()
+        transaction, _ = merge.execute_uncommitted(self.table(rows))
+        type(ds).commit(self.path, transaction)
+        for row in rows:
+            self.put(row)
+
+    def do_add_columns_in_parts(self, ds):
+        name = f"extra{self.fresh_ids(1)[0]}"
+        if done := [part.merge_columns({name: "id * 3"}) for part in ds.get_fragments()]:
+            self.commit(ds, engine_of(ds).LanceOperation.Merge([f for f, _ in done], done[0][1]))
+            self.model.types[name] = pa.int64()
+            for id_, row in self.model.rows.items():
+                row[name] = id_ * 3
+
+    def do_replace_data(self, ds):
+        """A column that has a file to itself, as pylance asks."""
+        engine, name = engine_of(ds), (self.model.added_columns() or [None])[-1]
+        for part in ds.get_fragments()[:1] if name else []:
+            if [ds.lance_schema.field(name).id()] in [file.fields for file in part.data_files()]:
+                path, type_ = f"{name}-{self.fresh_ids(1)[0]}.lance", self.model.types[name]
+                with engine.file.LanceFileWriter(
+                    f"{self.path}/data/{path}", version=ds.data_storage_version
+                ) as out:
+                    out.write_batch(pa.table({name: pa.array([7] * part.physical_rows, type_)}))
+                file = engine.fragment.DataFile.create(ds, path)
+                group = engine.LanceOperation.DataReplacementGroup(part.fragment_id, file)
+                self.commit(ds, engine.LanceOperation.DataReplacement([group]))
+                for id_ in part.to_table(columns=["id"])["id"].to_pylist():
+                    self.model.rows[id_][name] = 7
+
+    def do_compact_in_parts(self, ds):
+        compaction = engine_of(ds).optimize.Compaction
+        plan = compaction.plan(ds, {"target_rows_per_fragment": self.random.choice([20, 1000])})
+        compaction.commit(ds, [task.execute(ds) for task in plan.tasks[self.random.randrange(2) :]])
+
     def step(self):
         common = ["insert", "delete", "update", "merge", "merge", "add_columns", "compact"]
         rare = ["alter_columns", "alter_columns", "drop_columns", "metadata", "tag", "restore"]
         indices = ["create_index", "create_index", "update_indices", "update_indices", "drop_index"]
-        name = self.random.choice([*common, *common, *rare, *indices, "cleanup"])
+        shared = ["delete", "append", "update", "add_columns", "compact"]
+        shared = [*(f"{name}_in_parts" for name in shared), "merge_uncommitted", "replace_data"] * 2
+        name = self.random.choice([*common, *common, *rare, *indices, *shared, "cleanup"])
         engine = self.random.choice([pennon, *ENGINES])
         self.log.append(f"{engine.__name__} {name}")
         getattr(self, f"do_{name}")(engine.dataset(self.path))
@@ -309,6 +418,6 @@ class History:
 def test_every_version_equals_the_model(tmp_path, seed, stable, version, blobs):
     seed += 2 * stable + 4 * blobs + 8 * int(version[-1])
     history = History(tmp_path / "table", seed, stable, blobs, version)
-    for _ in range(36):
+    for _ in range(48):
         history.step()
     history.check_every_version()

@@ -25,8 +25,10 @@ mod write;
 
 pub use blob::{BlobBuilder, BlobFile, ExternalBlobs, RowBlobs, blob_field, is_blob_field};
 pub use change::{
-    Alteration, CompactOptions, IndexOptions, MergeOptions, MetadataChanges, NewFragment,
-    OptimizeOptions, Retries, Rewrite, WhenMatched, WhenNotInSource, WriteMode, WriteOptions,
+    Alteration, COMMIT_MESSAGE, CompactOptions, CompactionTask, FragmentEditor, IndexOptions,
+    MapChange, MergeOptions, MetadataChanges, NewColumns, NewFragment, OperationInfo,
+    OptimizeOptions, Retries, Rewrite, RewriteInfo, TransactionInfo, UpdateInfo, UpdatedColumns,
+    WhenMatched, WhenNotInSource, WriteMode, WriteOptions,
 };
 pub use commit::OperationKind;
 pub use dataset::{Changed, Compacted, Dataset, IoStats, OpenOptions, Transaction, verify};
@@ -37,7 +39,10 @@ pub use index::{
 };
 pub use interrupt::{CancelToken, interruptible};
 pub use lance_file::*;
-pub use manifest::FragmentInfo;
+pub use manifest::{
+    DataFileMetadata, DeletionFileMetadata, FragmentInfo, FragmentMetadata, LanceField,
+    LanceSchema, RowIdSequence, RowVersionSequence,
+};
 pub use pennon_expr::{ColumnPath, Expr, Literal, Operator, SqlOrExpr, col, lit};
 pub use pennon_format::FileVersion;
 pub use pennon_text::{Token, Tokenizer, TokenizerOptions};
@@ -47,4 +52,4 @@ pub use read::{BlobHandling, Projection};
 pub use rows::*;
 pub use session::Session;
 pub use snapshot::RowKeys;
-pub use write::WriteProgress;
+pub use write::{Progress, WriteProgress, with_progress};

@@ -2,22 +2,19 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use arrow_array::RecordBatch;
-use arrow_schema::ArrowError;
 use pennon::{
     Alteration, Changed, CompactOptions, MergeOptions, MetadataChanges, Retries, Rewrite,
-    SqlOrExpr, WhenMatched, WhenNotInSource,
+    SqlOrExpr, Transaction, WhenMatched, WhenNotInSource,
 };
 use pyo3::{exceptions::PyValueError, prelude::*};
 
 use crate::{
-    call::{self, detached},
-    check::Dictionaries,
-    exit, export,
+    call::detached,
     filter::{self, Filter},
-    import::{self, Unchecked},
+    import,
     input::Input,
-    read::Projection,
+    json::json,
+    new_columns::{Addition, borrowed},
     table::Table,
 };
 
@@ -36,10 +33,6 @@ fn retries((count, timeout): (u32, Duration)) -> Retries {
     let mut retries = Retries::default();
     (retries.count, retries.timeout) = (count, timeout);
     retries
-}
-
-fn borrowed(pairs: &[(String, String)]) -> Vec<(&str, &str)> {
-    pairs.iter().map(|(name, sql)| (name.as_str(), sql.as_str())).collect()
 }
 
 /// The attributes of `pennon._merge.Plan`.
@@ -90,6 +83,28 @@ fn merge_options(plan: MergePlan) -> PyResult<MergeOptions> {
     Ok(options)
 }
 
+/// The attributes of `pennon._optimizer.CompactPlan`.
+#[derive(FromPyObject)]
+struct CompactPlan {
+    target_rows_per_fragment: Option<u64>,
+    max_bytes_per_file: Option<u64>,
+    materialize_deletions: Option<bool>,
+    materialize_deletions_threshold: Option<f64>,
+    excluded_fragment_ids: Vec<u32>,
+}
+
+impl From<CompactPlan> for CompactOptions {
+    fn from(plan: CompactPlan) -> Self {
+        let mut options = Self::default();
+        options.target_rows_per_fragment = plan.target_rows_per_fragment;
+        options.max_bytes_per_file = plan.max_bytes_per_file;
+        options.materialize_deletions = plan.materialize_deletions;
+        options.materialize_deletions_threshold = plan.materialize_deletions_threshold;
+        options.excluded_fragment_ids = plan.excluded_fragment_ids;
+        options
+    }
+}
+
 /// A path, and perhaps a new name, nullability and type for it.
 type AlterationRow<'py> = (String, Option<String>, Option<bool>, Option<Bound<'py, PyAny>>);
 
@@ -98,19 +113,6 @@ fn alteration((path, name, nullable, data_type): AlterationRow) -> PyResult<Alte
     (alteration.name, alteration.nullable) = (name, nullable);
     alteration.like = data_type.as_ref().map(import::field).transpose()?;
     Ok(alteration)
-}
-
-/// Calls a Python function from one pyarrow batch to another.
-fn apply(function: &Py<PyAny>, batch: RecordBatch) -> Result<RecordBatch, ArrowError> {
-    let result = exit::attach(|py| {
-        let schema = export::schema(py, batch.schema_ref())?;
-        let result = function.bind(py).call1((export::batch(batch, &schema)?,))?;
-        let twin = result.getattr("schema")?;
-        Unchecked::new(&result, &import::schema(&twin)?, &twin)
-    });
-    Ok(result
-        .map_err(call::raised_by_caller)
-        .and_then(|batch| batch.check(&mut Dictionaries::default()))?)
 }
 
 #[pymethods]
@@ -150,41 +152,23 @@ impl Changes {
         detached(py, || self.0.merge_insert(source, &options)).map(counted)
     }
 
-    fn add_columns(&self, py: Python<'_>, columns: Vec<(String, String)>) -> PyResult<Table> {
-        detached(py, || self.0.add_columns(&borrowed(&columns))).map(Table::from)
-    }
-
-    fn add_columns_with(
+    /// The transaction, and the rows inserted, updated and deleted.
+    fn merge_uncommitted(
         &self,
         py: Python<'_>,
-        function: Py<PyAny>,
-        read: &Projection,
-        batch_size: Option<usize>,
-        schema: Option<&Bound<'_, PyAny>>,
-    ) -> PyResult<Table> {
-        let schema = schema.map(import::schema).transpose()?;
-        let compute = |batch| apply(&function, batch);
-        detached(py, || self.0.add_columns_with(&read.0, batch_size, schema.as_deref(), compute))
-            .map(Table::from)
+        source: Input,
+        plan: MergePlan,
+    ) -> PyResult<(String, [u64; 3])> {
+        let options = merge_options(plan)?;
+        detached(py, || {
+            let merge = Transaction::merge_insert(&self.0, source, &options)?;
+            let counts = [merge.rows_inserted(), merge.rows_updated(), merge.rows_deleted()];
+            Ok((json(serde_json::to_string(&merge.into_info()?))?, counts))
+        })
     }
 
-    fn add_columns_from(&self, py: Python<'_>, data: Input) -> PyResult<Table> {
-        detached(py, || self.0.add_columns_from(data)).map(Table::from)
-    }
-
-    fn add_null_columns(&self, py: Python<'_>, schema: &Bound<'_, PyAny>) -> PyResult<Table> {
-        let schema = import::schema(schema)?;
-        detached(py, || self.0.add_null_columns(&schema)).map(Table::from)
-    }
-
-    fn add_columns_by_key(
-        &self,
-        py: Python<'_>,
-        data: Input,
-        left_on: &str,
-        right_on: &str,
-    ) -> PyResult<Table> {
-        detached(py, || self.0.add_columns_by_key(data, left_on, right_on)).map(Table::from)
+    fn add_columns(&self, py: Python<'_>, addition: Addition) -> PyResult<Table> {
+        addition.give(py, |columns| self.0.add_columns_of(columns)).map(Table::from)
     }
 
     fn alter_columns(&self, py: Python<'_>, alterations: Vec<AlterationRow>) -> PyResult<Table> {
@@ -234,24 +218,22 @@ impl Changes {
     }
 
     /// The new version, and the fragments removed and added, and the files removed and added.
-    fn compact_files(
-        &self,
-        py: Python<'_>,
-        target_rows_per_fragment: Option<u64>,
-        max_bytes_per_file: Option<u64>,
-        materialize_deletions: Option<bool>,
-        materialize_deletions_threshold: Option<f64>,
-        excluded_fragment_ids: Vec<u32>,
-    ) -> PyResult<(Table, [u64; 4])> {
-        let mut options = CompactOptions::default();
-        options.target_rows_per_fragment = target_rows_per_fragment;
-        options.max_bytes_per_file = max_bytes_per_file;
-        options.materialize_deletions = materialize_deletions;
-        options.materialize_deletions_threshold = materialize_deletions_threshold;
-        options.excluded_fragment_ids = excluded_fragment_ids;
+    fn compact_files(&self, py: Python<'_>, plan: CompactPlan) -> PyResult<(Table, [u64; 4])> {
+        let options = plan.into();
         let done = detached(py, || self.0.compact_files(&options))?;
         let counts =
             [done.fragments_removed, done.fragments_added, done.files_removed, done.files_added];
         Ok((done.dataset.into(), counts))
+    }
+
+    fn plan_compaction(&self, py: Python<'_>, plan: CompactPlan) -> PyResult<String> {
+        detached(py, || json(serde_json::to_string(&self.0.plan_compaction(&plan.into())?)))
+    }
+
+    fn run_compaction_task(&self, py: Python<'_>, task: &str) -> PyResult<String> {
+        detached(py, || {
+            let done = self.0.run_compaction_task(&json(serde_json::from_str(task))?)?;
+            json(serde_json::to_string(&done))
+        })
     }
 }

@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use pennon::{
-    Error, ErrorKind, IndexOptions, IndexProgress, IndexSegment, IndexStage, OptimizeOptions,
-};
+use pennon::{IndexOptions, IndexProgress, IndexSegment, IndexStage, OptimizeOptions};
 use pyo3::prelude::*;
 
 use crate::{
     call::{detached, raise_soon},
     exit,
+    json::json,
     table::Table,
     text,
     vectors::VectorOptions,
@@ -53,10 +52,6 @@ impl Build {
         });
         Ok(options)
     }
-}
-
-fn json<T>(converted: serde_json::Result<T>) -> pennon::Result<T> {
-    converted.map_err(|error| Error::caused_by(ErrorKind::Invalid, error).within("a segment"))
 }
 
 fn segments(text: &str) -> pennon::Result<Vec<IndexSegment>> {

@@ -1,17 +1,20 @@
 //! Writing tables, whole or a fragment at a time.
 
-use std::collections::HashMap;
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
 
-use pennon::{Dataset, NewFragment, WriteMode};
-use pyo3::{exceptions::PyValueError, prelude::*, pybacked::PyBackedBytes};
+use pennon::{Dataset, FragmentMetadata, NewFragment, Transaction, WriteMode};
+use pyo3::{exceptions::PyValueError, prelude::*};
 
 use crate::{
     blob,
     call::{self, detached},
-    import,
     input::Input,
+    json::json,
     session::Session,
-    table::{FragmentRow, Table, fragment_row},
+    table::Table,
 };
 
 #[pyclass(frozen, module = "pennon._pennon")]
@@ -28,6 +31,9 @@ struct Settings {
     external_blob_mode: String,
     allow_external_blob_outside_bases: bool,
     blob_pack_file_size_threshold: Option<u64>,
+    enable_v2_manifest_paths: bool,
+    properties: BTreeMap<String, String>,
+    config: BTreeMap<String, String>,
 }
 
 #[pymethods]
@@ -48,6 +54,8 @@ impl WriteOptions {
         options.file_version =
             version.map_err(|error| call::exception(py, &pennon::Error::from(error)))?;
         options.stable_row_ids = settings.enable_stable_row_ids;
+        options.plain_manifest_names = !settings.enable_v2_manifest_paths;
+        (options.properties, options.config) = (settings.properties, settings.config);
         options.favour_size = settings.favour_size;
         options.external_blobs = blob::external(
             &settings.external_blob_mode,
@@ -91,35 +99,61 @@ pub(crate) fn insert(
     detached(py, || table.dataset.insert(data, &options.0)).map(Table::from)
 }
 
-/// Each fragment written, and the bytes that stand for it in a commit.
 #[pyfunction]
 pub(crate) fn write_fragments(
     py: Python<'_>,
     uri: &str,
     data: Input,
     options: &WriteOptions,
-) -> PyResult<Vec<(FragmentRow, Vec<u8>)>> {
-    let fragments = detached(py, || Dataset::write_fragments(uri, data, &options.0))?;
-    Ok(fragments
-        .iter()
-        .map(|fragment| (fragment_row(fragment.info()), fragment.to_bytes()))
-        .collect())
+) -> PyResult<String> {
+    detached(py, || {
+        let fragments = Dataset::write_fragments(uri, data, &options.0)?;
+        json(serde_json::to_string(&Vec::from_iter(fragments.iter().map(NewFragment::metadata))))
+    })
 }
 
 #[pyfunction]
-pub(crate) fn commit_fragments(
+pub(crate) fn write_uncommitted(
     py: Python<'_>,
     uri: &str,
-    fragments: Vec<PyBackedBytes>,
-    schema: Option<&Bound<'_, PyAny>>,
-    read_version: Option<u64>,
+    data: Input,
     options: &WriteOptions,
+) -> PyResult<String> {
+    detached(py, || {
+        json(serde_json::to_string(&Transaction::write(uri, data, &options.0)?.into_info()?))
+    })
+}
+
+#[pyfunction]
+pub(crate) fn commit(
+    py: Python<'_>,
+    uri: &str,
+    transaction: &str,
+    options: &WriteOptions,
+    exclusive: bool,
+    timeout: Option<Duration>,
 ) -> PyResult<Table> {
-    let schema = schema.map(import::schema).transpose()?;
-    let commit = || {
-        let fragments = fragments.iter().map(|bytes| NewFragment::from_bytes(bytes));
-        let fragments = fragments.collect::<pennon::Result<_>>()?;
-        Dataset::commit_fragments(uri, fragments, schema.as_deref(), read_version, &options.0)
-    };
-    detached(py, commit).map(Table::from)
+    detached(py, || {
+        let checked =
+            Transaction::of_info(uri, &json(serde_json::from_str(transaction))?, &options.0)?;
+        let checked = timeout.into_iter().fold(checked, Transaction::with_timeout);
+        Ok(if exclusive { checked.exclusive() } else { checked }.commit()?.dataset.into())
+    })
+}
+
+#[pyfunction]
+pub(crate) fn discard_fragments(
+    py: Python<'_>,
+    uri: &str,
+    fragments: &str,
+    options: &WriteOptions,
+) -> PyResult<()> {
+    detached(py, || {
+        let fragments: Vec<FragmentMetadata> = json(serde_json::from_str(fragments))?;
+        Dataset::discard_fragments(
+            uri,
+            &Vec::from_iter(fragments.iter().map(Into::into)),
+            &options.0,
+        )
+    })
 }

@@ -4,10 +4,11 @@ use std::collections::HashSet;
 
 use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::{ArrowError, Schema};
+use pennon_expr::{Expr, Literal};
 
 use super::{
     column_files::ColumnFiles,
-    columns_where, rewritable,
+    columns_where, join_columns, rewritable,
     struct_fields::{already_there, extended, graft},
 };
 use crate::{
@@ -23,9 +24,63 @@ use crate::{
     snapshot::Snapshot,
 };
 
-pub(crate) fn from_expressions(snapshot: &Snapshot, columns: &[(&str, &str)]) -> Result<Pending> {
-    let batches =
-        Scan::of(snapshot).project(Projection::expressions(columns.iter().copied())).batches()?;
+type Compute<'a> =
+    dyn FnMut(RecordBatch) -> std::result::Result<RecordBatch, ArrowError> + Send + 'a;
+
+/// Where new columns get their values. Each is described at the method of
+/// [`Dataset`](crate::Dataset) that it names.
+#[non_exhaustive]
+pub enum NewColumns<'a> {
+    /// `add_columns`
+    Expressions(&'a [(&'a str, &'a str)]),
+    /// `add_columns_with`
+    Function {
+        read: &'a Projection,
+        batch_size: Option<usize>,
+        schema: Option<&'a Schema>,
+        compute: Box<Compute<'a>>,
+    },
+    /// `add_columns_from`
+    Rows(Box<dyn RecordBatchReader + Send + 'a>),
+    /// `add_null_columns`
+    Nulls(&'a Schema),
+    /// `add_columns_by_key`
+    Joined { data: Box<dyn RecordBatchReader + Send + 'a>, left_on: &'a str, right_on: &'a str },
+}
+
+/// `rows` scans the rows of `snapshot`, which may be only a part of a table.
+pub(crate) fn add(snapshot: &Snapshot, rows: Scan, columns: NewColumns) -> Result<Pending> {
+    match columns {
+        NewColumns::Expressions(columns) => from_expressions(snapshot, rows, columns),
+        NewColumns::Function { read, batch_size, schema, compute } => {
+            from_function(snapshot, rows.project(read.clone()), batch_size, schema, compute)
+        }
+        NewColumns::Rows(data) => from_rows(snapshot, data),
+        NewColumns::Nulls(columns) => of_nulls(snapshot, columns),
+        NewColumns::Joined { data, left_on, right_on } => {
+            join_columns::by_key(snapshot, data, left_on, right_on)
+        }
+    }
+}
+
+/// Whether it is a null, in whatever type.
+fn is_null(expression: &Expr) -> bool {
+    match expression {
+        Expr::Literal(Literal::Typed(value)) => value.logical_null_count() > 0,
+        Expr::Cast { value, .. } => is_null(value),
+        Expr::Call(name, arguments) if name == "arrow_cast" => {
+            arguments.first().is_some_and(is_null)
+        }
+        _ => false,
+    }
+}
+
+pub(crate) fn from_expressions(
+    snapshot: &Snapshot,
+    rows: Scan,
+    columns: &[(&str, &str)],
+) -> Result<Pending> {
+    let batches = rows.project(Projection::expressions(columns.iter().copied())).batches()?;
     // A copy of a column is of its type, but is not a key, and a descriptor is not a blob.
     let schema = batches.schema();
     let fields = schema.fields().iter().map(|field| {
@@ -35,6 +90,10 @@ pub(crate) fn from_expressions(snapshot: &Snapshot, columns: &[(&str, &str)]) ->
         field.as_ref().clone().with_metadata(metadata)
     });
     let schema = std::sync::Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+    if columns.iter().all(|(_, sql)| Expr::parse(sql).is_ok_and(|tree| is_null(&tree))) {
+        new_columns(snapshot, &schema)?;
+        return of_nulls(snapshot, &schema);
+    }
     let batches =
         batches.map(|batch| Ok(RecordBatch::try_new(schema.clone(), batch?.columns().to_vec())?));
     add_batches(snapshot, &schema, batches)
@@ -42,13 +101,12 @@ pub(crate) fn from_expressions(snapshot: &Snapshot, columns: &[(&str, &str)]) ->
 
 pub(crate) fn from_function(
     snapshot: &Snapshot,
-    read: &Projection,
+    scan: Scan,
     batch_size: Option<usize>,
     schema: Option<&Schema>,
     mut compute: impl FnMut(RecordBatch) -> std::result::Result<RecordBatch, ArrowError>,
 ) -> Result<Pending> {
     snapshot.manifest.check_writable()?;
-    let scan = Scan::of(snapshot).project(read.clone());
     let inputs = batch_size.into_iter().fold(scan, |scan, rows| scan.batch_size(rows)).batches()?;
     let needs_example = schema.is_none() && snapshot.manifest.live_rows() == 0;
     let example = needs_example.then(|| Ok(RecordBatch::new_empty(inputs.schema())));

@@ -171,7 +171,7 @@ fn retyped_field(
 
 /// Fails if a row has a null where `columns` takes none. Returns the fragments in which only
 /// a deleted row has: other readers decode those too, so they need the columns written anew.
-fn check_nulls(snapshot: &Snapshot, columns: &Schema) -> Result<Vec<Fragment>> {
+pub(super) fn check_nulls(snapshot: &Snapshot, columns: &Schema) -> Result<Vec<Fragment>> {
     if columns.fields.is_empty() {
         return Ok(Vec::new());
     }

@@ -1,7 +1,5 @@
 //! Giving existing fragments a further data file, with new columns or new values of old ones.
 
-use std::collections::BTreeMap;
-
 use arrow_array::RecordBatch;
 use pennon_format::{Schema, Sizes};
 
@@ -14,7 +12,7 @@ use crate::{
     pool::{Ordered, Pool},
     rows::FragmentRows,
     snapshot::Snapshot,
-    write::DataFileWriter,
+    write::{DataFileWriter, Progress, report},
 };
 
 /// How many files, and how many bytes of their rows, may be waiting to be completed and synced.
@@ -23,7 +21,7 @@ const CLOSING: (usize, usize) = (16, 128 << 20);
 /// Files being written for fragments. Dropping it removes them.
 pub(super) struct ColumnFiles {
     closing: Ordered<(u64, (DataFile, Uncommitted))>,
-    files: BTreeMap<u64, DataFile>,
+    files: Vec<(u64, DataFile)>,
     written: Uncommitted,
 }
 
@@ -31,15 +29,15 @@ impl Default for ColumnFiles {
     fn default() -> Self {
         Self {
             closing: Ordered::new(Pool::Waiting),
-            files: BTreeMap::new(),
+            files: Vec::new(),
             written: Uncommitted::default(),
         }
     }
 }
 
 impl ColumnFiles {
-    /// The synced files, by fragment id.
-    pub fn finish(mut self) -> Result<(BTreeMap<u64, DataFile>, Uncommitted)> {
+    /// The synced files, each with the id of its fragment.
+    pub fn finish(mut self) -> Result<(Vec<(u64, DataFile)>, Uncommitted)> {
         while self.collect_oldest()? {}
         Ok((self.files, self.written))
     }
@@ -47,7 +45,7 @@ impl ColumnFiles {
     fn collect_oldest(&mut self) -> Result<bool> {
         let Some((fragment, (file, written))) = self.closing.pop()? else { return Ok(false) };
         self.written.merge(written);
-        self.files.insert(fragment, file);
+        self.files.push((fragment, file));
         Ok(true)
     }
 
@@ -67,7 +65,7 @@ impl ColumnFiles {
         };
         let mut batches =
             batches.filter(|batch| batch.as_ref().map_or(true, |batch| batch.num_rows() > 0));
-        let mut rest: Option<RecordBatch> = None;
+        let (mut rest, mut done) = (None::<RecordBatch>, 0);
         for fragment in fragments.iter().filter(|fragment| fragment.live_rows() > 0) {
             let deleted =
                 FragmentRows::of_bitmap(&snapshot.root.deletions(&snapshot.manifest, fragment)?)?;
@@ -88,6 +86,8 @@ impl ColumnFiles {
                 let batch = batch.slice(0, rows);
                 bytes += Sizes::of(&batch).bytes(0..rows) as usize;
                 padding.write(&batch, &mut writer)?;
+                done += rows as u64;
+                report(|| Progress::Rows { done, total: expected });
             }
             let file = format_args!("the new file of fragment {id}");
             check_count(file, writer.rows(), fragment.physical_rows)?;

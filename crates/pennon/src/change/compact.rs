@@ -3,20 +3,21 @@
 use std::{collections::HashSet, str::FromStr};
 
 use roaring::RoaringBitmap;
+use serde::{Deserialize, Serialize};
 
 use super::{
-    file_settings,
+    RewriteInfo, file_settings,
     indexing::upkeep::{follow, is_pinned},
     rewritable,
 };
 use crate::{
     Error, Result,
-    commit::{Pending, Rewrite, RewriteGroup},
+    commit::{Pending, Rewrite, RewriteGroup, carry_lineage},
     file::Uncommitted,
-    manifest::Fragment,
+    manifest::{DATA, Fragment, FragmentMetadata},
     query::Scan,
     snapshot::Snapshot,
-    write::{FileSettings, FragmentWriter},
+    write::{FileSettings, FragmentWriter, Progress, report},
 };
 
 /// How to compact. What is `None` comes from the table's `lance.compaction.*` setting of the
@@ -33,6 +34,16 @@ pub struct CompactOptions {
     pub materialize_deletions_threshold: Option<f64>,
     /// Fragments whose files are left alone.
     pub excluded_fragment_ids: Vec<u32>,
+}
+
+/// A part of a compaction, for one worker.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CompactionTask {
+    pub read_version: u64,
+    pub fragments: Vec<FragmentMetadata>,
+    max_rows: u64,
+    max_bytes: u64,
 }
 
 /// What a compaction takes out of a table, and puts in.
@@ -53,8 +64,9 @@ pub(crate) fn compact(
         snapshot.manifest.check_rewritable()?;
     }
     let (mut groups, mut written) = (Vec::new(), Uncommitted::default());
+    let mut rows = (0, runs.iter().copied().flatten().map(Fragment::live_rows).sum());
     for run in &runs {
-        let (new, files) = rewrite(snapshot, run, planner.settings.clone())?;
+        let (new, files) = rewrite(snapshot, run, planner.settings.clone(), &mut rows)?;
         written.merge(files);
         groups.push(RewriteGroup { old: run.iter().map(|fragment| fragment.id).collect(), new });
     }
@@ -66,25 +78,97 @@ pub(crate) fn compact(
         fragments: (old().count() as u64, new().count() as u64),
         files: (old().map(files).sum(), new().map(files).sum()),
     };
+    Ok((pending(snapshot, groups, written), turnover))
+}
+
+pub(super) fn pending(
+    snapshot: &Snapshot,
+    groups: Vec<RewriteGroup>,
+    written: Uncommitted,
+) -> Pending {
     if groups.is_empty() {
-        return Ok((Pending::nothing(snapshot), turnover));
+        return Pending::nothing(snapshot);
     }
     let table = snapshot.table();
     let reindex =
         Box::new(move |next: &_, moves: &_, staging: &mut _| follow(&table, next, moves, staging));
-    Ok((Pending::new(snapshot, Rewrite { groups, is_pinned, reindex }, written), turnover))
+    Pending::new(snapshot, Rewrite { groups, is_pinned, reindex }, written)
 }
 
+/// The same work in tasks, each of which makes one fragment unless it is given a larger one.
+pub(crate) fn plan(snapshot: &Snapshot, options: &CompactOptions) -> Result<Vec<CompactionTask>> {
+    snapshot.manifest.check_writable()?;
+    let (planner, mut tasks) = (Planner::new(snapshot, options)?, Vec::new());
+    let FileSettings { max_rows, max_bytes, .. } = planner.settings;
+    for mut run in planner.runs() {
+        snapshot.manifest.check_rewritable()?;
+        while !run.is_empty() {
+            let mut size = (0, 0);
+            let fits = |fragment: &&Fragment| {
+                size = (size.0 + fragment.live_rows(), fragment.bytes().saturating_add(size.1));
+                size.0 <= max_rows && size.1 <= max_bytes
+            };
+            let (part, rest) = run.split_at(run.iter().take_while(fits).count().max(1));
+            if part.len() > 1 || planner.is_wasteful(&part[0]) {
+                let (read_version, fragments) =
+                    (snapshot.manifest.version, part.iter().map(Into::into));
+                tasks.push(CompactionTask {
+                    read_version,
+                    fragments: fragments.collect(),
+                    max_rows,
+                    max_bytes,
+                });
+            }
+            run = rest;
+        }
+    }
+    Ok(tasks)
+}
+
+/// Writes a task's new fragments from the version that it was planned on, and commits nothing.
+pub(crate) fn run_task(snapshot: &Snapshot, task: &CompactionTask) -> Result<RewriteInfo> {
+    let snapshot = match snapshot.manifest.version == task.read_version {
+        true => snapshot.clone(),
+        false => snapshot.load(|root| root.load(task.read_version))?,
+    };
+    let manifest = &*snapshot.manifest;
+    let own = |given: &FragmentMetadata| {
+        let found =
+            manifest.fragment(given.id).filter(|own| FragmentMetadata::from(*own) == *given);
+        found.ok_or_else(|| Error::invalid("the task was planned for another table"))
+    };
+    let old = task.fragments.iter().map(own).collect::<Result<Vec<_>>>()?;
+    let CompactionTask { max_rows, max_bytes, .. } = *task;
+    let settings = FileSettings { max_rows, max_bytes, ..file_settings(&snapshot)? };
+    let run: Vec<_> = old.iter().copied().cloned().collect();
+    let mut rows = (0, run.iter().map(Fragment::live_rows).sum());
+    let (mut new, written) = rewrite(&snapshot, &run, settings, &mut rows)?;
+    if manifest.has_stable_row_ids() {
+        carry_lineage(manifest, &old, &snapshot.root.deletions_of(manifest, &old)?, &mut new)?;
+    }
+    if !new.is_empty() {
+        snapshot.root.store.sync_dir(DATA)?;
+    }
+    written.keep();
+    let new_fragments = new.iter().map(Into::into).collect();
+    Ok(RewriteInfo { old_fragments: task.fragments.clone(), new_fragments })
+}
+
+/// It counts its rows among those `done`, of a `total`.
 fn rewrite(
     snapshot: &Snapshot,
     run: &[Fragment],
     settings: FileSettings,
+    (done, total): &mut (u64, u64),
 ) -> Result<(Vec<Fragment>, Uncommitted)> {
     let schema = &snapshot.manifest.schema;
     let mut writer = FragmentWriter::new(&snapshot.root.store, schema, settings)?;
     let scan = Scan::of(snapshot).project(rewritable(&schema.fields));
     for batch in scan.fragments(run.iter().map(Fragment::short_id)).batches()? {
-        writer.write(&batch?)?;
+        let batch = batch?;
+        writer.write(&batch)?;
+        *done += batch.num_rows() as u64;
+        report(|| Progress::Rows { done: *done, total: *total });
     }
     writer.finish()
 }

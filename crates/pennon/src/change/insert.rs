@@ -1,21 +1,21 @@
 //! Creating, appending to and overwriting a table.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
 };
 
 use arrow_array::RecordBatchReader;
-use pennon_format::{FileVersion, Schema};
+use pennon_format::{Field, FileVersion, Schema};
 
-use super::{WriteMode, WriteOptions};
+use super::{WriteMode, WriteOptions, given::storage};
 use crate::{
     Error, ErrorKind, Result,
     blob::BlobSettings,
     commit::{Append, Operation, Overwrite, Pending, RowCounts},
     conform::categories::{self, Guard},
     file::Uncommitted,
-    manifest::{Fragment, Manifest, Root},
+    manifest::{Fragment, Manifest, Naming, Root},
     snapshot::{Snapshot, Table},
     write::{FileSettings, FragmentWriter},
 };
@@ -54,14 +54,16 @@ pub(crate) fn swap(
     let mut target = Target::new(table, base, Some(&data.schema()), options)?;
     let (fragments, written) = target.write_fragments(&mut data)?;
     let table_metadata = Some(metadata.clone().into_iter().collect());
-    let overwrite = Overwrite { exclusive: true, table_metadata, ..target.overwrite(fragments) };
-    Ok(Pending::on(target.table, target.base, Box::new(overwrite), written))
+    let overwrite = Overwrite { table_metadata, ..target.overwrite(fragments) };
+    let mut pending = Pending::on(target.table, target.base, Box::new(overwrite), written);
+    pending.terms.exclusive = true;
+    Ok(pending)
 }
 
 /// What a write will make of a table, settled before any file is written.
 pub(super) struct Target {
     pub table: Table,
-    base: Option<Arc<Manifest>>,
+    pub base: Option<Arc<Manifest>>,
     options: WriteOptions,
     pub schema: Schema,
     pub version: FileVersion,
@@ -84,7 +86,10 @@ impl Target {
             (None, None) => FileVersion::default(),
         };
         let schema = match (base, input) {
-            (Some(base), _) if options.mode == WriteMode::Append => base.schema.clone(),
+            (Some(base), _) if options.mode == WriteMode::Append => {
+                check_storable(&table.root, base, version)?;
+                base.schema.clone()
+            }
             (_, Some(input)) => new_schema(input, version, base)?,
             (_, None) => {
                 return Err(Error::invalid("a schema is needed to create or overwrite a table"));
@@ -143,7 +148,11 @@ impl Target {
         let inserted = fragments.iter().map(|fragment| fragment.physical_rows).sum();
         let operation = self.operation(self.appends(), fragments.clone());
         let pending = Pending::on(self.table.clone(), self.base.clone(), operation, written);
-        let pending = pending.counting(RowCounts { inserted, ..RowCounts::default() });
+        let mut pending = pending.counting(RowCounts { inserted, ..RowCounts::default() });
+        pending.terms.properties = self.options.properties.clone();
+        if self.options.plain_manifest_names {
+            pending.terms.naming = Naming::V1;
+        }
         match self.options.mode {
             WriteMode::Create => pending,
             _ => pending.or_if_created(Box::new(move |made| self.onto(made, fragments))),
@@ -154,9 +163,7 @@ impl Target {
     fn onto(&self, made: &Manifest, fragments: Vec<Fragment>) -> Result<Box<dyn Operation>> {
         check_existing(&self.table.root, made, &self.options)?;
         let appends = self.options.mode == WriteMode::Append;
-        if appends
-            && (made.schema.fields != self.schema.fields || made.file_version()? != self.version)
-        {
+        if appends && made.schema.fields != self.schema.fields {
             let uri = self.table.root.store.uri();
             let message =
                 format!("another writer just created {uri} with another schema; append again");
@@ -175,6 +182,7 @@ impl Target {
             fragments,
             file_version: self.version,
             stable_row_ids: self.options.stable_row_ids,
+            config: if self.base.is_none() { self.options.config.clone() } else { BTreeMap::new() },
             ..Overwrite::default()
         }
     }
@@ -192,13 +200,22 @@ fn check_existing(root: &Root, base: &Manifest, options: &WriteOptions) -> Resul
             "{uri} has no stable row ids, which only a new table can get"
         )));
     }
-    if let (WriteMode::Append, Some(asked)) = (options.mode, options.file_version)
-        && let own = base.file_version()?
-        && own != asked
-    {
-        return Err(Error::invalid(format!(
-            "{uri} has file version {own}, which an append keeps; to get {asked}, overwrite it"
-        )));
+    Ok(())
+}
+
+/// Fails unless files of `version` hold the table's columns just as its own do.
+fn check_storable(root: &Root, base: &Manifest, version: FileVersion) -> Result<()> {
+    let own = base.file_version()?;
+    for field in base.schema.fields.iter().filter(|_| own != version) {
+        let other = Field::from_arrow(&field.to_arrow()?, version);
+        if !other.is_ok_and(|other| other.walk().map(storage).eq(field.walk().map(storage))) {
+            return Err(Error::invalid(format!(
+                "{} has file version {own}, and {version} cannot hold its column {:?} alike; \
+                 append in {own}, or overwrite the table",
+                root.store.uri(),
+                field.name
+            )));
+        }
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use pennon_format::Field;
 
+use super::given::MapChange;
 use crate::{
     Error, Result,
     commit::{MapUpdate, Pending, UpdateConfig},
@@ -77,5 +78,23 @@ pub(crate) fn update_fields(
         change_field(&mut old.clone(), changes, replace, path)?;
         update.field_metadata.insert(old.id, map_update(changes, replace));
     }
+    Ok(Pending::new(snapshot, update, Uncommitted::default()))
+}
+
+/// Changes the table's settings, its metadata, its schema's and its fields' in one version.
+pub(super) fn update_all(
+    snapshot: &Snapshot,
+    maps: [&Option<MapChange>; 3],
+    fields: &BTreeMap<i32, MapChange>,
+) -> Result<Pending> {
+    let of = |change: &MapChange| map_update(&change.updates, change.replace);
+    let [config, table_metadata, schema_metadata] = maps.map(|change| change.as_ref().map(of));
+    for (&id, MapChange { updates, replace }) in fields {
+        let old = snapshot.manifest.schema.field_by_id(id);
+        let old = old.ok_or_else(|| Error::invalid(format!("the table has no field {id}")))?;
+        change_field(&mut old.clone(), updates, *replace, &old.name)?;
+    }
+    let field_metadata = fields.iter().map(|(id, change)| (*id, of(change))).collect();
+    let update = UpdateConfig { config, table_metadata, schema_metadata, field_metadata };
     Ok(Pending::new(snapshot, update, Uncommitted::default()))
 }

@@ -10,6 +10,7 @@ pub(crate) mod alter_columns;
 mod column_files;
 pub(crate) mod compact;
 pub(crate) mod delete;
+pub(crate) mod given;
 pub(crate) mod indexing;
 pub(crate) mod insert;
 pub(crate) mod join_columns;
@@ -17,6 +18,7 @@ mod keys;
 pub(crate) mod merge;
 pub(crate) mod metadata;
 pub(crate) mod new_fragments;
+mod one_fragment;
 mod padding;
 mod patch;
 mod retry;
@@ -26,12 +28,17 @@ mod struct_fields;
 pub(crate) mod update;
 mod write_options;
 
+pub use add_columns::NewColumns;
 pub use alter_columns::Alteration;
-pub use compact::CompactOptions;
+pub use compact::{CompactOptions, CompactionTask};
+pub use given::{
+    COMMIT_MESSAGE, MapChange, OperationInfo, RewriteInfo, TransactionInfo, UpdateInfo,
+};
 pub use indexing::{IndexOptions, OptimizeOptions};
 pub use merge::{MergeOptions, Rewrite, WhenMatched, WhenNotInSource};
 pub use metadata::MetadataChanges;
 pub use new_fragments::NewFragment;
+pub use one_fragment::{FragmentEditor, UpdatedColumns};
 pub use retry::Retries;
 pub use write_options::{WriteMode, WriteOptions};
 

@@ -1,6 +1,9 @@
 //! What callers can choose about a write.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use pennon_format::FileVersion;
 
@@ -34,10 +37,17 @@ pub struct WriteOptions {
     pub max_rows_per_file: u64,
     /// A file is closed when it is about this size. By default 90 GiB.
     pub max_bytes_per_file: u64,
-    /// By default an existing table's, or 2.2.
+    /// By default an existing table's, or 2.2. An append of another leaves the table's as it is.
     pub file_version: Option<FileVersion>,
     /// Gives a new table row ids that survive updates and compaction.
     pub stable_row_ids: bool,
+    /// The settings of a new table, as [`config`](crate::Dataset::config) gives them.
+    pub config: BTreeMap<String, String>,
+    /// Names a new table's manifests by their plain numbers, as Lance did before 0.17. Such a table
+    /// is slower to open on an object store.
+    pub plain_manifest_names: bool,
+    /// Kept in the record of the commit. [`COMMIT_MESSAGE`](crate::COMMIT_MESSAGE) is one key.
+    pub properties: BTreeMap<String, String>,
     /// Smaller files that are slower to write and to read.
     pub favour_size: bool,
     /// What to do with blobs that are given as URIs.
@@ -67,6 +77,9 @@ impl From<WriteMode> for WriteOptions {
             max_bytes_per_file: files.max_bytes,
             file_version: None,
             stable_row_ids: false,
+            config: BTreeMap::new(),
+            plain_manifest_names: false,
+            properties: BTreeMap::new(),
             favour_size: files.favour_size,
             external_blobs: files.blobs.external,
             blob_pack_bytes: files.blobs.pack_bytes,

@@ -1,16 +1,26 @@
 //! The next manifest while it is being made of the newest, and the steps that operations share.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use pennon_format::Schema;
+use roaring::RoaringBitmap;
 
-use super::{conflict::Tip, lineage, record::Contents, staging::Staging};
+use super::{
+    Operation,
+    conflict::Tip,
+    lineage,
+    record::{Change, Contents},
+    staging::Staging,
+};
 use crate::{
     Error, ErrorKind, Result,
     error::check_count,
-    manifest::{DataFile, Fragment, Manifest},
+    manifest::{DataFile, DeletionFile, Fragment, Manifest},
     rows::{FragmentRows, RowSet},
 };
+
+/// By fragment id, a durable deletion file and its rows.
+pub(crate) type DeletionFiles = HashMap<u64, (RoaringBitmap, DeletionFile)>;
 
 /// One attempt at the next version.
 pub(crate) struct Draft<'a> {
@@ -25,7 +35,26 @@ pub(super) fn repeated(file: &DataFile) -> Error {
 }
 
 impl<'a> Draft<'a> {
-    pub(super) fn new(tip: &'a Tip, staging: &'a mut Staging) -> Result<Self> {
+    /// What `operation` makes of the newest version, and its record.
+    pub(super) fn of(
+        tip: &'a Tip,
+        staging: &'a mut Staging,
+        operation: &dyn Operation,
+    ) -> Result<(Manifest, Change)> {
+        // A coordinator that did not hear the outcome of a commit may send its files again.
+        let (due, new) = (operation.rows_after(tip.newest.live_rows()), operation.new_files());
+        if due.is_some() && !new.is_empty() {
+            let new: HashSet<_> = new.into_iter().map(|file| &file.path).collect();
+            if let Some(file) = tip.newest.data_files().find(|file| new.contains(&file.path)) {
+                return Err(repeated(file));
+            }
+        }
+        let mut draft = Self::new(tip, staging)?;
+        let change = operation.apply(&mut draft)?;
+        Ok((draft.finish(due)?, change))
+    }
+
+    fn new(tip: &'a Tip, staging: &'a mut Staging) -> Result<Self> {
         tip.newest.check_writable()?;
         let mut next = Manifest { version: tip.version + 1, ..Manifest::clone(&tip.newest) };
         let highest = next.fragments.iter().map(Fragment::short_id).max();
@@ -34,7 +63,7 @@ impl<'a> Draft<'a> {
     }
 
     /// The manifest, not yet encoded, if it can be opened and has the rows that are `due`.
-    pub(super) fn finish(self, due: Option<u64>) -> Result<Manifest> {
+    fn finish(self, due: Option<u64>) -> Result<Manifest> {
         let Self { next, tip, .. } = self;
         next.file_version()?; // A legacy manifest holds more than this crate carries over.
         if let Some(due) = due {
@@ -59,7 +88,11 @@ impl<'a> Draft<'a> {
         let with_rows = written.iter().filter(|fragment| fragment.physical_rows > 0);
         let number = |fragment: &Fragment| {
             let blank = Fragment::new(fragment.files.clone(), fragment.physical_rows);
-            Ok(Fragment { id: self.take_fragment_id()?, ..blank })
+            Ok(Fragment {
+                id: self.take_fragment_id()?,
+                metadata: fragment.metadata.clone(),
+                ..blank
+            })
         };
         with_rows.map(number).collect()
     }

@@ -3,7 +3,7 @@
 //! Readers trust an index only for the fragments that it says it covers, and scan the rest. So
 //! one rule is enough: no index may cover a fragment whose indexed values have changed.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use roaring::RoaringBitmap;
 
@@ -14,15 +14,15 @@ use crate::{
 };
 
 impl Draft<'_> {
-    /// Takes each fragment out of the indices on the columns that its new file holds.
-    pub(super) fn uncover(&mut self, files: &BTreeMap<u64, DataFile>) -> Result<()> {
+    /// Takes each fragment out of the indices on the columns that its new files hold.
+    pub(super) fn uncover(&mut self, files: &[(u64, DataFile)]) -> Result<()> {
         for at in 0..self.next.indices.len() {
             let index = &self.next.indices[at];
             let fields = self.next.dependencies(index);
             let stale =
                 files.iter().filter(|(_, file)| file.fields.iter().any(|id| fields.contains(id)));
             let stale: RoaringBitmap = stale
-                .filter_map(|(&id, _)| self.next.fragment(id))
+                .filter_map(|(id, _)| self.next.fragment(*id))
                 .map(Fragment::short_id)
                 .collect();
             if stale.is_empty() {

@@ -10,6 +10,9 @@ use crate::manifest::{Fragment, Manifest, RowIds, RowVersions};
 use crate::rows::{FragmentRows, address};
 use crate::{Error, Result};
 
+/// Among the addresses that rows have moved from, stands for a row that is new.
+pub(crate) const NEW_ROW: u64 = u64::MAX;
+
 /// The three sequences of one fragment.
 #[derive(Default)]
 struct Lineage {
@@ -66,6 +69,10 @@ pub(super) fn assign(
     for fragment in fragments {
         let mut lineage = Lineage::default();
         for &address in origins.by_ref().take(fragment.physical_rows as usize) {
+            if address == NEW_ROW {
+                lineage.push_new(next, 1)?;
+                continue;
+            }
             let (id, offset) = (u64::from(address::fragment(address)), address::offset(address));
             let from = old.fragment(id).filter(|from| u64::from(offset) < from.physical_rows);
             let from =
@@ -83,7 +90,7 @@ pub(super) fn assign(
 }
 
 /// Hands the lineage of the live rows of `old` to `new`, which hold just as many.
-pub(super) fn carry(
+pub(crate) fn carry(
     manifest: &Manifest,
     old: &[&Fragment],
     deleted: &[RoaringBitmap],

@@ -12,7 +12,7 @@ mod indices;
 mod lineage;
 mod operations;
 mod pending;
-mod record;
+pub(crate) mod record;
 mod staging;
 
 use std::collections::HashSet;
@@ -21,9 +21,11 @@ use std::time::{Duration, Instant};
 use pennon_store::ErrorKind as StoreError;
 
 use conflict::{CatchUp, Tip};
+pub(crate) use draft::DeletionFiles;
 use draft::Draft;
+pub(crate) use lineage::{NEW_ROW, carry as carry_lineage};
 pub(crate) use operations::*;
-pub(crate) use pending::{Pending, RowCounts};
+pub(crate) use pending::{Pending, RowCounts, Terms};
 pub use record::OperationKind;
 pub(crate) use record::Record;
 pub(crate) use staging::Staging;
@@ -38,27 +40,50 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 ///
 /// After an error of kind `Unconfirmed` the new version may exist, so its files must be left
 /// alone. After any other it does not.
-fn commit(root: &Root, base: Option<&Manifest>, operation: &dyn Operation) -> Result<Manifest> {
-    let nothing = Manifest::default();
+fn commit(
+    root: &Root,
+    base: Option<&Manifest>,
+    operation: &dyn Operation,
+    terms: &Terms,
+) -> Result<Manifest> {
+    let mut nothing = Manifest::default();
+    nothing.file.naming = terms.naming;
     let base = base.unwrap_or(&nothing);
-    let (new_files, mut names) = (operation.new_files(), HashSet::new());
-    if let Some(file) = new_files.iter().find(|file| !names.insert(&file.path)) {
-        return Err(draft::repeated(file));
-    } else if !new_files.is_empty() {
-        root.store.sync_dir(DATA)?;
-    }
-    let mut tip = Tip::new(root, base, operation.catch_up());
-    let mut staging = Staging::new(root, base.version);
-    match operation.catch_up() {
+    sync_new_files(root, operation)?;
+    let catch_up = if terms.exclusive { CatchUp::Never } else { operation.catch_up() };
+    let mut tip = Tip::new(root, base, catch_up);
+    let mut staging = Staging::new(root, base.version, terms);
+    match catch_up {
         CatchUp::First | CatchUp::Restoring(_) => _ = advance(&mut tip, operation)?,
         CatchUp::AfterLosing | CatchUp::Never => {}
     }
-    until_won(root.store.uri(), |paused| {
+    until_won(root.store.uri(), terms.timeout, |paused| {
         if paused {
             advance(&mut tip, operation)?;
         }
         try_once(root, &mut tip, operation, &mut staging)
     })
+}
+
+/// The record that `operation` would leave on `base`. The files that it names are made durable, for
+/// someone else to commit.
+fn rehearse(root: &Root, base: &Manifest, operation: &dyn Operation) -> Result<record::Change> {
+    sync_new_files(root, operation)?;
+    let tip = Tip::new(root, base, CatchUp::Never);
+    let mut staging = Staging::new(root, base.version, &Terms::default());
+    let (_, change) = Draft::of(&tip, &mut staging, operation)?;
+    staging.keep();
+    Ok(change)
+}
+
+fn sync_new_files(root: &Root, operation: &dyn Operation) -> Result<()> {
+    let (new_files, mut names) = (operation.new_files(), HashSet::new());
+    if let Some(file) = new_files.iter().find(|file| !names.insert(&file.path)) {
+        return Err(draft::repeated(file));
+    } else if new_files.iter().any(|file| file.base_id.is_none()) {
+        root.store.sync_dir(DATA)?;
+    }
+    Ok(())
 }
 
 /// Moves to the newest version if `operation` can follow it, and says whether that is another.
@@ -67,8 +92,13 @@ fn advance(tip: &mut Tip, operation: &dyn Operation) -> Result<bool> {
 }
 
 /// Repeats `attempt` while it loses the race, and tells it whether there was a pause before it.
-fn until_won<T>(uri: &str, mut attempt: impl FnMut(bool) -> Result<Option<T>>) -> Result<T> {
-    for lost in 0..ATTEMPTS {
+fn until_won<T>(
+    uri: &str,
+    timeout: Option<Duration>,
+    mut attempt: impl FnMut(bool) -> Result<Option<T>>,
+) -> Result<T> {
+    let (began, mut lost) = (Instant::now(), 0);
+    while lost == 0 || lost < ATTEMPTS && timeout.is_none_or(|most| began.elapsed() < most) {
         let started = Instant::now();
         if let Some(won) = attempt(lost > 1)? {
             return Ok(won);
@@ -77,8 +107,9 @@ fn until_won<T>(uri: &str, mut attempt: impl FnMut(bool) -> Result<Option<T>>) -
             // The range of turns grows with each loss.
             interrupt::back_off((started.elapsed() * (1 << lost.min(4))).min(LONGEST_PAUSE))?;
         }
+        lost += 1;
     }
-    let message = format!("other writers to {uri} won the commit {ATTEMPTS} times in a row");
+    let message = format!("other writers to {uri} won the commit {lost} times in a row");
     Err(Error::new(ErrorKind::RetryableConflict, message))
 }
 
@@ -89,11 +120,7 @@ fn try_once(
     operation: &dyn Operation,
     staging: &mut Staging,
 ) -> Result<Option<Manifest>> {
-    let applied = Draft::new(tip, staging).and_then(|mut draft| {
-        let change = operation.apply(&mut draft)?;
-        Ok((draft.finish(operation.rows_after(tip.newest.live_rows()))?, change))
-    });
-    let (mut next, change) = match applied {
+    let (mut next, change) = match Draft::of(tip, staging, operation) {
         // A cleanup has taken a file of a version that is no longer the newest.
         Err(error) if error.kind() == ErrorKind::NotFound && advance(tip, operation)? => {
             return Ok(None);
@@ -179,7 +206,7 @@ mod tests {
             let new_fragments = vec![Fragment::new(Vec::new(), 5)];
             let deleted = RowSet::of_fragment(0, deleted);
             let update = Update { deleted, new_fragments, moved, ..Default::default() };
-            commit(&table.snapshot.root, Some(&table.snapshot.manifest), &update)
+            commit(&table.snapshot.root, Some(&table.snapshot.manifest), &update, &Terms::default())
         };
         for (deleted, moved) in [(1..7, 6), (1..5, 4), (0..5, 5)] {
             assert!(update(deleted, moved).is_err(), "{moved}");
@@ -191,7 +218,7 @@ mod tests {
     fn a_commit_has_two_hundred_attempts() {
         let winning = |needed| {
             let mut made = 1..;
-            until_won("table", |_| Ok(made.next().filter(|&made| made == needed)))
+            until_won("table", None, |_| Ok(made.next().filter(|&made| made == needed)))
         };
         assert_eq!(winning(200).unwrap(), 200);
         assert_eq!(winning(201).unwrap_err().kind(), ErrorKind::RetryableConflict);

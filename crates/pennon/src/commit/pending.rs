@@ -1,12 +1,12 @@
 //! A change that has been worked out and written, and is in no version yet.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use super::{Operation, OperationKind};
+use super::{Operation, OperationKind, record::Change};
 use crate::{
     ErrorKind, Result,
     file::Uncommitted,
-    manifest::Manifest,
+    manifest::{Manifest, Naming},
     snapshot::{Snapshot, Table},
 };
 
@@ -18,6 +18,20 @@ pub(crate) struct RowCounts {
     pub deleted: u64,
 }
 
+/// How a change is committed, and what its record says besides.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Terms {
+    pub uuid: Option<String>,
+    pub tag: String,
+    pub properties: BTreeMap<String, String>,
+    /// Fails as a retryable conflict if any other writer has committed meanwhile.
+    pub exclusive: bool,
+    /// No attempt starts later than this after the first.
+    pub timeout: Option<Duration>,
+    /// Of a table that it creates.
+    pub naming: Naming,
+}
+
 /// Given the table that another writer made first, what to commit on that.
 type Instead = Box<dyn FnOnce(&Manifest) -> Result<Box<dyn Operation>> + Send + Sync>;
 
@@ -26,6 +40,7 @@ type Instead = Box<dyn FnOnce(&Manifest) -> Result<Box<dyn Operation>> + Send + 
 pub(crate) struct Pending {
     work: Work,
     pub counts: RowCounts,
+    pub terms: Terms,
 }
 
 enum Work {
@@ -56,12 +71,16 @@ impl Pending {
         written: Uncommitted,
     ) -> Self {
         let work = Work::Commit { table, base, operation, written, instead: None };
-        Self { work, counts: RowCounts::default() }
+        Self { work, counts: RowCounts::default(), terms: Terms::default() }
     }
 
     /// A change that turned out to be none, and makes no version.
     pub(crate) fn nothing(base: &Snapshot) -> Self {
-        Self { work: Work::Nothing(base.clone()), counts: RowCounts::default() }
+        Self {
+            work: Work::Nothing(base.clone()),
+            counts: RowCounts::default(),
+            terms: Terms::default(),
+        }
     }
 
     pub(crate) fn counting(self, counts: RowCounts) -> Self {
@@ -90,6 +109,15 @@ impl Pending {
         }
     }
 
+    /// Its record, if it is a change at all. Its files stay, for someone else to commit.
+    pub(crate) fn into_record(self) -> Result<Option<Change>> {
+        let Work::Commit { table, base, operation, written, .. } = self.work else {
+            return Ok(None);
+        };
+        let change = super::rehearse(&table.root, &base.unwrap_or_default(), &*operation);
+        written.settle(change).map(Some)
+    }
+
     pub(crate) fn commit_counted(self) -> Result<(Snapshot, RowCounts)> {
         let counts = self.counts;
         Ok((self.commit()?, counts))
@@ -102,11 +130,11 @@ impl Pending {
                 (table, base, operation, written, instead)
             }
         };
-        let root = &table.root;
-        let committed = match (super::commit(root, base.as_deref(), &*operation), instead) {
-            (Err(error), Some(instead)) if error.kind() == ErrorKind::AlreadyExists => {
-                root.latest().and_then(|made| super::commit(root, Some(&made), &*instead(&made)?))
-            }
+        let (root, terms) = (&table.root, &self.terms);
+        let committed = match (super::commit(root, base.as_deref(), &*operation, terms), instead) {
+            (Err(error), Some(instead)) if error.kind() == ErrorKind::AlreadyExists => root
+                .latest()
+                .and_then(|made| super::commit(root, Some(&made), &*instead(&made)?, terms)),
             (committed, _) => committed,
         };
         let next = written.settle(committed)?;

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use pennon_format::schema::FieldMessage;
-use prost::Message;
+use prost::{Message, bytes::Bytes};
 
 use crate::Result;
-use crate::manifest::{Fragment, Index, ManifestFile, Root, TRANSACTIONS, parts};
+use crate::manifest::{DataFile, Fragment, Index, ManifestFile, Root, TRANSACTIONS, parts};
 
 #[derive(Message)]
 pub(crate) struct Transaction {
@@ -14,7 +14,11 @@ pub(crate) struct Transaction {
     pub read_version: u64,
     #[prost(string, tag = "2")]
     pub uuid: String,
-    #[prost(oneof = "Change", tags = "100, 101, 102, 103, 104, 105, 106, 108, 109, 110")]
+    #[prost(string, tag = "3")]
+    pub tag: String,
+    #[prost(btree_map = "string, string", tag = "4")]
+    pub properties: BTreeMap<String, String>,
+    #[prost(oneof = "Change", tags = "100, 101, 102, 103, 104, 105, 106, 108, 109, 110, 111, 113")]
     pub change: Option<Change>,
 }
 
@@ -25,7 +29,7 @@ pub(crate) enum Change {
     #[prost(message, tag = "101")]
     Delete(Delete),
     #[prost(message, tag = "102")]
-    Overwrite(Contents),
+    Overwrite(Overwrite),
     #[prost(message, tag = "103")]
     CreateIndex(CreateIndex),
     #[prost(message, tag = "104")]
@@ -40,9 +44,13 @@ pub(crate) enum Change {
     Project(Project),
     #[prost(message, tag = "110")]
     UpdateConfig(UpdateConfig),
+    #[prost(message, tag = "111")]
+    DataReplacement(DataReplacement),
+    #[prost(message, tag = "113")]
+    Clone(Origin),
 }
 
-/// An append has the first member, an overwrite the first three, and a merge all.
+/// An append has the first member, and a merge all.
 #[derive(Message)]
 pub(crate) struct Contents {
     #[prost(message, repeated, tag = "1")]
@@ -53,6 +61,18 @@ pub(crate) struct Contents {
     pub schema_metadata: BTreeMap<String, Vec<u8>>,
     #[prost(bool, tag = "4")]
     pub preserves_nullability: bool,
+}
+
+#[derive(Message)]
+pub(crate) struct Overwrite {
+    #[prost(message, repeated, tag = "1")]
+    pub fragments: Vec<Fragment>,
+    #[prost(message, repeated, tag = "2")]
+    pub fields: Vec<FieldMessage>,
+    #[prost(btree_map = "string, bytes", tag = "3")]
+    pub schema_metadata: BTreeMap<String, Vec<u8>>,
+    #[prost(btree_map = "string, string", tag = "4")]
+    pub config: BTreeMap<String, String>,
 }
 
 #[derive(Message)]
@@ -75,6 +95,11 @@ pub(crate) struct CreateIndex {
 
 #[derive(Message)]
 pub(crate) struct Rewrite {
+    /// With `new`, the only group of an early writer.
+    #[prost(message, repeated, tag = "1")]
+    pub old: Vec<Fragment>,
+    #[prost(message, repeated, tag = "2")]
+    pub new: Vec<Fragment>,
     #[prost(message, repeated, tag = "3")]
     pub groups: Vec<Group>,
 }
@@ -105,6 +130,41 @@ pub(crate) struct Update {
     pub fields_modified: Vec<i32>,
     #[prost(bool, tag = "7")]
     pub rewrites_columns: bool,
+    /// By fragment id, a Roaring bitmap of the rows whose values were replaced.
+    #[prost(btree_map = "uint64, bytes", tag = "10")]
+    pub changed: BTreeMap<u64, Vec<u8>>,
+    /// Pennon's own: the key by which a merge found that its inserted rows were new.
+    #[prost(int32, repeated, tag = "1000")]
+    pub key_fields: Vec<i32>,
+}
+
+#[derive(Message)]
+pub(crate) struct DataReplacement {
+    #[prost(message, repeated, tag = "1")]
+    pub replacements: Vec<Replacement>,
+}
+
+#[derive(Message)]
+pub(crate) struct Replacement {
+    #[prost(uint64, tag = "1")]
+    pub fragment: u64,
+    #[prost(message, required, tag = "2")]
+    pub file: DataFile,
+}
+
+/// What a clone or a branch was made from.
+#[derive(Message)]
+pub(crate) struct Origin {
+    #[prost(bool, tag = "1")]
+    pub is_shallow: bool,
+    #[prost(string, optional, tag = "2")]
+    pub source_branch: Option<String>,
+    #[prost(uint64, tag = "3")]
+    pub source_version: u64,
+    #[prost(string, tag = "4")]
+    pub source_uri: String,
+    #[prost(string, optional, tag = "5")]
+    pub branch: Option<String>,
 }
 
 #[derive(Message)]
@@ -117,6 +177,11 @@ pub(crate) struct Project {
 
 #[derive(Message)]
 pub(crate) struct UpdateConfig {
+    /// With `removed_keys`, how early writers recorded `config`.
+    #[prost(btree_map = "string, string", tag = "1")]
+    pub set_keys: BTreeMap<String, String>,
+    #[prost(string, repeated, tag = "2")]
+    pub removed_keys: Vec<String>,
     #[prost(message, optional, tag = "6")]
     pub config: Option<Entries>,
     #[prost(message, optional, tag = "7")]
@@ -174,24 +239,30 @@ pub(crate) struct Record {
 impl Record {
     /// The record of the change that made a version, if it was kept.
     pub(crate) fn of(root: &Root, version: &ManifestFile) -> Result<Option<Self>> {
+        Ok(Self::bytes_of(root, version)?.map(|bytes| Self::decode(&bytes)))
+    }
+
+    pub(crate) fn bytes_of(root: &Root, version: &ManifestFile) -> Result<Option<Bytes>> {
         let place = version.transaction()?;
         match place.inline {
-            Some(bytes) => Ok(Some(Self::decode(&bytes))),
-            None if place.file.is_empty() => Ok(None),
-            None => Self::read(root, &place.file),
+            None if !place.file.is_empty() => Self::bytes_in(root, &place.file),
+            inline => Ok(inline),
         }
     }
 
     /// The record in the file `name` of `_transactions`, if it is there.
     pub(crate) fn read(root: &Root, name: &str) -> Result<Option<Self>> {
+        Ok(Self::bytes_in(root, name)?.map(|bytes| Self::decode(&bytes)))
+    }
+
+    fn bytes_in(root: &Root, name: &str) -> Result<Option<Bytes>> {
         match Root::read_small(&root.store, &[format!("{TRANSACTIONS}/{name}")]).remove(0) {
-            Ok(bytes) => Ok(Some(Self::decode(&bytes))),
             Err(error) if error.kind() == crate::ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(error),
+            read => read.map(Some),
         }
     }
 
-    fn decode(bytes: &[u8]) -> Self {
+    pub(crate) fn decode(bytes: &[u8]) -> Self {
         let kind = Self::kind(bytes).unwrap_or(OperationKind::Unknown);
         let whole =
             (kind == OperationKind::Restore).then(|| Transaction::decode(bytes).ok()?.change);

@@ -10,7 +10,10 @@ use pennon_store::Store;
 use prost::Message;
 use roaring::RoaringBitmap;
 
-use super::record::{Change, Transaction};
+use super::{
+    DeletionFiles, Terms,
+    record::{Change, Transaction},
+};
 use crate::Result;
 use crate::file::Uncommitted;
 use crate::manifest::{
@@ -21,9 +24,11 @@ use crate::pool::Pool;
 pub(crate) struct Staging {
     store: Store,
     read_version: u64,
+    /// Names the record's file. A caller's own id could be that of an earlier commit.
     uuid: String,
-    /// By fragment id, the last deletion file written and its rows.
-    deletions: HashMap<u64, (RoaringBitmap, DeletionFile)>,
+    terms: Terms,
+    /// The last that was written for each fragment.
+    deletions: DeletionFiles,
     /// Paths of everything written, and of what the current attempt names.
     written: Vec<String>,
     named: Vec<String>,
@@ -42,11 +47,21 @@ struct Segment {
 }
 
 impl Staging {
-    pub(super) fn new(root: &Root, read_version: u64) -> Self {
-        let uuid = uuid::Uuid::new_v4().to_string();
+    pub(super) fn new(root: &Root, read_version: u64, terms: &Terms) -> Self {
+        let (uuid, terms) = (uuid::Uuid::new_v4().to_string(), terms.clone());
         let (store, (deletions, written, named, segments, last_fragment)) =
             (root.store.clone(), Default::default());
-        Self { store, read_version, uuid, deletions, written, named, segments, last_fragment }
+        Self {
+            store,
+            read_version,
+            uuid,
+            terms,
+            deletions,
+            written,
+            named,
+            segments,
+            last_fragment,
+        }
     }
 
     /// The id after which to number new fragments, where the table has used those up to `used`.
@@ -87,6 +102,13 @@ impl Staging {
         Ok(index)
     }
 
+    /// Uses these, which workers wrote, wherever they have just the rows that are wanted.
+    pub(super) fn adopt(&mut self, files: &DeletionFiles) {
+        for (id, file) in files {
+            self.deletions.entry(*id).or_insert_with(|| file.clone());
+        }
+    }
+
     /// Makes a durable deletion file of each fragment's rows. Call it once in an attempt.
     pub(super) fn deletion_files(
         &mut self,
@@ -115,9 +137,11 @@ impl Staging {
     /// Writes the transaction's file, and gives its name and contents. It need not be durable:
     /// the manifest holds a copy, and the file serves only writers that are running now.
     pub(super) fn record(&mut self, change: Change) -> Result<(String, Vec<u8>)> {
-        let (read_version, uuid) = (self.read_version, self.uuid.clone());
-        let name = format!("{read_version}-{uuid}.txn");
-        let bytes = Transaction { read_version, uuid, change: Some(change) }.encode_to_vec();
+        let (read_version, change) = (self.read_version, Some(change));
+        let name = format!("{read_version}-{}.txn", self.uuid);
+        let Terms { uuid, tag, properties, .. } = self.terms.clone();
+        let uuid = uuid.unwrap_or_else(|| self.uuid.clone());
+        let bytes = Transaction { read_version, uuid, tag, properties, change }.encode_to_vec();
         let path = format!("{TRANSACTIONS}/{name}");
         if !self.written.contains(&path) {
             self.written.push(path.clone());

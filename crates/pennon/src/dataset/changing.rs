@@ -9,8 +9,8 @@ use super::{Changed, Dataset};
 use crate::{
     Result,
     change::{
-        Alteration, CompactOptions, MergeOptions, MetadataChanges, Retries, add_columns,
-        alter_columns, compact, delete, join_columns, merge,
+        Alteration, CompactOptions, MergeOptions, MetadataChanges, NewColumns, Retries,
+        add_columns, alter_columns, compact, delete, join_columns, merge,
         metadata::{self, Map},
         update::{self, Target},
     },
@@ -90,9 +90,14 @@ impl Dataset {
         options.retries.commit(&self.snapshot, merge::prepare(source, options)?).map(Changed::of)
     }
 
-    /// Adds a column for each pair of a name and a SQL expression.
+    /// Adds a column for each pair of a name and a SQL expression. Plain nulls write no data.
     pub fn add_columns(&self, columns: &[(&str, &str)]) -> Result<Self> {
-        Self::committed(add_columns::from_expressions(&self.snapshot, columns)?)
+        self.add_columns_of(NewColumns::Expressions(columns))
+    }
+
+    /// Adds columns in any of the ways that have methods of their own.
+    pub fn add_columns_of(&self, columns: NewColumns) -> Result<Self> {
+        Self::committed(add_columns::add(&self.snapshot, self.scan(), columns)?)
     }
 
     /// Adds the columns that `compute` returns for each batch of the columns `read`. It is called
@@ -106,7 +111,7 @@ impl Dataset {
     ) -> Result<Self> {
         Self::committed(add_columns::from_function(
             &self.snapshot,
-            read,
+            self.scan().project(read.clone()),
             batch_size,
             schema,
             compute,

@@ -1,6 +1,7 @@
 //! The public face. Each method is a line or two over a snapshot, which the layers below work on.
 
 mod changing;
+mod fragments;
 mod history;
 mod indices;
 mod reading;

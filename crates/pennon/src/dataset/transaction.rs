@@ -1,6 +1,6 @@
 //! Changes that are made in two steps: first their files, and then a version.
 
-use std::fmt;
+use std::{fmt, time::Duration};
 
 use arrow_array::RecordBatchReader;
 
@@ -8,8 +8,8 @@ use super::Dataset;
 use crate::{
     Result,
     change::{
-        CompactOptions, MergeOptions, NewFragment, WriteOptions, add_columns, compact, delete,
-        insert, merge, new_fragments,
+        COMMIT_MESSAGE, CompactOptions, MergeOptions, NewFragment, TransactionInfo, WriteOptions,
+        add_columns, compact, delete, given, insert, merge, new_fragments,
         update::{self, Target},
     },
     commit::{OperationKind, Pending, RowCounts},
@@ -58,6 +58,13 @@ impl Transaction {
         new_fragments::gather(uri, fragments, schema, read_version, options).map(Self)
     }
 
+    /// A change that was described, out of workers' files, which are never removed. It is checked
+    /// against those files and its read version, so that it cannot make a broken table. The mode of
+    /// `options` is not used.
+    pub fn of_info(uri: &str, info: &TransactionInfo, options: &WriteOptions) -> Result<Self> {
+        given::check(uri, info, options).map(Self)
+    }
+
     pub fn insert(
         base: &Dataset,
         data: impl RecordBatchReader,
@@ -87,7 +94,7 @@ impl Transaction {
     }
 
     pub fn add_columns(base: &Dataset, columns: &[(&str, &str)]) -> Result<Self> {
-        add_columns::from_expressions(&base.snapshot, columns).map(Self)
+        add_columns::from_expressions(&base.snapshot, base.scan(), columns).map(Self)
     }
 
     pub fn compact_files(base: &Dataset, options: &CompactOptions) -> Result<Self> {
@@ -116,10 +123,45 @@ impl Transaction {
         self.0.counts.deleted
     }
 
+    /// Keeps a text in the record of the commit, under `key`.
+    pub fn with_property(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.0.terms.properties.insert(key.into(), value.into());
+        self
+    }
+
+    pub fn with_message(self, message: impl Into<String>) -> Self {
+        self.with_property(COMMIT_MESSAGE, message)
+    }
+
+    /// Makes any version after its read version a conflict.
+    pub fn exclusive(mut self) -> Self {
+        self.0.terms.exclusive = true;
+        self
+    }
+
+    /// Gives up once other writers have kept ahead of it for this long.
+    pub fn with_timeout(mut self, timeout: Duration) -> Self {
+        self.0.terms.timeout = Some(timeout);
+        self
+    }
+
+    /// Keeps its files, and describes it for [`of_info`](Self::of_info), in any process. `None` if
+    /// there is nothing to do.
+    pub fn into_info(self) -> Result<Option<TransactionInfo>> {
+        given::hand_over(self.0)
+    }
+
     /// Makes it the next version, on top of whatever other writers have committed that it can
     /// follow. It is not worked out again: after a conflict, make another.
     pub fn commit(self) -> Result<Changed> {
         self.0.commit_counted().map(Changed::of)
+    }
+}
+
+impl Dataset {
+    /// The transaction that made a version, whoever wrote it, unless its record is gone.
+    pub fn read_transaction(&self, version: u64) -> Result<Option<TransactionInfo>> {
+        given::read(&self.snapshot, version)
     }
 }
 

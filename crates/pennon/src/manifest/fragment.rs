@@ -1,6 +1,6 @@
 //! What a manifest says of a run of rows: its data files, and which rows are deleted.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use prost::bytes::Bytes;
 
@@ -22,6 +22,7 @@ lossless! {
         5 => pub row_ids: Option<Bytes>,
         7 => pub updated_versions: Option<Bytes>,
         9 => pub created_versions: Option<Bytes>,
+        16 => pub metadata: BTreeMap<String, String>,
     }
 }
 
@@ -124,6 +125,16 @@ impl DataFile {
         let column_indices = (0..).take(fields.len()).collect();
         let (major_version, minor_version) = version.numbers();
         Self { path, fields, column_indices, major_version, minor_version, size, ..Self::default() }
+    }
+
+    pub(crate) fn is_same_file(&self, other: &Self) -> bool {
+        (self.base_id, &self.path) == (other.base_id, &other.path)
+    }
+
+    /// Each field that has a column here, and that column.
+    pub(crate) fn columns(&self) -> impl Iterator<Item = (i32, usize)> {
+        let both = self.fields.iter().zip(&self.column_indices).filter(|(id, _)| **id >= 0);
+        both.filter_map(|(id, column)| Some((*id, usize::try_from(*column).ok()?)))
     }
 
     pub(crate) fn version(&self) -> Result<FileVersion> {

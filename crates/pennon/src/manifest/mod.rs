@@ -2,6 +2,7 @@
 
 mod counts;
 pub(crate) mod deletions;
+mod entries;
 mod features;
 mod file;
 mod fragment;
@@ -19,6 +20,10 @@ use pennon_format::Schema;
 use pennon_format::schema::FieldMessage;
 use prost::bytes::Bytes;
 
+pub use entries::{
+    DataFileMetadata, DeletionFileMetadata, FragmentMetadata, LanceField, LanceSchema,
+    RowIdSequence, RowVersionSequence,
+};
 pub(crate) use file::ManifestFile;
 pub use fragment::FragmentInfo;
 pub(crate) use fragment::{DataFile, DeletionFile, Fragment};
@@ -163,6 +168,13 @@ impl Manifest {
 
     pub(crate) fn fragment(&self, id: u64) -> Option<&Fragment> {
         self.position(id).map(|position| &self.fragments[position])
+    }
+
+    /// The same version with other fragments and no indices, to be read but never committed.
+    pub(crate) fn with_only(&self, fragments: Vec<Fragment>) -> Self {
+        let head = Head { max_field_id: Some(self.next_field_id() - 1), ..self.head.clone() };
+        let (schema, file) = (self.schema.clone(), self.file.clone());
+        Self { version: self.version, schema, fragments, indices: Vec::new(), head, file }
     }
 
     pub(crate) fn data_files(&self) -> impl Iterator<Item = &DataFile> {

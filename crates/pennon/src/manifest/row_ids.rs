@@ -53,12 +53,22 @@ impl RowIds {
         self.runs.iter().map(|(end, ids)| (end - (ids.end - ids.start), ids.clone()))
     }
 
+    pub(crate) fn iter(&self) -> impl Iterator<Item = u64> {
+        self.runs.iter().flat_map(|(_, ids)| ids.clone())
+    }
+
     pub(super) fn decode(bytes: &[u8], rows: u64) -> Result<Self> {
+        let ids = Self::of_at_most(bytes, rows)?;
+        check_length(ids.len(), rows)?;
+        Ok(ids)
+    }
+
+    pub(crate) fn of_at_most(bytes: &[u8], rows: u64) -> Result<Self> {
         let mut ids = Self::default();
         for segment in IdSequence::decode(bytes)?.segments {
             segment.add_to(&mut ids)?;
         }
-        check_length(ids.len(), rows)?;
+        check_length(ids.len().max(rows), rows)?;
         Ok(ids)
     }
 

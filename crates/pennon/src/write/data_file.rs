@@ -65,7 +65,7 @@ impl Intake {
 pub(super) struct NewFile {
     pub out: LanceFileWriter,
     blobs: Option<BlobWriter>,
-    entry: DataFile,
+    pub entry: DataFile,
     written: Uncommitted,
 }
 

@@ -10,8 +10,9 @@ use pennon_format::{Schema, Sizes};
 use pennon_store::Store;
 
 use super::{
-    FileSettings,
+    FileSettings, Progress,
     data_file::{Intake, NewFile, SLICE_ROWS},
+    report,
 };
 use crate::{
     Error, Result,
@@ -104,7 +105,7 @@ impl FragmentWriter {
         while done < total {
             let mut file = match self.filling.take() {
                 Some(file) => file,
-                None => NewFile::create(&self.store, &self.intake.schema, &self.settings)?,
+                None => self.begin()?,
             };
             let free_bytes = max_bytes.saturating_sub(file.out.position().max(self.held));
             let free_rows = self.settings.max_rows - file.out.rows;
@@ -124,6 +125,12 @@ impl FragmentWriter {
             self.report();
         }
         Ok(())
+    }
+
+    fn begin(&self) -> Result<NewFile> {
+        let file = NewFile::create(&self.store, &self.intake.schema, &self.settings)?;
+        report(|| Progress::FragmentBegun((&Fragment::new(vec![file.entry.clone()], 0)).into()));
+        Ok(file)
     }
 
     fn is_full(&mut self, file: &mut NewFile) -> Result<bool> {
@@ -160,7 +167,9 @@ impl FragmentWriter {
         let rows = file.out.rows;
         let (out, entry) = file.close(&mut self.written)?;
         self.closed_bytes += entry.size;
-        self.fragments.push(Fragment::new(vec![entry], rows));
+        let fragment = Fragment::new(vec![entry], rows);
+        report(|| Progress::FragmentWritten((&fragment).into()));
+        self.fragments.push(fragment);
         Ok(Some(out))
     }
 

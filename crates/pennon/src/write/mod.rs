@@ -2,7 +2,10 @@
 
 mod data_file;
 mod fragments;
+mod progress;
 
 pub(crate) use data_file::{DataFileWriter, FileSettings};
 pub(crate) use fragments::FragmentWriter;
 pub use fragments::WriteProgress;
+pub(crate) use progress::report;
+pub use progress::{Progress, with_progress};

@@ -1,5 +1,7 @@
 //! Segments that workers build apart, and that one of them commits together.
 
+use std::collections::BTreeSet;
+
 use roaring::RoaringBitmap;
 
 use super::{IndexOptions, check_name};
@@ -8,6 +10,7 @@ use crate::{
     commit::{CreateIndex, Pending, Removed},
     file::Uncommitted,
     index::{Catalogue, IndexKind, IndexSegment, Listed, Recipe, VectorPlan, new_segment},
+    manifest::{Index, Manifest},
     read::find_field,
     rows::FragmentRows,
     snapshot::Snapshot,
@@ -52,12 +55,51 @@ pub(crate) fn commit(
     column: &str,
     segments: &[IndexSegment],
 ) -> Result<Pending> {
-    let ((path, field), new) = (find_field(snapshot, column)?, checked(snapshot, segments)?);
-    let first = &new[0];
-    if first.index.fields != [field] {
+    let (path, field) = find_field(snapshot, column)?;
+    if segments.iter().any(|segment| segment.field_ids != [field]) {
         return Err(Error::invalid(format!("the segments are not of the column {path:?}")));
     }
-    check_name(snapshot, name, field, true)?;
+    let (new, removed) = joined(snapshot, name, segments)?;
+    let change = CreateIndex { new, removed: Removed::Segments(removed) };
+    Ok(Pending::new(snapshot, change, Uncommitted::default()))
+}
+
+/// Takes some segments out, and then makes others part of the indices that they name.
+pub(crate) fn exchange(
+    snapshot: &Snapshot,
+    added: &[IndexSegment],
+    dropped: &[IndexSegment],
+) -> Result<Pending> {
+    let (mut rest, mut new, mut removed) = (Manifest::clone(&snapshot.manifest), vec![], vec![]);
+    for segment in dropped {
+        let id = segment.entry()?.id;
+        let at = rest.indices.iter().position(|index| index.id == id && !index.is_system());
+        let missing = || Error::invalid(format!("the table has no segment {}", segment.uuid));
+        removed.push(rest.indices.remove(at.ok_or_else(missing)?));
+    }
+    let rest = snapshot.table().at(rest)?;
+    for name in added.iter().map(|segment| &segment.name).collect::<BTreeSet<_>>() {
+        let own: Vec<_> = added.iter().filter(|segment| segment.name == *name).cloned().collect();
+        let (entries, replaced) = joined(&rest, name, &own)?;
+        if entries.iter().any(|entry| new.iter().any(|other: &Index| other.id == entry.id)) {
+            return Err(Error::invalid("a segment cannot be part of two indices"));
+        }
+        new.extend(entries);
+        removed.extend(replaced);
+    }
+    let change = CreateIndex { new, removed: Removed::Segments(removed) };
+    Ok(Pending::new(snapshot, change, Uncommitted::default()))
+}
+
+/// The entries of `segments` in the index `name`, and those whose place they take.
+fn joined(
+    snapshot: &Snapshot,
+    name: &str,
+    segments: &[IndexSegment],
+) -> Result<(Vec<Index>, Vec<Index>)> {
+    let new = checked(snapshot, segments)?;
+    let first = &new[0];
+    check_name(snapshot, name, first.index.fields[0], true)?;
     let (catalogue, covered) = (Catalogue::of(snapshot)?, Listed::covered(&Vec::from_iter(&new)));
     let is_replaced = |old: &&Listed| {
         !is_alike(snapshot, old, first)
@@ -82,9 +124,8 @@ pub(crate) fn commit(
         index.set_coverage(&fragments);
         index
     };
-    let removed = Removed::Segments(old.iter().map(|old| old.index.clone()).collect());
-    let change = CreateIndex { new: new.into_iter().map(entry).collect(), removed };
-    Ok(Pending::new(snapshot, change, Uncommitted::default()))
+    let removed = old.iter().map(|old| old.index.clone()).collect();
+    Ok((new.into_iter().map(entry).collect(), removed))
 }
 
 /// Whether the two can be parts of one index.
@@ -108,7 +149,9 @@ fn checked(snapshot: &Snapshot, segments: &[IndexSegment]) -> Result<Vec<Listed>
         let (index, own) = (segment.entry()?, RoaringBitmap::from_iter(&segment.fragment_ids));
         let kind = IndexKind::of(&index, &snapshot.manifest)
             .map_err(|error| error.within(format_args!("segment {}", segment.uuid)))?;
-        if !own.is_subset(&Catalogue::of(&source)?.fragments) {
+        if index.fields.is_empty() {
+            return refuse("names no field");
+        } else if !own.is_subset(&Catalogue::of(&source)?.fragments) {
             return refuse("names a fragment that its version of the table does not have");
         } else if !own.is_disjoint(&named) || all.iter().any(|it: &Listed| it.index.id == index.id)
         {

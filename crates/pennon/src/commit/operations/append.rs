@@ -1,11 +1,8 @@
 //! Adding rows at the end.
 
-use std::collections::HashSet;
-
 use super::{CatchUp, Change, Draft, Operation, OperationKind, Tip};
 use crate::{
     Result,
-    commit::draft::repeated,
     commit::record,
     manifest::{DataFile, Fragment},
 };
@@ -37,11 +34,6 @@ impl Operation for Append {
     }
 
     fn apply(&self, draft: &mut Draft) -> Result<Change> {
-        // A coordinator that did not hear the outcome of a commit may send its fragments again.
-        let new: HashSet<_> = self.new_files().into_iter().map(|file| &file.path).collect();
-        if let Some(file) = draft.next.data_files().find(|file| new.contains(&file.path)) {
-            return Err(repeated(file));
-        }
         Ok(Change::Append(record::Contents {
             fragments: draft.add(&self.fragments, &[])?,
             ..Default::default()

@@ -1,12 +1,20 @@
 //! Marking rows as deleted.
 
 use super::{CatchUp, Change, Draft, Operation, OperationKind, Tip};
-use crate::{Result, commit::record, manifest::DataFile, rows::RowSet};
+use crate::{
+    Result,
+    commit::{DeletionFiles, record},
+    manifest::DataFile,
+    rows::RowSet,
+};
 
+#[derive(Default)]
 pub(crate) struct Delete {
     /// Only those newly deleted.
     pub rows: RowSet,
     pub predicate: String,
+    /// Those that workers have written already.
+    pub deletion_files: DeletionFiles,
 }
 
 impl Operation for Delete {
@@ -33,6 +41,7 @@ impl Operation for Delete {
     }
 
     fn apply(&self, draft: &mut Draft) -> Result<Change> {
+        draft.staging.adopt(&self.deletion_files);
         let removed = draft.delete(&self.rows, &RowSet::default())?;
         let (updated, predicate) =
             (draft.survivors(self.rows.fragments().map(u64::from)), self.predicate.clone());

@@ -1,7 +1,5 @@
 //! Adding or retyping columns.
 
-use std::collections::BTreeMap;
-
 use pennon_format::Schema;
 
 use super::{CatchUp, Change, Draft, Operation, OperationKind, Tip};
@@ -9,8 +7,8 @@ use crate::{Result, commit::record, manifest::DataFile};
 
 pub(crate) struct Merge {
     pub schema: Schema,
-    /// By fragment id. There may be none.
-    pub files: BTreeMap<u64, DataFile>,
+    /// Each with the id of its fragment. There may be none.
+    pub files: Vec<(u64, DataFile)>,
     /// Whether rows written under the old schema fit the new one.
     pub preserves_nullability: bool,
 }
@@ -21,7 +19,7 @@ impl Operation for Merge {
     }
 
     fn new_files(&self) -> Vec<&DataFile> {
-        self.files.values().collect()
+        self.files.iter().map(|(_, file)| file).collect()
     }
 
     fn rows_after(&self, rows: u64) -> Option<u64> {
@@ -42,7 +40,7 @@ impl Operation for Merge {
     }
 
     fn apply(&self, draft: &mut Draft) -> Result<Change> {
-        for (&id, file) in &self.files {
+        for &(id, ref file) in &self.files {
             // Another writer may have deleted all of a fragment's rows meanwhile.
             if draft.next.fragment(id).is_some() {
                 draft.replace_columns(id, file, None)?;

@@ -5,6 +5,7 @@
 
 mod append;
 mod create_index;
+mod data_replacement;
 mod delete;
 mod merge;
 mod overwrite;
@@ -16,6 +17,7 @@ mod update_config;
 
 pub(crate) use append::Append;
 pub(crate) use create_index::{CreateIndex, Removed};
+pub(crate) use data_replacement::DataReplacement;
 pub(crate) use delete::Delete;
 pub(crate) use merge::Merge;
 pub(crate) use overwrite::Overwrite;

@@ -7,6 +7,7 @@ use pennon_format::{FileVersion, Schema};
 use super::{CatchUp, Change, Draft, Operation, OperationKind, Tip};
 use crate::{
     Error, Result,
+    commit::record,
     manifest::{DataFile, Fragment},
 };
 
@@ -17,8 +18,8 @@ pub(crate) struct Overwrite {
     pub file_version: FileVersion,
     /// Only a new table can turn these on.
     pub stable_row_ids: bool,
-    /// Fails as a retryable conflict if any other writer has committed meanwhile.
-    pub exclusive: bool,
+    /// Settings to add to the table's.
+    pub config: BTreeMap<String, String>,
     /// Replaces the table's metadata in the same version.
     pub table_metadata: Option<BTreeMap<String, String>>,
 }
@@ -37,7 +38,7 @@ impl Operation for Overwrite {
     }
 
     fn catch_up(&self) -> CatchUp {
-        if self.exclusive { CatchUp::Never } else { CatchUp::AfterLosing }
+        CatchUp::AfterLosing
     }
 
     fn check(&self, tip: &Tip) -> Result<()> {
@@ -60,11 +61,14 @@ impl Operation for Overwrite {
         if let Some(metadata) = &self.table_metadata {
             draft.next.head.table_metadata = metadata.clone();
         }
+        draft.next.head.config.extend(self.config.clone());
         draft.next.fragments.clear();
         draft.next.indices.clear();
         draft.next.set_file_version(self.file_version);
         draft.set_schema(&self.schema)?;
         draft.add(&self.fragments, &[])?;
-        Ok(Change::Overwrite(draft.contents()))
+        let record::Contents { fragments, fields, schema_metadata, .. } = draft.contents();
+        let config = self.config.clone();
+        Ok(Change::Overwrite(record::Overwrite { fragments, fields, schema_metadata, config }))
     }
 }

@@ -120,7 +120,7 @@ impl Operation for Rewrite {
         let moved = |group: &Group| Move { old: ids(&group.old), new: ids(&group.new) };
         let moves: Vec<_> = done.iter().map(moved).collect();
         draft.next.indices = (self.reindex)(&draft.next, &moves, draft.staging)?;
-        Ok(Change::Rewrite(record::Rewrite { groups: done }))
+        Ok(Change::Rewrite(record::Rewrite { groups: done, ..Default::default() }))
     }
 }
 

@@ -82,6 +82,7 @@ impl Operation for UpdateConfig {
             table_metadata: self.table_metadata.as_ref().map(MapUpdate::record),
             schema_metadata: self.schema_metadata.as_ref().map(MapUpdate::record),
             field_metadata: self.field_metadata.iter().map(|(id, to)| (*id, to.record())).collect(),
+            ..Default::default()
         }))
     }
 }
