@@ -1,111 +1,30 @@
-"""The half of `LanceDataset` that knows of other versions: tags, restoring, cleanup, checks."""
+"""The half of `LanceDataset` that knows of other versions: tags, branches, clones, checks."""
 
-import builtins
-from collections.abc import Iterable
+import os
+import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime, timedelta, timezone
 from typing import Any
 
 from pennon import _pennon
-from pennon._arguments import Extras, at_least, unsupported
-from pennon._reading import Reading
-from pennon.errors import NotFoundError, UnsupportedError
-
-Reference = int | str | tuple[str | None, int | None]
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
-
-_CLEANUP = Extras(hints="delete_concurrency", unbuilt="delete_rate_limit keep_one policy")
-
-
-def reference(version: Reference | None, asof: datetime | str | None = None) -> Any:
-    """A version as the extension module takes it."""
-    if isinstance(version, tuple):
-        branch, version = version
-        if branch not in (None, "main"):
-            raise UnsupportedError(f"Pennon does not support branches, such as {branch!r}")
-    if asof is None:
-        at_least(0, version=None if isinstance(version, str) else version)
-        return version
-    if version is not None:
-        raise ValueError("give either version or asof, not both")
-    if isinstance(asof, str):
-        asof = datetime.fromisoformat(asof.replace("Z", "+00:00"))
-    return ((datetime.astimezone(asof, timezone.utc) - _EPOCH) // timedelta(microseconds=1),)
-
-
-def _time(micros: int | None) -> Any:
-    return None if micros is None else _EPOCH + timedelta(microseconds=micros)
+from pennon._arguments import Uri, at_least
+from pennon._cleanup import Cleaning
+from pennon._refs import Branches, Reference, Tags, at, utc_time
+from pennon._refs import reference as reference
+from pennon.errors import NotFoundError
 
 
 @dataclass(frozen=True)
-class CleanupStats:
-    """What `cleanup_old_versions` removed."""
+class DatasetBasePath:
+    """A place other than a table's own folder where some of its files lie."""
 
-    bytes_removed: int
-    old_versions: int
-    data_files_removed: int
-    transaction_files_removed: int
-    index_files_removed: int
-    deletion_files_removed: int
-    failed_deletes: int = 0  # Always: a file that cannot be removed raises an error.
+    path: str
+    name: str | None = None
+    is_dataset_root: bool = False
+    id: int = 0
 
 
-class Tags:
-    """Names for versions. Cleanup leaves a tagged version alone."""
-
-    def __init__(self, table: _pennon.Table) -> None:
-        self._table, self._past = table, _pennon.History(table)
-
-    def list(self) -> dict[str, dict[str, Any]]:
-        """Each tag's `version` and other details, by name."""
-        return {
-            name: {
-                "branch": branch,
-                "version": version,
-                "created_at": _time(created),
-                "updated_at": _time(updated),
-                "manifest_size": size,
-                "metadata": metadata,
-            }
-            for name, branch, version, created, updated, size, metadata in self._past.tags()
-        }
-
-    def list_ordered(self, order: str | None = None) -> builtins.list[tuple[str, dict[str, Any]]]:
-        """Pairs of a name and details, by version: "desc", the default, or "asc"."""
-        if order not in (None, "asc", "desc"):
-            raise ValueError(f"order must be 'asc' or 'desc', not {order!r}")
-        tags = self.list().items()
-        return sorted(tags, key=lambda tag: tag[1]["version"], reverse=order != "asc")
-
-    def get(self, tag: str) -> dict[str, Any]:
-        if tag not in (tags := self.list()):
-            raise NotFoundError(f"{self._table.uri} has no tag {tag!r}")
-        return tags[tag]
-
-    def get_version(self, tag: str) -> int:
-        return int(self.get(tag)["version"])
-
-    replace_metadata = unsupported("changing a tag's metadata")
-
-    def create(self, tag: str, reference: Reference | None = None) -> None:
-        """Tags the version with this number or tag; by default, the dataset's own."""
-        self._past.create_tag(tag, self._number(reference))
-
-    def update(self, tag: str, reference: Reference | None = None) -> None:
-        """Moves a tag to another version."""
-        self._past.update_tag(tag, self._number(reference))
-
-    def delete(self, tag: str) -> None:
-        self._past.delete_tag(tag)
-
-    def _number(self, version: Reference | None) -> int:
-        return (
-            self._table if version is None else self._table.checkout(reference(version))
-        ).version
-
-
-class History(Reading):
+class History(Cleaning):
     @property
     def version(self) -> int:
         return self._table.version
@@ -116,13 +35,16 @@ class History(Reading):
         return _pennon.History(self._table).latest_version()
 
     def checkout_version(self, version: Reference) -> Any:
-        """Another dataset, at the version with this number or tag."""
+        """Another dataset, at a version of this branch, a tag, or `(branch, version)`.
+
+        In the last, `None` means the main branch, or the latest version.
+        """
         other = self.__copy__()
         other._table = self._table.checkout(reference(version))
         return other
 
     def checkout_latest(self) -> None:
-        """Moves this dataset to the newest version."""
+        """Moves this dataset to the newest version of its branch."""
         self._move(lambda table: table.checkout(None))
 
     def versions(
@@ -143,7 +65,7 @@ class History(Reading):
         return [
             {
                 "version": version,
-                "timestamp": _time(micros).astimezone().replace(tzinfo=None),
+                "timestamp": utc_time(micros).astimezone().replace(tzinfo=None),
                 "metadata": metadata,
                 "manifest_size": size,
             }
@@ -161,49 +83,113 @@ class History(Reading):
     def tags(self) -> Tags:
         return Tags(self._table)
 
+    @property
+    def branches(self) -> Branches:
+        return Branches(self._table)
+
+    def create_branch(
+        self,
+        branch: str,
+        reference: Reference | None = None,
+        storage_options: Mapping[str, str] | None = None,
+    ) -> Any:
+        """Begins a branch at `reference`, by default this version, and returns it.
+
+        `storage_options` take the place of this dataset's, in making it and in the result.
+        """
+        parent = self if storage_options is None else self._reopened(storage_options)
+        made = parent.__copy__()
+        made._table = _pennon.History(at(parent._table, reference)).create_branch(branch)
+        return made
+
+    def shallow_clone(
+        self,
+        target_path: Uri,
+        reference: Reference | None = None,
+        storage_options: Mapping[str, str] | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        """Makes a table that begins as the version `reference`, and reads its files in place.
+
+        That version gets a tag, so that cleanup leaves it, until the clone is dropped.
+        `storage_options` are the clone's, and `kwargs` are arguments of `pennon.dataset` for it.
+        """
+        source = at(self._table, reference)
+        before = Tags(source).list()
+        clone = self._clone(source, target_path, storage_options, kwargs, deep=False)
+        if Tags(source).list().keys() <= before.keys():
+            warnings.warn(
+                f"version {source.version} of {source.uri} could not be tagged, so a cleanup "
+                "there may break the clone; ask its owner for a tag, or make a deep clone",
+                stacklevel=2,
+            )
+        return clone
+
+    def deep_clone(
+        self,
+        target_path: Uri,
+        reference: Reference | None = None,
+        storage_options: Mapping[str, str] | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        """Like `shallow_clone`, with a copy of every file but external blobs, and no tag."""
+        source = at(self._table, reference)
+        return self._clone(source, target_path, storage_options, kwargs, deep=True)
+
+    def _clone(
+        self,
+        source: _pennon.Table,
+        uri: Uri,
+        storage_options: Mapping[str, str] | None,
+        options: dict[str, Any],
+        *,
+        deep: bool,
+    ) -> Any:
+        if options:
+            self._reopened(self._storage_options, **options)  # Bad ones must leave no clone.
+        storage = None if storage_options is None else dict(storage_options)
+        clone = self.__copy__()
+        clone._table = _pennon.History(source).clone_to(os.fspath(uri), storage, deep)
+        clone._storage_options = self._storage_options if storage is None else storage
+        return clone._reopened(clone._storage_options, **options) if options else clone
+
+    def _reopened(self, storage_options: Mapping[str, str], **options: Any) -> Any:
+        inherited = {
+            "default_scan_options": self._scan_defaults,
+            "external_blob_prefixes": getattr(self, "_external_prefixes", None),
+            "storage_options": storage_options,
+        }
+        return type(self)(self._table.uri, self.version, **inherited | options)
+
+    def base_paths(self) -> dict[int, DatasetBasePath]:
+        """The other places in which this version may have files, by id."""
+        return {row[3]: DatasetBasePath(*row) for row in _pennon.History(self._table).base_paths()}
+
+    @staticmethod
+    def drop(
+        base_uri: Uri,
+        storage_options: Mapping[str, str] | None = None,
+        ignore_not_found: bool | None = None,
+    ) -> None:
+        """Deletes a table, with its branches and all else in its folder.
+
+        Raises:
+            InvalidInputError: It is not a table, holds another, is a branch, or has a shallow
+                clone that needs its files. Nothing was deleted.
+            NotFoundError: Nothing is there, unless `ignore_not_found`.
+        """
+        try:
+            _pennon.History.drop_table(os.fspath(base_uri), dict(storage_options or {}))
+        except NotFoundError:
+            if not ignore_not_found:
+                raise
+
     def restore(self) -> None:
         """Makes the contents of this version the latest, as a new version."""
         self._move(lambda table: _pennon.History(table).restore())
 
-    def cleanup_old_versions(
-        self,
-        older_than: timedelta | None = None,
-        retain_versions: int | None = None,
-        *,
-        delete_unverified: bool = False,
-        error_if_tagged_old_versions: bool = True,
-        versions: Iterable[int] | None = None,
-        dry_run: bool = False,
-        **options: Any,
-    ) -> CleanupStats:
-        """Removes old versions, and the files that only they needed. Writers may go on meanwhile.
-
-        A version goes if it meets every condition given, or, with none, if it is over two weeks
-        old. The latest stays, and so does any that a tag or a branch needs.
-
-        Args:
-            older_than: Only versions of this age or more.
-            retain_versions: Keep this many of the newest.
-            versions: Only these.
-            delete_unverified: Also remove files of no version that are under seven days old.
-                Safe only while nothing is writing.
-            error_if_tagged_old_versions: Fail, and remove nothing, if only a tag saves a version.
-            dry_run: Only count.
-        """
-        _CLEANUP.check("cleanup_old_versions", options)
-        at_least(1, retain_versions=retain_versions)
-        plan = {
-            "older_than": older_than,
-            "retain_versions": retain_versions,
-            "versions": None if versions is None else list(versions),
-            "delete_unverified": delete_unverified,
-            "error_if_tagged": error_if_tagged_old_versions,
-            "dry_run": dry_run,
-        }
-        return CleanupStats(*_pennon.History(self._table).cleanup(plan))
-
     def validate(self) -> None:
-        """Reads every version whole, and checks every checksum.
+        """Reads every version of this branch whole, and checks every checksum.
 
         Raises:
             CorruptionError: Lists all the damage, and names the newest intact version.

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import pennon
-from pennon.errors import AlreadyExistsError, CorruptionError, NotFoundError, UnsupportedError
+from pennon.errors import AlreadyExistsError, CorruptionError, NotFoundError
 
 NOW = timedelta(0)
 BOTH = pytest.mark.parametrize("writer", [pennon, lance], ids=["pennon", "pylance"])
@@ -185,8 +185,7 @@ def test_cleanup_spares_what_branches_need(tmp_path):
     assert numbers(ds) == [2, 5]
     for name in ("team/try", "deeper"):
         assert ids(lance.dataset(tmp_path).checkout_version((name, None))) == [2, 3, 9]
-    with pytest.raises(UnsupportedError, match="branch"):
-        ds.checkout_version("on-branch")
+    assert ids(ds.checkout_version("on-branch")) == [2, 3, 9]
 
 
 def test_a_clone_is_read_and_changed_without_touching_its_source(tmp_path):

@@ -53,6 +53,7 @@ impl Show {
             });
             let table = json!({
                 "uri": dataset.uri(), "version": dataset.version(), "versions": versions, "rows": rows,
+                "branch": dataset.branch(),
                 "fragments": fragments, "file_version": file_version, "bytes": bytes,
                 "columns": columns.collect::<Vec<_>>(),
                 "indices": indices.iter().map(index::as_json).collect::<Vec<_>>(),
@@ -68,8 +69,9 @@ impl Show {
             count(fragments as u64, "fragment"),
         ))?;
         out.line(format_args!(
-            "version {} ({} kept)",
+            "version {}{} ({} kept)",
             dataset.version(),
+            dataset.branch().map_or(String::new(), |branch| format!(" of {branch}")),
             count(versions as u64, "version")
         ))?;
         out.line("")?;

@@ -9,7 +9,7 @@ use crate::{
     interrupt,
     output::{Heading, Output},
     table::{ExternalBlobs, Table, Version},
-    terminal::{Progress, count, size},
+    terminal::{Progress, count, note, size},
 };
 
 #[derive(clap::Args)]
@@ -21,10 +21,10 @@ pub(crate) struct Versions {
 impl Versions {
     pub fn run(self, out: &mut Output) -> Result<()> {
         let dataset = self.table.open(At::Latest)?;
-        let (tags, mut rows) = (dataset.tags()?, Vec::new());
+        let (tags, branch, mut rows) = (dataset.tags()?, dataset.branch(), Vec::new());
         for info in dataset.versions()? {
             let tags =
-                tags.iter().filter(|tag| tag.version == info.version && tag.branch.is_none());
+                tags.iter().filter(|tag| tag.version == info.version && tag.branch == branch);
             let tags: Vec<&str> = tags.map(|tag| tag.name.as_str()).collect();
             let time = info.timestamp.to_rfc3339_opts(chrono::SecondsFormat::Secs, true);
             let version = json!({
@@ -64,14 +64,16 @@ pub(crate) struct Tag {
 impl Tag {
     pub fn run(self, out: &mut Output) -> Result<()> {
         let dataset = self.table.open(At::Latest)?;
-        let mut print = |name: &str, version: u64| {
+        let mut print = |name: &str, version: u64, branch: Option<String>| {
+            let place = branch.as_ref().map_or(String::new(), |branch| format!(" of {branch}"));
             out.result(
-                json!({"tag": name, "version": version}),
-                format_args!("{name}: version {version}"),
+                json!({"tag": name, "version": version, "branch": branch}),
+                format_args!("{name}: version {version}{place}"),
             )
         };
         let Some(name) = &self.name else {
-            return dataset.tags()?.iter().try_for_each(|tag| print(&tag.name, tag.version));
+            let mut tags = dataset.tags()?.into_iter();
+            return tags.try_for_each(|tag| print(&tag.name, tag.version, tag.branch));
         };
         if self.delete {
             dataset.delete_tag(name)?;
@@ -83,7 +85,7 @@ impl Tag {
         } else {
             dataset.create_tag(name, version)?
         };
-        print(name, version)
+        print(name, version, dataset.branch())
     }
 }
 
@@ -100,6 +102,9 @@ pub(crate) struct Restore {
 impl Restore {
     pub fn run(self, out: &mut Output) -> Result<()> {
         let earlier = self.table.open(self.version.at())?;
+        if let (None, Some(branch)) = (&self.table.branch, earlier.branch()) {
+            note(format_args!("restoring on the branch {branch}"));
+        }
         let (restored, version) = (earlier.version(), earlier.restore()?.version());
         out.result(
             json!({"restored": restored, "version": version}),
@@ -264,7 +269,7 @@ impl Verify {
 }
 
 /// Runs work that may take a while, and that tidies up after Ctrl-C.
-fn long<T>(doing: &'static str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+pub(crate) fn long<T>(doing: &'static str, work: impl FnOnce() -> Result<T>) -> Result<T> {
     interrupt::defer();
     let _progress = Progress::unmeasured(doing);
     work()

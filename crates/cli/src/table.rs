@@ -24,7 +24,7 @@ pub(crate) struct Storage {
 }
 
 /// Parsed here, not by clap, whose message would repeat what may be a secret.
-fn pairs(flag: &str, given: &[String]) -> Result<Properties> {
+pub(crate) fn pairs(flag: &str, given: &[String]) -> Result<Properties> {
     let pair = |text: &String| text.split_once('=').map(|(key, value)| (key.into(), value.into()));
     given
         .iter()
@@ -75,6 +75,9 @@ pub(crate) struct Table {
     /// The table's path or URI, or its name in --namespace
     #[arg(help_heading = None)]
     pub table: String,
+    /// Use this branch of the table [default: main]
+    #[arg(long, value_name = "NAME", help_heading = None)]
+    pub branch: Option<String>,
     #[command(flatten)]
     storage: Storage,
 }
@@ -82,6 +85,12 @@ pub(crate) struct Table {
 impl Table {
     /// The table's URI, and the options that open the version `at`.
     pub fn locate(&self, at: At) -> Result<(String, OpenOptions)> {
+        let at = match (self.branch.clone(), at) {
+            (None, at) => at,
+            (name, At::Latest) => At::Branch { name, version: None },
+            (name, At::Version(version)) => At::Branch { name, version: Some(version) },
+            _ => return Err(invalid("a tag has its own branch, so give --tag without --branch")),
+        };
         let location = self.storage.locate(&self.table, None)?;
         let mut options = OpenOptions::default();
         (options.at, options.storage_options) = (at, location.storage_options);
@@ -91,6 +100,14 @@ impl Table {
     pub fn open(&self, at: At) -> Result<Dataset> {
         let (uri, options) = self.locate(at)?;
         Dataset::open_with(&uri, &options)
+    }
+
+    pub fn drop_table(&self) -> Result<()> {
+        if let Some(uri) = &self.storage.namespace {
+            return Ok(self.storage.connect(uri)?.drop_table(&identifier(&self.table))?);
+        }
+        let (uri, options) = self.locate(At::Latest)?;
+        Dataset::drop_table(&uri, &options)
     }
 }
 

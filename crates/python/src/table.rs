@@ -37,12 +37,14 @@ pub(crate) fn advance(
     }
 }
 
-/// A version's number, a tag, or a time as a one-tuple of microseconds since 1970.
+/// A version's number, a tag, a time as a one-tuple of microseconds since 1970, or a branch and a
+/// version.
 #[derive(FromPyObject)]
 pub(crate) enum Reference {
     Version(u64),
     Tag(String),
     Time((i64,)),
+    Branch((Option<String>, Option<u64>)),
 }
 
 fn at(reference: Option<Reference>) -> PyResult<At> {
@@ -50,6 +52,7 @@ fn at(reference: Option<Reference>) -> PyResult<At> {
         None => At::Latest,
         Some(Reference::Version(version)) => At::Version(version),
         Some(Reference::Tag(tag)) => At::Tag(tag),
+        Some(Reference::Branch((name, version))) => At::Branch { name, version },
         Some(Reference::Time((micros,))) => At::Time(
             DateTime::from_timestamp_micros(micros)
                 .ok_or_else(|| PyValueError::new_err("asof is out of range"))?,

@@ -27,6 +27,36 @@ fn versions_can_be_tagged_read_and_restored() {
 }
 
 #[test]
+fn branches_and_clones_are_made_changed_and_removed() {
+    let sandbox = Sandbox::with_parcels();
+    sandbox.ok("branch t try/it");
+    sandbox.ok("delete t --branch try/it --where fragile");
+    sandbox.ok("tag t sturdy --branch try/it");
+    sandbox.ok("branch t deeper --tag sturdy");
+    assert_eq!(sandbox.values("branch t", "parent"), json!(["try/it", "main"]));
+    assert_eq!(sandbox.ok("tag t").stdout, "sturdy: version 2 of try/it\n");
+    assert_eq!(sandbox.values("versions t --branch try/it", "tags"), json!([[], ["sturdy"]]));
+    assert_eq!(sandbox.values("versions t", "rows"), json!([8]));
+    assert_eq!(sandbox.values("verify t --branch deeper", "latest_version"), json!([2]));
+    assert_eq!(sandbox.values("show t --branch try/it --version 1", "rows"), json!([8]));
+    sandbox.fails("head t --branch none", 3, &["none"]);
+    sandbox.fails("head t --branch deeper --tag sturdy", 4, &["--tag"]);
+    sandbox.fails("branch t try/it --delete", 5, &["deeper", "sturdy"]);
+    sandbox.ok("branch t deeper --delete");
+
+    assert_eq!(sandbox.values("clone t whole --tag sturdy", "rows"), json!([5]));
+    let tag = sandbox.values("clone t thin --shallow", "tag");
+    sandbox.fails("clone t thin", 5, &["already exists"]);
+    sandbox.fails("drop t", 4, &["thin", tag[0].as_str().unwrap()]);
+    sandbox.fails("drop t --branch try/it", 4, &["--delete"]);
+    sandbox.fails("drop .", 4, &["not a table"]);
+    sandbox.ok("drop thin");
+    sandbox.ok("drop t");
+    sandbox.fails("drop t", 3, &["no Lance table"]);
+    assert_eq!(sandbox.values("head whole -n 1", "id"), json!([2]));
+}
+
+#[test]
 fn compaction_and_cleanup_keep_the_rows_and_what_is_tagged() {
     let sandbox = Sandbox::new();
     sandbox.write("in.csv", "n\n1\n2\n3\n");

@@ -28,7 +28,7 @@ pub(crate) use sidecar::folder_of;
 pub(crate) use sizes::{change_scope, with_true_sizes};
 pub use take::RowBlobs;
 pub(crate) use take::{has_blob_lists, read_blobs, take_blobs, take_row_blobs};
-pub(crate) use upkeep::{managed_files, stored_bytes, verify};
+pub(crate) use upkeep::{managed_files, named_files, stored_bytes, verify};
 pub(crate) use values::as_values;
 pub use values::{BlobBuilder, blob_field, is_blob_field};
 pub(crate) use write::{BlobSettings, BlobWriter};

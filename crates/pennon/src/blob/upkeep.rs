@@ -1,10 +1,19 @@
-//! What statistics, verification and cleanup need to know of blobs.
+//! What statistics, verification, cleanup and cloning need to know of blobs.
 
-use std::{collections::BTreeSet, ops::Range};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
 
 use pennon_format::{Field, schema::join_path};
+use pennon_store::Store;
 
-use super::{BlobFile, descriptor::Descriptor, locate::Locator, nested::visit_blobs};
+use super::{
+    BlobFile,
+    descriptor::{Descriptor, Kind},
+    locate::Locator,
+    nested::visit_blobs,
+};
 use crate::{
     Error, Result,
     read::{Projection, ScanRequest, Stop},
@@ -54,26 +63,41 @@ pub(crate) fn stored_bytes(snapshot: &Snapshot, column: &Field) -> Result<u64> {
     Ok(total)
 }
 
+/// What the descriptors of a version's rows name, which its manifest does not.
+#[derive(Default)]
+pub(crate) struct NamedFiles {
+    /// Each file of managed blobs, below the root or a base.
+    pub managed: Vec<(Store, String)>,
+    pub managed_bases: BTreeSet<u32>,
+    pub external_bases: BTreeSet<u32>,
+}
+
+pub(crate) fn named_files(snapshot: &Snapshot) -> Result<NamedFiles> {
+    let (locator, manifest) = (Locator::new(snapshot), &snapshot.manifest);
+    let (mut named, mut files) = (NamedFiles::default(), BTreeMap::new());
+    let all = 0..manifest.fragments.len();
+    for_each_blob(snapshot, &manifest.schema.fields, all, false, |fragment, field, blob| {
+        match blob.kind {
+            Kind::External if blob.id != 0 => _ = named.external_bases.insert(blob.id),
+            Kind::ManagedInBase => _ = named.managed_bases.insert(blob.id),
+            _ => {}
+        }
+        if blob.kind.is_managed() {
+            let store = locator.managed_store(&locator.portable(fragment, field, &blob)?)?;
+            files.insert((store.uri().to_owned(), blob.uri), store);
+        }
+        Ok(())
+    })?;
+    named.managed = files.into_iter().map(|((_, path), store)| (store, path)).collect();
+    Ok(named)
+}
+
 /// The files under the table's root that the managed blobs of this version are in.
 pub(crate) fn managed_files(snapshot: &Snapshot) -> Result<Vec<String>> {
-    let (locator, mut paths) = (Locator::new(snapshot), BTreeSet::new());
-    let all = 0..snapshot.manifest.fragments.len();
-    for_each_blob(
-        snapshot,
-        &snapshot.manifest.schema.fields,
-        all,
-        false,
-        |fragment, field, blob| {
-            if blob.kind.is_managed() {
-                let store = locator.managed_store(&locator.portable(fragment, field, &blob)?)?;
-                paths.extend(
-                    below(&store.locate(&blob.uri), snapshot.root.store.uri()).map(String::from),
-                );
-            }
-            Ok(())
-        },
-    )?;
-    Ok(paths.into_iter().collect())
+    let own = |(store, path): (Store, String)| {
+        below(&store.locate(&path), snapshot.root.store.uri()).map(String::from)
+    };
+    Ok(named_files(snapshot)?.managed.into_iter().filter_map(own).collect())
 }
 
 /// Reads every blob of the fragment at `position`, and returns the first damage found in each file.

@@ -19,7 +19,7 @@ use pennon_format::FileVersion;
 
 use crate::{
     Result,
-    history::{At, load},
+    history::{At, checkout, open},
     manifest::FragmentInfo,
     session::Session,
     snapshot::{Snapshot, Table},
@@ -83,14 +83,12 @@ impl Dataset {
 
     /// Opens a chosen version, or a table that needs storage options.
     pub fn open_with(uri: &str, options: &OpenOptions) -> Result<Self> {
-        let table = options.table(uri)?;
-        let manifest = load(&table.root, &options.at)?;
-        table.at(manifest).map(Self::of)
+        open(options.table(uri)?, &options.at).map(Self::of)
     }
 
-    /// Another version of the same table.
+    /// Another version of the same table, on this branch or another.
     pub fn checkout(&self, at: &At) -> Result<Self> {
-        self.snapshot.load(|root| load(root, at)).map(Self::of)
+        checkout(&self.snapshot, at).map(Self::of)
     }
 
     /// The same version, which also follows the URIs of external blobs that are one of `prefixes`
@@ -106,7 +104,8 @@ impl Dataset {
         &self.snapshot.session
     }
 
-    /// Where the table is: an absolute path, or a URI.
+    /// Where the table is: an absolute path, or a URI. A branch's is its own folder, which can
+    /// be opened and written to like any table.
     pub fn uri(&self) -> &str {
         self.snapshot.root.store.uri()
     }

@@ -4,57 +4,26 @@
 //! the versions first and the announcements second, and keeps all that an unfinished commit may
 //! build on. Manifests go, durably, before any file that they name.
 
-use std::collections::{BTreeSet, HashSet};
-use std::time::{Duration, SystemTime};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::time::{Duration, Instant, SystemTime};
 
 use super::{
-    Tag,
-    garbage::{self, Sort, Uses},
-    refs,
+    CleanupOptions, Tag, branches,
+    garbage::{self, FileKind, Garbage, Uses},
+    refs::Family,
+    retention::{DAY, ago},
+    tags,
 };
 use crate::{
     Error, ErrorKind, Result,
     commit::Record,
     interrupt,
-    manifest::{Manifest, Naming, Root, TRANSACTIONS, VERSIONS},
+    manifest::{Manifest, Naming, Root, TRANSACTIONS},
     snapshot::Snapshot,
 };
 
-const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// How long a commit may take, from its announcement to its manifest.
 const LONGEST_COMMIT: Duration = Duration::from_secs(10 * 60);
-
-/// Which versions to remove: those that meet every condition given, or, if none is, those older
-/// than two weeks. The latest stays, and so do those that a tag or a branch needs.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct CleanupOptions {
-    pub older_than: Option<Duration>,
-    /// Keeps this many of the newest.
-    pub retain_versions: Option<u64>,
-    /// Removes none but these.
-    pub versions: Option<Vec<u64>>,
-    /// Also removes files of no version that are under seven days old. They may belong to a
-    /// write in progress, so this is safe only when there is none.
-    pub delete_unverified: bool,
-    /// Fails, and removes nothing, if only a tag saves a version. On by default.
-    pub error_if_tagged: bool,
-    /// Only counts.
-    pub dry_run: bool,
-}
-
-impl Default for CleanupOptions {
-    fn default() -> Self {
-        Self {
-            older_than: None,
-            retain_versions: None,
-            versions: None,
-            delete_unverified: false,
-            error_if_tagged: true,
-            dry_run: false,
-        }
-    }
-}
 
 /// What a cleanup removed, or in a dry run would have.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -66,6 +35,46 @@ pub struct Cleaned {
     pub deletion_files: u64,
     pub index_files: u64,
     pub transaction_files: u64,
+}
+
+/// All that a cleanup would do.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CleanupPlan {
+    pub files: Vec<Garbage>,
+    /// The branches that come from this one.
+    pub forks: Vec<Fork>,
+}
+
+/// Where a branch left the one that is cleaned up.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Fork {
+    pub branch: String,
+    pub version: u64,
+    /// Whether the version meets the cleanup's conditions. It stays all the same.
+    pub is_old: bool,
+}
+
+impl CleanupPlan {
+    pub fn totals(&self) -> Cleaned {
+        let count = |kind| self.files.iter().filter(|file| file.kind == kind).count() as u64;
+        Cleaned {
+            bytes: self.files.iter().map(|file| file.bytes).sum(),
+            versions: count(FileKind::Manifest),
+            data_files: count(FileKind::Data),
+            deletion_files: count(FileKind::Deletion),
+            index_files: count(FileKind::Index),
+            transaction_files: count(FileKind::Transaction),
+        }
+    }
+}
+
+/// How far a cleanup goes.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Extent {
+    Manifests,
+    Files,
 }
 
 /// What a first look at a version shows.
@@ -81,49 +90,88 @@ struct Cleanup<'a> {
     root: &'a Root,
     options: &'a CleanupOptions,
     seen: Vec<Seen>,
-    /// The transaction files of those versions.
-    committed: HashSet<String>,
+    /// The transaction files of those versions, and the newest that has each.
+    committed: HashMap<String, u64>,
     kept: Uses,
     newest_kept: u64,
+    family: Family,
+    /// The other branches whose files are in `kept`.
+    spared: HashSet<String>,
 }
 
-pub(crate) fn cleanup(snapshot: &Snapshot, options: &CleanupOptions) -> Result<Cleaned> {
-    if options.retain_versions == Some(0) {
-        return Err(Error::invalid("retain_versions must be at least 1"));
+pub(crate) fn cleanup(
+    snapshot: &Snapshot,
+    options: &CleanupOptions,
+    extent: Extent,
+) -> Result<CleanupPlan> {
+    options.check()?;
+    if extent == Extent::Manifests && !options.has_condition() {
+        return Ok(CleanupPlan::default());
     }
-    if let Some(branch) = &snapshot.manifest.head.branch {
-        return Err(Error::unsupported(format!("cannot clean up the branch {branch:?}")));
+    let (root, family) = (&snapshot.root, Family::of(snapshot));
+    if let (Some(branch), None) = (&snapshot.manifest.head.branch, &family.own) {
+        return Err(Error::invalid(format!(
+            "{} holds the branch {branch:?}, but is not in its table's folder, so what other \
+             branches need is unknown; open it through its table, or make a deep clone",
+            root.store.uri()
+        )));
     }
-    let (seen, committed, kept, newest_kept) = Default::default();
-    Cleanup { snapshot, root: &snapshot.root, options, seen, committed, kept, newest_kept }.run()
-}
-
-fn ago(age: Duration) -> SystemTime {
-    SystemTime::now().checked_sub(age).unwrap_or(SystemTime::UNIX_EPOCH)
+    let (seen, committed, kept, newest_kept, spared) = Default::default();
+    Cleanup { snapshot, root, options, seen, committed, kept, newest_kept, family, spared }
+        .run(extent)
 }
 
 impl Cleanup<'_> {
-    fn run(mut self) -> Result<Cleaned> {
+    fn run(mut self, extent: Extent) -> Result<CleanupPlan> {
         self.look()?;
-        let expired = self.expired()?;
-        let removed = self.sort_files(&expired)?;
-        self.keep_branches()?;
-        let gone: Vec<_> =
-            self.seen.iter().filter(|seen| expired.contains(&seen.version)).collect();
-        let (bytes, versions) = (gone.iter().map(|seen| seen.size).sum(), gone.len() as u64);
-        if !self.options.dry_run && !gone.is_empty() {
-            interrupt::check_now()?;
-            if !self.tags_on(&expired)?.is_empty() {
-                return cleanup(self.snapshot, self.options); // Reading the versions took a while.
+        let (expired, forks) = self.expired()?;
+        let removed = match extent {
+            Extent::Manifests => self.root.latest()?.check_writable().map(|()| None)?,
+            Extent::Files => {
+                self.keep_branches()?;
+                Some(self.sort_files(&expired)?)
             }
-            self.root.remove_versions(gone.iter().map(|seen| seen.naming.path(seen.version)))?;
+        };
+        let gone = self.seen.iter().filter(|seen| expired.contains(&seen.version));
+        let gone = gone.map(|seen| (seen.naming.path(seen.version), seen.size));
+        let kind = FileKind::Manifest;
+        let files = gone.map(|(path, bytes)| Garbage { path, kind, bytes, unverified: false });
+        let mut plan = CleanupPlan { files: files.collect(), forks };
+        let mut versions = expired.iter().copied();
+        let mut removal = self.in_steps(&plan.files);
+        while let Some(paths) = removal.next()? {
+            interrupt::check_now()?;
+            // Reading the versions took a while.
+            let next = versions.by_ref().take(paths.len()).collect();
+            if !self.tags_on(&next)?.is_empty() || self.forks(&next)?.iter().any(|it| it.is_old) {
+                return cleanup(self.snapshot, self.options, extent);
+            }
+            self.root.remove_versions(&paths)?;
         }
-        let cleaned = Cleaned { bytes, versions, ..Cleaned::default() };
+        let Some(removed) = removed else { return self.remove_records(&expired).map(|()| plan) };
         if self.is_being_restored(&expired)? {
-            return Ok(cleaned); // A later cleanup finds the files abandoned.
+            return Ok(plan); // A later cleanup finds the files abandoned.
         }
         self.keep_newer()?;
-        self.sweep(&removed, cleaned)
+        self.keep_branches()?;
+        plan.files.extend(self.sweep(&removed)?);
+        Ok(plan)
+    }
+
+    /// Without their manifests they would look like commits in progress, and hold up a cleanup.
+    fn remove_records(&self, expired: &BTreeSet<u64>) -> Result<()> {
+        let mut listed = self.root.store.list(TRANSACTIONS)?;
+        listed.retain(|file| self.committed.get(&file.path).is_some_and(|it| expired.contains(it)));
+        let record = |file: &pennon_store::Entry| {
+            let (path, kind) = (format!("{TRANSACTIONS}/{}", file.path), FileKind::Transaction);
+            Garbage { path, kind, bytes: file.size, unverified: false }
+        };
+        self.delete(&Vec::from_iter(listed.iter().map(record)))
+    }
+
+    fn in_steps<'f>(&self, files: &'f [Garbage]) -> Steps<'f> {
+        let left = if self.options.dry_run { &[] } else { files };
+        Steps { left, rate: self.options.delete_rate_limit, due: Instant::now() }
     }
 
     fn look(&mut self) -> Result<()> {
@@ -132,7 +180,7 @@ impl Cleanup<'_> {
             interrupt::check()?;
             let outline = file.and_then(|file| {
                 let Some(file) = file else { return Ok(None) };
-                self.committed.insert(file.transaction()?.file);
+                self.committed.insert(file.transaction()?.file, version);
                 Ok(Some((self.root.time_of(version, &file)?.into(), file.bytes.len() as u64)))
             });
             let outline = match outline {
@@ -154,48 +202,44 @@ impl Cleanup<'_> {
         }
         let recent = ago(LONGEST_COMMIT);
         let entries = self.root.store.list(TRANSACTIONS)?.into_iter();
-        let open =
-            entries.filter(|file| file.modified > recent && !self.committed.contains(&file.path));
+        let open = entries
+            .filter(|file| file.modified > recent && !self.committed.contains_key(&file.path));
         Ok(open
             .filter_map(|file| Some((file.path.split_once('-')?.0.parse().ok()?, file.path)))
             .collect())
     }
 
     fn tags_on(&self, versions: &BTreeSet<u64>) -> Result<Vec<Tag>> {
-        let mut tags = refs::all_tags(self.root)?;
-        tags.retain(|tag| tag.branch.is_none() && versions.contains(&tag.version));
+        let mut tags = tags::all(&self.family)?;
+        tags.retain(|tag| tag.branch == self.family.own && versions.contains(&tag.version));
         Ok(tags)
     }
 
-    fn expired(&self) -> Result<BTreeSet<u64>> {
-        let CleanupOptions { older_than, retain_versions, versions, .. } = self.options;
-        let unlimited = retain_versions.is_none() && versions.is_none();
-        let before = older_than.or(unlimited.then_some(14 * DAY)).map(ago);
-        let retained = usize::try_from(retain_versions.unwrap_or(1)).unwrap_or(usize::MAX);
-        let old = self.seen.iter().rev().skip(retained);
-        let old = old.filter(|seen| before.is_none_or(|before| seen.time <= before));
-        let mut expired: BTreeSet<u64> = old.map(|seen| seen.version).collect();
-        if let Some(versions) = versions {
-            expired = &expired & &versions.iter().copied().collect();
-        }
-        let tags = self.tags_on(&expired)?;
-        if self.options.error_if_tagged && !tags.is_empty() {
-            let names: Vec<_> = tags.iter().map(|tag| &tag.name).collect();
+    fn forks(&self, old: &BTreeSet<u64>) -> Result<Vec<Fork>> {
+        let found = branches::descendants(&self.family, self.family.own.as_deref())?.into_iter();
+        let fork = |(branch, version)| Fork { branch, version, is_old: old.contains(&version) };
+        Ok(found.map(fork).collect())
+    }
+
+    fn expired(&self) -> Result<(BTreeSet<u64>, Vec<Fork>)> {
+        let dated: Vec<_> = self.seen.iter().map(|seen| (seen.version, seen.time)).collect();
+        let mut expired = self.options.choose(&dated);
+        let (tags, forks) = (self.tags_on(&expired)?, self.forks(&expired)?);
+        let named = tags.iter().filter(|tag| tag.clone_uri().is_none());
+        let names: Vec<_> = named.map(|tag| &tag.name).collect();
+        if self.options.error_if_tagged && !names.is_empty() {
             return Err(Error::invalid(format!(
                 "nothing was removed, as old versions have the tags {names:?}: delete the tags, or \
                  turn off the error for tagged versions to keep those and remove the others"
             )));
         }
-        let branches =
-            refs::branches(self.root)?.into_iter().filter(|it| it.parent_branch.is_none());
-        for needed in tags.iter().map(|tag| tag.version).chain(branches.map(|it| it.parent_version))
-        {
+        for needed in tags.iter().map(|tag| tag.version).chain(forks.iter().map(|it| it.version)) {
             expired.remove(&needed);
         }
         if let Some((read_version, _)) = self.announced()?.into_iter().min() {
             expired.split_off(&read_version);
         }
-        Ok(expired)
+        Ok((expired, forks))
     }
 
     /// Fills `kept`, and returns what the expired versions use.
@@ -222,15 +266,18 @@ impl Cleanup<'_> {
         self.kept.add_own(self.snapshot, manifest)
     }
 
+    /// Spares what branches that have not been looked at yet refer to, whatever `_refs` says.
     fn keep_branches(&mut self) -> Result<()> {
-        let entries = self.root.store.list("tree")?;
-        let branch_of = |path: &str| Some(path.rsplit_once(&format!("/{VERSIONS}/"))?.0.to_owned());
-        let branches: BTreeSet<_> =
-            entries.iter().filter_map(|entry| branch_of(&entry.path)).collect();
+        let (branches, own) = (self.family.branch_folders()?, self.family.own.as_ref());
+        self.kept.folders = own.map_or(Vec::new(), |own| garbage::inside(own, &branches));
         for branch in branches {
-            let root = Root { store: self.root.store.child(&format!("tree/{branch}"))? };
+            if Some(&branch) == own || !self.spared.insert(branch.clone()) {
+                continue;
+            }
+            let root = self.family.folder(Some(&branch))?;
             for (_, manifest) in root.manifests(&root.list_versions()?) {
-                self.kept.add_branch(&manifest?)?;
+                let added = manifest.and_then(|manifest| self.kept.add_branch(&manifest));
+                added.map_err(|error| error.within("no files were removed"))?;
             }
         }
         Ok(())
@@ -265,24 +312,46 @@ impl Cleanup<'_> {
         Err(Error::conflict("the latest version cannot be read, so no files were removed"))
     }
 
-    fn sweep(&self, removed: &Uses, mut cleaned: Cleaned) -> Result<Cleaned> {
+    fn sweep(&self, removed: &Uses) -> Result<Vec<Garbage>> {
         let abandoned = (!self.options.delete_unverified).then(|| ago(7 * DAY));
         let garbage = garbage::find(self.root, &self.kept, removed, abandoned)?;
-        let count = |sort| garbage.iter().filter(|(found, _)| *found == sort).count() as u64;
-        cleaned.bytes += garbage.iter().map(|(_, entry)| entry.size).sum::<u64>();
-        (cleaned.data_files, cleaned.deletion_files) = (count(Sort::Data), count(Sort::Deletion));
-        (cleaned.index_files, cleaned.transaction_files) =
-            (count(Sort::Index), count(Sort::Transaction));
-        if !self.options.dry_run {
-            let paths: Vec<&str> = garbage.iter().map(|(_, entry)| &*entry.path).collect();
-            for some in paths.chunks(4096) {
-                interrupt::check()?;
-                self.root.store.delete_many(some)?;
-            }
-            let folders = paths.iter().filter_map(|path| Some(path.rsplit_once('/')?.0));
-            let inner: BTreeSet<_> = folders.filter(|folder| folder.contains('/')).collect();
-            inner.iter().rev().for_each(|folder| self.root.store.prune_dir(folder));
+        self.delete(&garbage).map(|()| garbage)
+    }
+
+    fn delete(&self, garbage: &[Garbage]) -> Result<()> {
+        let (mut removal, mut inner) = (self.in_steps(garbage), BTreeSet::new());
+        while let Some(paths) = removal.next()? {
+            self.root.store.delete_many(&paths)?;
+            let folders = paths.into_iter().filter_map(|path| Some(path.rsplit_once('/')?.0));
+            inner.extend(folders.filter(|folder| folder.contains('/')));
         }
-        Ok(cleaned)
+        inner.iter().rev().for_each(|folder| self.root.store.prune_dir(folder));
+        Ok(())
+    }
+}
+
+/// Hands out paths to delete, no faster than `rate` in a second.
+struct Steps<'a> {
+    left: &'a [Garbage],
+    rate: Option<u64>,
+    due: Instant,
+}
+
+impl<'a> Steps<'a> {
+    fn next(&mut self) -> Result<Option<Vec<&'a str>>> {
+        let most = self.rate.map_or(4096, |rate| (rate / 10).clamp(1, 4096) as usize);
+        let some;
+        (some, self.left) = self.left.split_at(self.left.len().min(most));
+        if some.is_empty() {
+            return Ok(None);
+        }
+        interrupt::check()?;
+        while let Some(wait) = self.due.checked_duration_since(Instant::now()) {
+            std::thread::sleep(wait.min(Duration::from_millis(50)));
+            interrupt::check()?;
+        }
+        let seconds = self.rate.map_or(0.0, |rate| some.len() as f64 / rate as f64);
+        self.due = Instant::now() + Duration::from_secs_f64(seconds);
+        Ok(Some(some.iter().map(|file| &*file.path).collect()))
     }
 }

@@ -6,21 +6,32 @@
 use std::collections::HashSet;
 use std::time::SystemTime;
 
-use pennon_store::Entry;
-
-use crate::manifest::{DATA, DELETIONS, INDICES, Manifest, Root, TRANSACTIONS, VERSIONS};
+use crate::manifest::{DATA, DELETIONS, INDICES, Manifest, Root, TRANSACTIONS};
 use crate::{Result, blob, snapshot::Snapshot};
 
-const MANAGED_BLOBS: &str = "_blobs";
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Sort {
+#[non_exhaustive]
+pub enum FileKind {
+    Manifest,
     Data,
+    Blob,
     Deletion,
     Index,
     Transaction,
-    /// Blobs, and what a write that was cut short left half made.
-    Other,
+    /// What a write that was cut short left half made.
+    Temporary,
+}
+
+/// A file that no version needs.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Garbage {
+    /// Within the table's folder.
+    pub path: String,
+    pub kind: FileKind,
+    pub bytes: u64,
+    /// Whether no version is known to have ever had it.
+    pub unverified: bool,
 }
 
 /// What some versions refer to: paths of files, and of the folders of indices.
@@ -31,6 +42,14 @@ pub(super) struct Uses {
     /// another way, as it is for a branch.
     names: HashSet<String>,
     all_blobs: bool,
+    /// Of branches inside this one. Older writers let a branch be called `a/data`.
+    pub folders: Vec<String>,
+}
+
+/// The folders of those of `branches` that lie within that of `outer`, relative to it.
+pub(super) fn inside(outer: &str, branches: &[String]) -> Vec<String> {
+    let rest = branches.iter().filter_map(|name| name.strip_prefix(outer)?.strip_prefix('/'));
+    rest.map(|rest| format!("{rest}/")).collect()
 }
 
 impl Uses {
@@ -43,7 +62,7 @@ impl Uses {
         Ok(())
     }
 
-    /// Adds what a version of a branch refers to.
+    /// Adds what a version of another branch refers to.
     pub(super) fn add_branch(&mut self, manifest: &Manifest) -> Result<()> {
         self.all_blobs |= manifest.has_managed_blobs();
         self.add(manifest)
@@ -74,6 +93,7 @@ impl Uses {
         self.paths.contains(path)
             || self.names.contains(last_part(path))
             || (self.all_blobs && path.ends_with(".blob"))
+            || self.folders.iter().any(|folder| path.starts_with(folder))
     }
 }
 
@@ -81,22 +101,22 @@ fn last_part(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-/// A file's sort, and the path that it lives and dies with. `None` for a stranger's file.
-fn classify(folder: &str, path: &str) -> Option<(Sort, String)> {
+/// A file's kind, and the path that it lives and dies with. `None` for a stranger's file.
+fn classify(folder: &str, path: &str) -> Option<(FileKind, String)> {
     let (name, own) = (last_part(path), format!("{folder}/{path}"));
     let is_sidecar = name
         .strip_suffix(".blob")
         .is_some_and(|id| id.len() == 32 && id.bytes().all(|digit| matches!(digit, b'0' | b'1')));
     match (folder, name.rsplit('.').next()?) {
-        (INDICES, _) => Some((Sort::Index, format!("{INDICES}/{}", path.split_once('/')?.0))),
-        _ if name.starts_with(".tmp") => Some((Sort::Other, own)),
-        (DATA, "lance") => Some((Sort::Data, own)),
+        (INDICES, _) => Some((FileKind::Index, format!("{INDICES}/{}", path.split_once('/')?.0))),
+        _ if name.starts_with(".tmp") => Some((FileKind::Temporary, own)),
+        (DATA, "lance") => Some((FileKind::Data, own)),
         (DATA, _) if is_sidecar => {
-            Some((Sort::Other, format!("{DATA}/{}.lance", path.rsplit_once('/')?.0)))
+            Some((FileKind::Blob, format!("{DATA}/{}.lance", path.rsplit_once('/')?.0)))
         }
-        (DELETIONS, "arrow" | "bin") => Some((Sort::Deletion, own)),
-        (TRANSACTIONS, "txn") => Some((Sort::Transaction, own)),
-        (MANAGED_BLOBS, "blob") => Some((Sort::Other, own)),
+        (DELETIONS, "arrow" | "bin") => Some((FileKind::Deletion, own)),
+        (TRANSACTIONS, "txn") => Some((FileKind::Transaction, own)),
+        (Root::MANAGED_BLOBS, "blob") => Some((FileKind::Blob, own)),
         _ => None,
     }
 }
@@ -108,17 +128,17 @@ pub(super) fn find(
     kept: &Uses,
     removed: &Uses,
     abandoned: Option<SystemTime>,
-) -> Result<Vec<(Sort, Entry)>> {
+) -> Result<Vec<Garbage>> {
     let mut garbage = Vec::new();
-    for folder in [DATA, DELETIONS, INDICES, MANAGED_BLOBS, TRANSACTIONS, VERSIONS] {
-        for mut entry in root.store.list(folder)? {
-            let Some((sort, owner)) = classify(folder, &entry.path) else { continue };
-            entry.path = format!("{folder}/{}", entry.path);
-            let paths = [&owner, &entry.path];
-            let finished = paths.iter().any(|&path| removed.paths.contains(path))
-                || abandoned.is_none_or(|before| entry.modified < before);
+    for folder in Root::FOLDERS {
+        for entry in root.store.list(folder)? {
+            let Some((kind, owner)) = classify(folder, &entry.path) else { continue };
+            let path = format!("{folder}/{}", entry.path);
+            let paths = [&owner, &path];
+            let unverified = !paths.iter().any(|&path| removed.paths.contains(path));
+            let finished = !unverified || abandoned.is_none_or(|before| entry.modified < before);
             if finished && !paths.iter().any(|path| kept.may_need(path)) {
-                garbage.push((sort, entry));
+                garbage.push(Garbage { path, kind, bytes: entry.size, unverified });
             }
         }
     }

@@ -1,18 +1,32 @@
-//! A table's past: its versions and tags, going back to one, removing them, and checking them.
+//! A table's past: its versions, tags, branches and clones; going back, removing and checking.
 
+mod automatic;
+pub(crate) mod branches;
 mod cleanup;
+pub(crate) mod clone;
+mod copy;
 mod garbage;
-pub(crate) mod refs;
+mod refs;
+mod removal;
+mod retention;
 mod succession;
+pub(crate) mod tags;
 mod verify;
 
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, SubsecRound, Utc};
 
-pub(crate) use cleanup::cleanup;
-pub use cleanup::{Cleaned, CleanupOptions};
-pub use refs::Tag;
+pub(crate) use automatic::cleanup_if_due;
+pub use branches::Branch;
+pub use cleanup::{Cleaned, CleanupPlan, Fork};
+pub(crate) use cleanup::{Extent, cleanup};
+pub use clone::BasePath;
+pub use garbage::{FileKind, Garbage};
+use refs::Family;
+pub(crate) use removal::drop_table;
+pub use retention::{CleanupOptions, Thinning};
+pub use tags::Tag;
 pub use verify::{Damage, Verification};
 pub(crate) use verify::{validate, verify};
 
@@ -22,10 +36,10 @@ use crate::{
     file::Uncommitted,
     interrupt,
     manifest::{Fragment, Manifest, Root},
-    snapshot::Snapshot,
+    snapshot::{Snapshot, Table},
 };
 
-/// Which version of a table to open.
+/// Which version of a table to open. Only a tag or `Branch` leads to another branch.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum At {
@@ -35,6 +49,11 @@ pub enum At {
     Tag(String),
     /// The newest version committed at or before this time.
     Time(DateTime<Utc>),
+    /// A version of a branch, by default its latest. `None` and `"main"` name the main branch.
+    Branch {
+        name: Option<String>,
+        version: Option<u64>,
+    },
 }
 
 /// What is known of a version without reading its rows.
@@ -52,13 +71,36 @@ pub struct VersionInfo {
     pub metadata: BTreeMap<String, String>,
 }
 
-pub(crate) fn load(root: &Root, at: &At) -> Result<Manifest> {
-    match at {
-        At::Latest => root.latest(),
-        At::Version(version) => root.load(*version),
-        At::Tag(name) => root.load(refs::version_of_tag(root, name)?),
-        At::Time(time) => root.load(version_at(root, *time)?),
-    }
+pub(crate) fn open(table: Table, at: &At) -> Result<Snapshot> {
+    let root = table.root.clone();
+    load(table, at, || Family::around(&root))
+}
+
+pub(crate) fn checkout(from: &Snapshot, at: &At) -> Result<Snapshot> {
+    load(from.table(), at, || Family::of(from))
+}
+
+fn load(table: Table, at: &At, family: impl Fn() -> Family) -> Result<Snapshot> {
+    let (table, version) = match at {
+        At::Latest => (table, None),
+        At::Version(version) => (table, Some(*version)),
+        At::Time(time) => {
+            let version = version_at(&table.root, *time)?;
+            (table, Some(version))
+        }
+        At::Tag(name) => {
+            let family = family();
+            let tag = tags::get(&family, name)?;
+            (table.beside(family.folder(tag.branch.as_deref())?), Some(tag.version))
+        }
+        At::Branch { name, version } => (table.beside(family().find(name.as_deref())?), *version),
+    };
+    let manifest = version.map_or_else(|| table.root.latest(), |it| table.root.load(it))?;
+    table.at(manifest)
+}
+
+pub(crate) fn branch_of(snapshot: &Snapshot) -> Option<String> {
+    Family::of(snapshot).own
 }
 
 pub(crate) fn describe_versions(snapshot: &Snapshot, numbers: &[u64]) -> Result<Vec<VersionInfo>> {

@@ -8,7 +8,7 @@ use pennon_format::schema::join_path;
 use pennon_format::{Field, FileReader};
 use pennon_store::Store;
 
-use super::{refs, succession};
+use super::{At, branches, refs::Family, succession, tags};
 use crate::{
     Error, ErrorKind, Result, blob,
     commit::{OperationKind, Record},
@@ -37,7 +37,7 @@ pub struct Verification {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Damage {
-    /// The newest version that it touches, unless it is in a tag.
+    /// The newest version that it touches, unless it is in a tag or a branch's own file.
     pub version: Option<u64>,
     /// Names the file and, where known, the column.
     pub message: String,
@@ -52,12 +52,16 @@ impl fmt::Display for Damage {
     }
 }
 
-pub(crate) fn verify(table: Table) -> Result<Verification> {
+pub(crate) fn verify(mut table: Table, at: &At) -> Result<Verification> {
+    if let At::Branch { name, .. } = at {
+        let branch = Family::around(&table.root).find(name.as_deref())?;
+        table = table.beside(branch);
+    }
     Checker::new(table).run()
 }
 
 pub(crate) fn validate(snapshot: &Snapshot) -> Result<()> {
-    let found = verify(snapshot.table())?;
+    let found = verify(snapshot.table(), &At::Latest)?;
     if found.damage.is_empty() {
         return Ok(());
     }
@@ -126,9 +130,15 @@ impl Checker {
             newest_intact = newest_intact.or(intact.then_some(version));
         }
         self.version = None;
-        for tag in refs::tags(&root)? {
+        let family = Family::around(&root);
+        for branch in branches::each(&family)? {
+            self.note(branch.map(drop))?;
+        }
+        for tag in tags::each(&family)? {
             self.note(tag.and_then(|tag| {
-                if tag.branch.is_some() || versions.iter().any(|(known, _)| *known == tag.version) {
+                if tag.branch != family.own
+                    || versions.iter().any(|(known, _)| *known == tag.version)
+                {
                     return Ok(());
                 }
                 root.load(tag.version).map(drop).map_err(|e| e.within(format!("tag {}", tag.name)))

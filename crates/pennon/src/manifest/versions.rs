@@ -146,12 +146,12 @@ impl Root {
     }
 
     /// Removes manifests for good, in the order given, which must be oldest first.
-    pub(crate) fn remove_versions(&self, paths: impl Iterator<Item = String>) -> Result<()> {
+    pub(crate) fn remove_versions(&self, paths: &[impl AsRef<str>]) -> Result<()> {
         // Other readers trust the hint, and would stop at a gap above it.
         self.store.delete(HINT)?;
         // The writer of the latest version may not have made it durable yet.
         self.store.sync_dir(VERSIONS)?;
-        self.store.delete_many(&paths.collect::<Vec<_>>())?;
+        self.store.delete_many(paths)?;
         Ok(self.store.sync_dir(VERSIONS)?)
     }
 

@@ -47,6 +47,16 @@ impl Table {
         Ok(Self { root, session, permit: Permit::default(), identity })
     }
 
+    /// A branch or a clone of it, at `root`, as the same caller reaches that.
+    pub(crate) fn beside(self, root: Root) -> Self {
+        let (new, old) = (&root.store, &self.root.store);
+        if new.uri() == old.uri() && new.is_opened_with(old) {
+            return self;
+        }
+        let (identity, permit) = (Identity::new(&self.session, &root), self.permit.leaving(old));
+        Self { root: Arc::new(root), permit, identity, session: self.session }
+    }
+
     /// The same table, with nothing remembered of it.
     pub(crate) fn afresh(&self) -> Self {
         let session = Session::new(self.session.budget());

@@ -1,7 +1,8 @@
 //! Which files outside a table a dataset may read.
 //!
 //! Whoever made a table chose its URIs, so one is followed only if it is in the table's own
-//! folder, is under a prefix that the reader gave, or was given to a write of this very dataset.
+//! folder or that of the table that the reader opened to reach it, is under a prefix that the
+//! reader gave, or was given to a write of this very dataset.
 
 use std::{
     collections::HashSet,
@@ -18,6 +19,8 @@ use crate::{Error, Result, pool::lock};
 pub(crate) struct Permit {
     /// URLs, with symbolic links resolved.
     prefixes: Arc<[String]>,
+    /// The table that was opened, if this is a branch or a clone of it.
+    opened: Option<Arc<str>>,
     pub written: Arc<Written>,
 }
 
@@ -28,13 +31,21 @@ impl Permit {
         Ok(Self { prefixes: urls.collect::<Result<_>>()?, ..self.clone() })
     }
 
+    /// For a branch or a clone that is reached from the table at `table`.
+    pub fn leaving(self, table: &Store) -> Self {
+        Self { opened: self.opened.or_else(|| Some(table.url().into())), ..self }
+    }
+
     /// The real place of a file that the table at `table` names, if it may be read.
     pub fn place(&self, table: &Store, uri: &str, range: &Option<Range<u64>>) -> Result<Store> {
         let place = real_place(table, uri)?;
         let url = place.url();
+        let is_in =
+            |folder: &str| Ok::<_, Error>(below(&url, &real_place(table, folder)?.url()).is_some());
         if self.written.has(uri, range)
             || self.prefixes.iter().any(|prefix| below(&url, prefix).is_some())
-            || below(&url, &real_place(table, &table.url())?.url()).is_some()
+            || is_in(&table.url())?
+            || self.opened.as_deref().map_or(Ok(false), is_in)?
         {
             return Ok(place);
         }
