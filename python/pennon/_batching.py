@@ -1,15 +1,28 @@
-"""Batches of an exact number of rows."""
+"""Cutting batches: to an exact number of rows, or where their fragments end."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import NoReturn
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import types
 
 from pennon.errors import InvalidInputError
 
 # What to make of the pieces of a batch whose dictionary keys cannot number all its values.
 Crowded = Callable[[list[pa.RecordBatch]], list[pa.RecordBatch]]
+
+
+def by_fragment(batch: pa.RecordBatch) -> Iterator[tuple[int, pa.RecordBatch]]:
+    """Each run of rows of one fragment, with its id. `batch` has `_rowaddr`."""
+    marked = batch["_rowaddr"]
+    # A deleted row's address lies under its null.
+    values = [None, marked.buffers()[1]]
+    addresses = pa.Array.from_buffers(marked.type, len(marked), values, offset=marked.offset)
+    runs, start = pc.run_end_encode(pc.shift_right(addresses, pa.scalar(32, marked.type))), 0
+    for end, fragment in zip(runs.run_ends.to_pylist(), runs.values.to_pylist(), strict=True):
+        yield fragment, batch[start:end]
+        start = end
 
 
 def exactly(

@@ -35,4 +35,6 @@ def native_filter(filter: Filter, table: _pennon.Table, *, changes: bool = False
 
 
 def _kept(expression: pc.Expression, batch: pa.RecordBatch) -> pa.Array:
-    return pa.table(batch).filter(expression)["_rowaddr"].combine_chunks()
+    # No column of a table has a dot in its name.
+    numbered = pa.table(batch).append_column("row.number", pa.arange(0, len(batch)))
+    return numbered.filter(expression)["row.number"].combine_chunks()

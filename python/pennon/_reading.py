@@ -2,18 +2,23 @@
 
 import random
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.dataset
 import pyarrow.fs
 
 from pennon import _pennon
 from pennon._arguments import Extras, at_least, unsupported
+from pennon._delta import DatasetDelta
 from pennon._filters import Filter
 from pennon._scanner import Columns, LanceScanner
 from pennon._statistics import IOStats, LanceStats
 from pennon.fragment import LanceFragment
+
+if TYPE_CHECKING:
+    from pennon._sql import Parameters, SqlQueryBuilder
 
 _ALL_COLUMNS = _pennon.Projection()
 _UNSAID: Any = object()
@@ -29,6 +34,13 @@ _NO_SCHEMA = pa.schema([])
 _UNREADABLE = pyarrow.dataset.FileSystemDataset.from_paths(
     [_ADVICE], _NO_SCHEMA, pyarrow.dataset.IpcFileFormat(), pyarrow.fs.LocalFileSystem()
 )
+
+
+class FragmentIds(set[int]):
+    """A set that goes through its members in ascending order, as pylance's `Bitmap` does."""
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(sorted(super().__iter__()))
 
 
 class Reading(pyarrow.dataset.UnionDataset):
@@ -72,12 +84,14 @@ class Reading(pyarrow.dataset.UnionDataset):
         offset: int | None = None,
         **options: Any,
     ) -> LanceScanner:
-        """Prepares a scan of the rows in table order, or a search.
+        """Prepares a scan of the rows in table order or sorted, or a search.
 
         Args:
             columns: Names of columns or nested fields, or a dict of names and SQL expressions.
             filter: A SQL condition or a pyarrow expression.
             limit, offset: Counted among the rows that pass the filter.
+            order_by: A list of names, or of `ColumnOrdering`. The limit and offset come after it.
+            sort_memory_bytes: What a sort holds before it goes on in temporary files.
             nearest: Gives the `k` rows whose vectors in `column` are nearest to `q`, with a column
                 `_distance`. Its other keys are `metric`, `recall`, `distance_range`, `use_index`,
                 `nprobes`, `minimum_nprobes`, `maximum_nprobes`, `refine_factor` and `ef`.
@@ -89,6 +103,8 @@ class Reading(pyarrow.dataset.UnionDataset):
             strict_batch_size: Every batch but the last has exactly `batch_size` rows.
             fragments: Read only these, in this order.
             with_row_id, with_row_address: Add the column `_rowid` or `_rowaddr`.
+            include_deleted_rows: Also gives those that are still stored, with a null `_rowid`.
+            scan_stats_callback: Is given a `ScanStatistics` after the last batch.
             use_stats: Whether statistics may be used to skip rows.
             use_scalar_index, ignored_scalar_indices: Do without all indices, or those named.
             blob_handling: "all_binary" gives the bytes of blobs in place of their descriptors.
@@ -114,7 +130,7 @@ class Reading(pyarrow.dataset.UnionDataset):
     ) -> LanceScanner:
         options.update(columns=columns, filter=filter, limit=limit, offset=offset)
         given = {k: v for k, v in options.items() if v is not None and v is not _UNSAID}
-        return LanceScanner(self._table, **self._scan_defaults | given)
+        return LanceScanner(self._table, self, **self._scan_defaults | given)
 
     def to_table(
         self,
@@ -258,6 +274,48 @@ class Reading(pyarrow.dataset.UnionDataset):
         row = snapshot._table.fragment(fragment_id)
         return None if row is None else LanceFragment._of(snapshot, row)
 
+    def fragment_ids(self) -> FragmentIds:
+        return FragmentIds(row[0] for row in self._table.fragments())
+
+    def get_row_addresses(self, row_ids: Iterable[int | None]) -> pa.UInt64Array:
+        """The `_rowaddr` for each `_rowid`; null for a null, and for a stable id of no row."""
+        if isinstance(row_ids, pa.ChunkedArray):
+            row_ids = row_ids.combine_chunks()
+        ids = pa.array(row_ids, pa.uint64())
+        found = pa.array(_pennon.Scan.row_addresses(self._table, ids.fill_null(0)), pa.uint64())
+        return pc.if_else(ids.is_valid(), found, None)
+
+    def delta(
+        self,
+        compared_against: int | None = None,
+        *,
+        begin_version: int | None = None,
+        end_version: int | None = None,
+    ) -> DatasetDelta:
+        """What has changed since the version `compared_against`, or between two others."""
+        snapshot = self.__copy__()
+        if compared_against is not None:
+            if begin_version is not None or end_version is not None:
+                raise ValueError(
+                    "Cannot combine compared_against with begin_version or end_version"
+                )
+            begin_version, end_version = compared_against, snapshot._table.version
+        elif begin_version is None and end_version is None:
+            raise ValueError(
+                "Must specify either compared_against, or begin_version and end_version"
+            )
+        elif begin_version is None or end_version is None:
+            raise ValueError("Must specify both begin_version and end_version")
+        at_least(0, begin_version=begin_version, end_version=end_version)
+        return DatasetDelta(snapshot, begin_version, end_version)
+
+    def sql(self, sql: str, *, parameters: "Parameters | None" = None) -> "SqlQueryBuilder":
+        """Prepares a SELECT of this version, which it calls `dataset`. It needs DuckDB."""
+        from pennon._sql import SqlQueryBuilder
+
+        builder = SqlQueryBuilder(self.__copy__(), sql)
+        return builder if parameters is None else builder.parameters(parameters)
+
     def __copy__(self) -> Any:
         copy = type(self).__new__(type(self))
         vars(copy).update(vars(self))
@@ -282,8 +340,7 @@ class Reading(pyarrow.dataset.UnionDataset):
 
     filter = unsupported("Dataset.filter (give filter= to a scan)")
     join = join_asof = unsupported("joins (DuckDB and Polars can query a dataset)")
-    sort_by = unsupported("sorting (DuckDB and Polars can query a dataset)")
-    sql = unsupported("SQL queries (DuckDB and Polars can query a dataset)")
+    sort_by = unsupported("sorting a dataset (give order_by= to a scan)")
     replace_schema = unsupported("replace_schema (see alter_columns)")
     partition_expression = pyarrow.dataset.scalar(True)
 

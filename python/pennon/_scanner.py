@@ -1,7 +1,7 @@
 """Scans: a choice of columns and rows, to be read as a table, a stream or a count."""
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,18 +13,19 @@ from pennon import _batching, _pennon
 from pennon._arguments import Extras, at_least
 from pennon._blobs import blob_files, is_descriptor
 from pennon._filters import Filter, native_filter
+from pennon._ordering import ColumnOrdering, native_order
+from pennon._scan_statistics import ScanStatistics, measured
 from pennon._text import TextQuery, native_query
 from pennon._vectors import Nearest, search_of
-from pennon.errors import NotVectorsError, SchemaMismatchError
+from pennon.errors import InvalidInputError, NotVectorsError, SchemaMismatchError
 
 Columns = Sequence[str] | Mapping[str, str]
 
 _EXTRAS = Extras(
     hints="batch_readahead fragment_readahead io_buffer_size late_materialization memory_pool "
     "scan_in_order use_threads",
-    unbuilt="index_segments order_by row_addr_allowlist row_addr_blocklist scan_stats_callback",
+    unbuilt="index_segments row_addr_allowlist row_addr_blocklist",
     fast_search=False,
-    include_deleted_rows=False,
 )
 
 
@@ -43,6 +44,9 @@ class Request:
     nearest: Nearest | None = None
     # A query, `prefilter` and `fast_search`.
     text: tuple[Any, bool, bool] | None = None
+    order: Sequence[tuple[str, bool, bool]] = ()
+    sort_memory: int | None = None
+    with_deleted: bool = False
 
 
 class LanceScanner:
@@ -51,6 +55,8 @@ class LanceScanner:
     def __init__(
         self,
         table: _pennon.Table,
+        dataset: Any = None,
+        /,
         *,
         columns: Columns | None = None,
         filter: Filter | None = None,
@@ -71,6 +77,10 @@ class LanceScanner:
         full_text_query: TextQuery | None = None,
         prefilter: bool = True,
         disable_scoring_autoprojection: bool = False,
+        order_by: Sequence[ColumnOrdering | str] | None = None,
+        sort_memory_bytes: int | None = None,
+        include_deleted_rows: bool = False,
+        scan_stats_callback: Callable[[ScanStatistics], object] | None = None,
         **options: Any,
     ) -> None:
         search = text = None
@@ -86,7 +96,21 @@ class LanceScanner:
         ids = None if fragments is None else [getattr(f, "fragment_id", f) for f in fragments]
         aids = use_stats, use_scalar_index, ignored_scalar_indices
         request = Request(limit, offset, batch_size, batch_size_bytes, ids, *aids, search, text)
-        self._table, self._columns = table, columns
+        if order_by is not None:
+            at_least(1, sort_memory_bytes=sort_memory_bytes)
+            request.order, request.sort_memory = native_order(order_by), sort_memory_bytes
+        if include_deleted_rows:
+            named = columns.values() if isinstance(columns, Mapping) else columns or ()
+            if not with_row_id and "_rowid" not in named:
+                raise InvalidInputError(
+                    "include_deleted_rows is set but with_row_id is false; a null _rowid is what "
+                    "marks a deleted row"
+                )
+            request.with_deleted = True
+        if scan_stats_callback is not None and not callable(scan_stats_callback):
+            raise TypeError("scan_stats_callback must be callable")
+        self._table, self._dataset, self._columns = table, dataset, columns
+        self._callback = scan_stats_callback
         self._exact_size = (batch_size or 8192) if strict_batch_size else None
         self._projection = _pennon.Projection(
             columns, output_schema, with_row_id, with_row_address, blobs=blob_handling
@@ -128,7 +152,7 @@ class LanceScanner:
         return self._table.schema
 
     def to_table(self) -> pa.Table:
-        if self._exact_size is None:
+        if self._exact_size is None and self._callback is None:
             return self._scan.to_table()
         return pa.Table.from_batches(self._batches(_batching.apart), self.projected_schema)
 
@@ -137,8 +161,19 @@ class LanceScanner:
         return self._batches(_batching.widened)
 
     def _batches(self, crowded: _batching.Crowded) -> Iterator[pa.RecordBatch]:
-        batches, size = self._scan.batches(), self._exact_size
+        start, size, callback = self._scan.batches, self._exact_size, self._callback
+        batches = start() if callback is None else measured(start, self._table, callback)
         return batches if size is None else _batching.exactly(batches, size, crowded)
+
+    def scan_batches(self) -> Iterator[pyarrow.dataset.TaggedRecordBatch]:
+        """Pairs of a batch and the fragment that all its rows are from."""
+        schema, snapshot = self.projected_schema, copy.copy(self._dataset)
+        snapshot._table = self._table
+        for batch in self._narrowed(self._projection.with_row_address()).to_batches():
+            for fragment, part in _batching.by_fragment(batch):
+                part = part.select(schema.names)
+                part = part if part.schema == schema else part.cast(schema)  # To views.
+                yield pyarrow.dataset.TaggedRecordBatch(part, snapshot.get_fragment(fragment))
 
     def to_reader(self) -> pa.RecordBatchReader:
         return pa.RecordBatchReader.from_batches(
@@ -191,6 +226,10 @@ class LanceScanner:
     def head(self, num_rows: int) -> pa.Table:
         at_least(0, num_rows=num_rows)
         return self._narrowed(self._projection, limit=num_rows).to_table()
+
+    def take(self, indices: int | Iterable[int]) -> pa.Table:
+        """The rows at these positions among those of the scan, in this order."""
+        return self._scan.take(indices if isinstance(indices, Iterable) else [indices])
 
     def count_rows(self) -> int:
         return self._scan.count()

@@ -66,5 +66,5 @@ def test_another_calls_argument_is_a_type_error(ds, name):
 
 
 def test_an_argument_that_asks_for_something_missing_names_it(ds):
-    with pytest.raises(UnsupportedError, match="order_by"):
-        ds.scanner(order_by=["id"])
+    with pytest.raises(UnsupportedError, match="row_addr_allowlist"):
+        ds.scanner(row_addr_allowlist=b"rows")

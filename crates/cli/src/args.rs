@@ -44,7 +44,7 @@ Examples:
     #[command(after_help = "\
 Examples:
   pennon export parcels.lance parcels.parquet
-  pennon export parcels.lance heavy.csv --where 'weight_kg > 5'
+  pennon export parcels.lance heavy.csv --where 'weight_kg > 5' --order-by city,id
   pennon export photos.lance unpacked/
   pennon export parcels.lance - --format jsonl")]
     Export(export::Export),
@@ -57,7 +57,7 @@ Examples:
     /// Print the first rows
     #[command(after_help = "\
 Examples:
-  pennon head parcels.lance -n 3
+  pennon head parcels.lance -n 3 --order-by 'weight_kg desc'
   pennon head parcels.lance --where \"city = 'Paris'\" --columns id,note")]
     Head(inspect::Head),
     /// Print rows by index, counted from 0

@@ -1,4 +1,4 @@
-//! Rows as text: aligned for people, or as JSON.
+//! Rows as text: in an order, and aligned for people or as JSON.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use arrow_array::{
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_json::writer::{Encoder, EncoderFactory, EncoderOptions, NullableEncoder, make_encoder};
 use arrow_schema::{ArrowError, DataType, Field, FieldRef, Schema};
-use pennon::Result;
+use pennon::{Result, Scan, SortKey};
 
 use crate::{
     output::{Heading, Output},
@@ -19,6 +19,35 @@ use crate::{
 const SHOWN_CHARACTERS: usize = 48;
 const SHOWN_ITEMS: usize = 3;
 const SHOWN_BYTES: usize = 8;
+
+#[derive(clap::Args)]
+pub(crate) struct OrderBy {
+    /// Sort the rows, such as by 'city,weight_kg desc' or 'note nulls first'
+    #[arg(long, value_name = "KEYS", value_delimiter = ',')]
+    order_by: Vec<String>,
+}
+
+impl OrderBy {
+    pub fn apply(&self, scan: Scan) -> Scan {
+        scan.order_by(self.order_by.iter().map(|text| sort_key(text)))
+    }
+}
+
+/// `NAME [asc|desc] [nulls first|last]`
+fn sort_key(text: &str) -> SortKey {
+    let mut rest = text.trim();
+    let mut ends_with = |words: &[&str]| {
+        let ahead = words.iter().rev().try_fold(rest, |rest, word| {
+            let (ahead, last) = rest.rsplit_once(' ')?;
+            last.eq_ignore_ascii_case(word).then(|| ahead.trim_end())
+        });
+        ahead.map(|ahead| rest = ahead).is_some()
+    };
+    let nulls_first = !ends_with(&["nulls", "last"]) && ends_with(&["nulls", "first"]);
+    let descends = !ends_with(&["asc"]) && ends_with(&["desc"]);
+    if descends { SortKey::descending(rest) } else { SortKey::ascending(rest) }
+        .nulls_first(nulls_first)
+}
 
 pub(crate) fn print(
     out: &mut Output,

@@ -1,8 +1,8 @@
 //! Expression trees and filters.
 
-use arrow_array::{BooleanArray, RecordBatch, cast::AsArray, types::UInt64Type};
+use arrow_array::{BooleanArray, RecordBatch};
 use arrow_schema::ArrowError;
-use pennon::{Literal, ROW_ADDRESS, SqlOrExpr, col, lit};
+use pennon::{Literal, SqlOrExpr, col, lit};
 use pyo3::{exceptions::PyValueError, prelude::*, types::PyInt};
 
 use crate::{call, exit, export, import};
@@ -61,7 +61,7 @@ pub(crate) struct Filter(pub(crate) pennon::Filter);
 
 #[pymethods]
 impl Filter {
-    /// `keep` is given batches of `columns` and `_rowaddr`, and returns the addresses that pass.
+    /// `keep` is given batches of `columns` and `_rowaddr`, and returns the positions of the rows that pass.
     #[new]
     #[pyo3(signature = (given, columns=Vec::new(), keep=None))]
     fn new(
@@ -81,8 +81,7 @@ fn kept(keep: &Py<PyAny>, batch: &RecordBatch) -> Result<BooleanArray, ArrowErro
         let schema = export::schema(py, batch.schema_ref())?;
         let kept = keep.bind(py).call1((export::batch(batch.clone(), &schema)?,))?;
         let mut kept = import::row_numbers(&kept)?.into_iter().peekable();
-        let all = batch[ROW_ADDRESS].as_primitive::<UInt64Type>().values();
-        let mask = all.iter().map(|address| kept.next_if_eq(address).is_some());
+        let mask = (0..batch.num_rows() as u64).map(|row| kept.next_if_eq(&row).is_some());
         let mask = BooleanArray::new(mask.collect(), None);
         kept.next().map_or(Ok(mask), |_| Err(PyValueError::new_err("a filter has reordered rows")))
     });

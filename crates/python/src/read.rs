@@ -1,6 +1,7 @@
 //! Projections, scans and their batches.
 
 use parking_lot::Mutex;
+use pennon::SortKey;
 use pyo3::{
     exceptions::PyTypeError,
     prelude::*,
@@ -96,6 +97,10 @@ struct Request {
     ignored_indices: Vec<String>,
     nearest: Option<Nearest>,
     text: Option<Py<PyAny>>,
+    /// Each column, whether it ascends, and whether nulls come first.
+    order: Vec<(String, bool, bool)>,
+    sort_memory: Option<usize>,
+    with_deleted: bool,
 }
 
 /// A scan whose columns and filter have been checked. It can run any number of times.
@@ -136,6 +141,15 @@ impl Scan {
         scan = request.batch_size.into_iter().fold(scan, Builder::batch_size);
         scan = request.batch_size_bytes.into_iter().fold(scan, Builder::batch_bytes);
         scan = request.fragments.into_iter().fold(scan, Builder::fragments);
+        let key = |(column, ascends, nulls_first): (String, bool, bool)| {
+            if ascends { SortKey::ascending(column) } else { SortKey::descending(column) }
+                .nulls_first(nulls_first)
+        };
+        scan = scan.order_by(request.order.into_iter().map(key));
+        scan = request.sort_memory.into_iter().fold(scan, Builder::sort_memory);
+        if request.with_deleted {
+            scan = scan.include_deleted_rows();
+        }
         let text = request.text.map(|given| text::search(given.bind(py))).transpose()?;
         scan = text.into_iter().fold(scan, Builder::matching);
         let nearest = request.nearest.map(Nearest::request).transpose();
@@ -174,6 +188,32 @@ impl Scan {
         Ok(Batches { batches, schema: self.schema.clone_ref(py) })
     }
 
+    fn take<'py>(&self, rows: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let (py, rows) = (rows.py(), import::row_numbers(rows)?);
+        export::table(detached(py, || self.scan.take(&rows)?.collect())?, self.schema.bind(py))
+    }
+
+    /// The rows that were "inserted" or "updated" between two versions, or the ids of those "deleted".
+    #[staticmethod]
+    fn delta(py: Python<'_>, table: &Table, begin: u64, end: u64, rows: &str) -> PyResult<Batches> {
+        let batches = detached(py, || {
+            let delta = table.dataset.delta(begin, end)?;
+            match rows {
+                "inserted" => delta.inserted_rows()?.batches(),
+                "updated" => delta.updated_rows()?.batches(),
+                _ => delta.deleted_row_ids(),
+            }
+        })?;
+        let schema = table.schemas.get(py, &batches.schema())?.unbind();
+        Ok(Batches { batches: Mutex::new(Some(batches)), schema })
+    }
+
+    #[staticmethod]
+    fn row_addresses(table: &Table, ids: &Bound<'_, PyAny>) -> PyResult<Vec<Option<u64>>> {
+        let (py, ids) = (ids.py(), import::row_numbers(ids)?);
+        detached(py, || table.dataset.row_addresses(&ids))
+    }
+
     fn count(&self, py: Python<'_>) -> PyResult<u64> {
         detached(py, || self.scan.count())
     }
@@ -196,6 +236,7 @@ impl Scan {
 #[pyclass(frozen, module = "pennon._pennon")]
 pub(crate) struct Batches {
     batches: Mutex<Option<pennon::Batches>>,
+    #[pyo3(get)]
     schema: Py<PyAny>,
 }
 

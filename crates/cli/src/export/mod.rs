@@ -17,7 +17,7 @@ use serde_json::json;
 use crate::{
     failure::invalid,
     output::Output,
-    rows::{self, NotFinite},
+    rows::{self, NotFinite, OrderBy},
     table::{Columns, ExternalBlobs, Selection},
     terminal::{Progress, count, note},
 };
@@ -56,6 +56,8 @@ pub(crate) struct Export {
     /// At most this many rows
     #[arg(long, short = 'n', value_name = "ROWS")]
     limit: Option<u64>,
+    #[command(flatten)]
+    order: OrderBy,
     /// The CSV separator: one character, or "tab"
     #[arg(long, value_name = "CHAR", value_parser = crate::delimiter::parse)]
     delimiter: Option<u8>,
@@ -87,7 +89,7 @@ impl Export {
         let (format, gzip) = self.format(out.json)?;
         let dataset = self.external.allow(self.selection.open()?)?;
         let selected = self.selection.scan(&dataset);
-        let scan = self.limit.into_iter().fold(selected.clone(), Scan::limit);
+        let scan = self.limit.into_iter().fold(self.order.apply(selected.clone()), Scan::limit);
         let total = self.selection.filter.is_none().then(|| scan.count()).transpose()?;
         let rows = match format {
             Format::Files => self.write_folder(&dataset, scan, total)?,
@@ -109,7 +111,7 @@ impl Export {
         layout.write(dataset, scan, &self.file, &Progress::of_rows("exporting", total))
     }
 
-    /// Returns the number of rows. `selected` is `scan` without its limit.
+    /// Returns the number of rows. `selected` is `scan` without its order and limit.
     fn write_file(
         &self,
         (format, gzip): (Format, bool),

@@ -5,9 +5,10 @@ use pennon_store::Bytes;
 
 use super::Dataset;
 use crate::{
-    Result,
+    Error, Result,
     blob::{self, BlobFile, RowBlobs},
-    query::{self, ColumnStorage, Scan},
+    history::At,
+    query::{self, ColumnStorage, Delta, Scan},
     read::Projection,
     rows::RowSet,
     snapshot::RowKeys,
@@ -33,6 +34,30 @@ impl Dataset {
     /// The live rows among those named, as a set, for [`Scan::within`].
     pub fn row_set(&self, rows: RowKeys) -> Result<RowSet> {
         self.snapshot.row_set(rows)
+    }
+
+    /// The `_rowaddr` of the row with each `_rowid`; `None` for a stable id that no live row has. Without
+    /// stable row ids, each is its own address.
+    pub fn row_addresses(&self, ids: &[u64]) -> Result<Vec<Option<u64>>> {
+        self.snapshot.addresses_of(ids)
+    }
+
+    /// How the rows of version `end` differ from those of `begin`, which may be 0 for no rows at all. Both
+    /// must still exist, and have stable row ids.
+    pub fn delta(&self, begin: u64, end: u64) -> Result<Delta> {
+        if begin > end {
+            return Err(Error::invalid(format!(
+                "begin version {begin} is newer than end version {end}"
+            )));
+        }
+        let at = |version: u64| match version == self.version() {
+            true => Ok(self.snapshot.clone()),
+            false => self.checkout(&At::Version(version)).map(|other| other.snapshot),
+        };
+        match (begin, end) {
+            (0, 0) => Delta::new(Some(self.snapshot.clone()), self.snapshot.clone()),
+            _ => Delta::new((begin > 0).then(|| at(begin)).transpose()?, at(end)?),
+        }
     }
 
     /// The size and encodings of each column, from every data file's metadata and descriptors.

@@ -34,6 +34,7 @@ pub(crate) use inverted::{
 pub use kind::IndexKind;
 pub(crate) use kind::Parameters;
 pub(crate) use lookup::{Lookup, Note};
+pub(crate) use sort::{Sorter, words};
 pub use vector::VectorOptions;
 pub(crate) use vector::{VectorPlan, VectorSegment};
 pub(crate) use zone_map::Search as ZoneSearch;

@@ -1,7 +1,7 @@
 //! The rows that a result is drawn from.
 //!
 //! Whatever can rule rows out without reading them narrows the candidates: the caller's own choice,
-//! a condition on `_rowid` or `_rowaddr`, indices, and the statistics of zones.
+//! a condition on `_rowid`, `_rowaddr` or `_rowoffset`, indices, and the statistics of zones.
 
 use std::{cell::RefCell, sync::Arc};
 
@@ -12,7 +12,7 @@ use crate::{
     Result,
     index::{Catalogue, Lookup, Note, ZoneSearch},
     read::fragments_at_once,
-    rows::{FragmentRows, ROW_ADDRESS, ROW_ID, RowSet},
+    rows::{FragmentRows, ROW_ADDRESS, ROW_ID, ROW_OFFSET, RowSet},
     snapshot::Snapshot,
 };
 
@@ -26,6 +26,10 @@ pub(super) struct Aids {
     pub indices: bool,
     /// The names of indices that it may not.
     pub ignored: Vec<String>,
+}
+
+impl Aids {
+    pub(super) const NONE: &Self = &Self { statistics: false, indices: false, ignored: Vec::new() };
 }
 
 #[derive(Default)]
@@ -67,6 +71,9 @@ impl Candidates {
         }
         if let Some(ids) = required(ROW_ID).filter(|_| aids.statistics) {
             self.keep(snapshot.rows_with_ids(&ids)?);
+        }
+        if let Some(offsets) = required(ROW_OFFSET).filter(|_| aids.statistics) {
+            self.keep(snapshot.rows_at_offsets(&offsets)?);
         }
         let zones = |lookup: Option<&Lookup>| match aids.statistics {
             true => ZoneSearch::new(snapshot, condition, lookup),

@@ -12,12 +12,13 @@ pub(super) fn extent(stops: &[Stop], snapshot: &Snapshot) -> String {
     format!("rows={rows}, fragments={} of {}", stops.len(), snapshot.manifest.fragments.len())
 }
 
-/// One step to a line, each drawing on those that are indented below it. `search` has the lines of one.
+/// One step to a line, each drawing on those that are indented below it. `steps` are those of a sort
+/// and a search.
 pub(super) fn explain(
     mut plan: Plan,
     columns: &Schema,
     condition: Option<String>,
-    search: Vec<String>,
+    steps: Vec<String>,
 ) -> String {
     let names: Vec<_> =
         columns.fields().iter().map(|it| it.name().escape_debug().to_string()).collect();
@@ -29,7 +30,7 @@ pub(super) fn explain(
             lines.push(format!("Limit: offset={skip}, rows={rows}"))
         }
     }
-    lines.extend(search);
+    lines.extend(steps);
     lines.extend(plan.residual.functions.as_ref().map(|_| "Filter: the caller's functions".into()));
     lines.extend(condition.map(|condition| match plan.residual.condition {
         Some(_) => format!("Filter: {condition}"),

@@ -52,8 +52,9 @@ impl Filter {
     }
 
     /// All that the functions read.
-    pub(super) fn function_inputs(&self) -> Projection {
-        Projection::columns(distinct(self.functions.iter().flat_map(|(names, _)| names.clone())))
+    pub(super) fn function_inputs(&self, marks_deleted: bool) -> Projection {
+        let names = distinct(self.functions.iter().flat_map(|(names, _)| names.clone()));
+        Projection { marks_deleted, ..Projection::columns(names) }
     }
 
     /// The rows of `batch` that every function keeps.

@@ -1,6 +1,7 @@
 //! A caller's request becomes a plan: candidate rows, a residual filter, an order and a limit.
 
 mod candidates;
+mod delta;
 mod eligible;
 mod explain;
 mod filter;
@@ -8,13 +9,16 @@ mod nearest;
 mod plan;
 mod ranked;
 mod scan;
+mod sort;
 mod storage;
 mod take;
 mod text;
 
+pub use delta::Delta;
 pub use filter::Filter;
 pub use nearest::{Nearest, Query};
 pub use scan::{Batches, Scan};
+pub use sort::SortKey;
 pub use storage::ColumnStorage;
 pub(crate) use storage::column_storage;
 pub(crate) use take::{take, take_batches};

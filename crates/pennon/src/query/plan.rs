@@ -52,7 +52,11 @@ impl Limit {
         self.rows.map(|rows| rows.saturating_add(self.skip))
     }
 
-    fn is_reached(&self) -> bool {
+    pub(super) fn is_none(&self) -> bool {
+        self.skip == 0 && self.rows.is_none()
+    }
+
+    pub(super) fn is_reached(&self) -> bool {
         self.rows == Some(0)
     }
 }
@@ -251,7 +255,8 @@ impl Plan {
         let (snapshot, with_deleted) = (self.snapshot.clone(), self.candidates.with_deleted);
         let (mut limit, outputs) =
             (std::mem::take(&mut self.limit), read::outputs(&snapshot, projection)?);
-        let mut tested = self.run(&functions.function_inputs(), BatchBounds::default())?;
+        let mut tested =
+            self.run(&functions.function_inputs(with_deleted), BatchBounds::default())?;
         let mut read_kept = move || {
             let Some(batch) = (!limit.is_reached()).then(|| tested.next()).flatten().transpose()?
             else {

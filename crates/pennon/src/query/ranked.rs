@@ -1,14 +1,14 @@
-//! The rows that a search has found, in the order in which they are returned.
+//! The rows that a search has found, or a sort has chosen, in the order in which they are returned.
 
 use std::{collections::HashMap, iter::from_fn, sync::Arc};
 
-use arrow_array::{ArrayRef, Float32Array, Int32Array};
+use arrow_array::{ArrayRef, Float32Array, Int32Array, UInt64Array};
 use pennon_text::Hit;
 use pennon_vector::Candidate;
 
 use super::plan::Limit;
 use crate::{
-    interrupt,
+    Result, interrupt,
     read::{self, BatchBounds, BatchStream, Projection},
     snapshot::Snapshot,
 };
@@ -17,6 +17,7 @@ use crate::{
 /// number, from Cormack, Clarke and Büttcher (2009).
 const RANK_OFFSET: f64 = 60.0;
 
+#[derive(Clone)]
 pub(super) struct Ranked {
     pub addresses: Vec<u64>,
     /// The columns that [`Scores`](crate::read::Scores) lists.
@@ -33,6 +34,20 @@ fn floats<T>(rows: &[T], value: impl Fn(&T) -> Option<f32>) -> ArrayRef {
 }
 
 impl Ranked {
+    pub(super) fn of_addresses(addresses: Vec<u64>) -> Self {
+        Self { addresses, scores: Vec::new() }
+    }
+
+    /// The rows at these places, which it has.
+    pub(super) fn picked(&self, places: &[u64]) -> Result<Self> {
+        let addresses = places.iter().map(|&at| self.addresses[at as usize]).collect();
+        let places = UInt64Array::from(places.to_vec());
+        Ok(Self {
+            addresses,
+            scores: arrow_select::take::take_arrays(&self.scores, &places, None)?,
+        })
+    }
+
     /// From the rows of each query. The limit is for each too.
     pub(super) fn of_vectors(found: &[Vec<Candidate>], is_batch: bool, limit: Limit) -> Self {
         let each =

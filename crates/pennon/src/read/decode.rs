@@ -6,21 +6,19 @@
 
 use std::{
     cmp::Reverse,
-    collections::{HashMap, hash_map::Entry},
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+    collections::HashMap,
+    sync::atomic::{AtomicBool, Ordering},
 };
 
-use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, UInt64Array};
+use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_schema::DataType;
 use foldhash::fast::FixedState;
 use pennon_format::{Decoder, Field, Rows};
 
 use super::{
     bound::{Bound, Holders, Part},
-    inputs::{Inputs, RowFact, Stored},
+    facts,
+    inputs::{Inputs, Stored},
     nested,
 };
 use crate::{
@@ -28,7 +26,6 @@ use crate::{
     conform::json,
     file::{self, FileSource, KEPT_OPEN},
     pool::{self, Pool},
-    rows::address,
     snapshot::{Snapshot, filled},
 };
 
@@ -120,42 +117,13 @@ pub(super) fn decode(
         inputs.stored.iter().enumerate().filter(|(at, _)| known[*at].is_none()).collect();
     let mut arrays = filled(known, stored(wanted, pieces, effort)?);
     for fact in &inputs.facts {
-        arrays.push(facts(snapshot, *fact, pieces)?);
+        arrays.push(facts::column(snapshot, *fact, pieces, inputs.marks_deleted)?);
     }
     arrays.extend(scores.into_iter().flatten());
     let options = RecordBatchOptions::new().with_row_count(Some(rows_in(pieces)));
     // This also checks that every column has exactly the rows asked for.
     RecordBatch::try_new_with_options(inputs.schema.clone(), arrays, &options)
         .map_err(|error| Error::corrupt(error.to_string()).within(files_of(pieces)))
-}
-
-fn facts(snapshot: &Snapshot, fact: RowFact, pieces: &[Piece]) -> Result<ArrayRef> {
-    let (mut keys, mut versions) = (Vec::with_capacity(rows_in(pieces)), HashMap::new());
-    let stable_ids = (fact == RowFact::Id).then(|| snapshot.row_ids()).flatten();
-    for piece in pieces {
-        let offsets = (0..piece.len()).map(|index| piece.offset(index));
-        let fragment = &snapshot.manifest.fragments[piece.bound.fragment];
-        match fact {
-            RowFact::Id if let Some(stable_ids) = &stable_ids => {
-                let ids = stable_ids(piece.bound.fragment)?;
-                keys.extend(offsets.map(|offset| ids.get(offset)))
-            }
-            RowFact::Id | RowFact::Address => {
-                keys.extend(offsets.map(|offset| address::of(fragment.id, offset)))
-            }
-            RowFact::CreatedAt | RowFact::UpdatedAt => {
-                let versions = match versions.entry(fragment.id) {
-                    Entry::Occupied(known) => known.into_mut(),
-                    Entry::Vacant(new) => new.insert(match fact {
-                        RowFact::CreatedAt => snapshot.manifest.created_versions(fragment)?,
-                        _ => snapshot.manifest.updated_versions(fragment)?,
-                    }),
-                };
-                keys.extend(offsets.map(|offset| versions.get(offset)));
-            }
-        }
-    }
-    Ok(Arc::new(UInt64Array::from(keys)))
 }
 
 /// Stored columns, each with its index among the inputs.

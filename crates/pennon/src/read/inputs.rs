@@ -13,7 +13,7 @@ use super::nested;
 use crate::{
     Error, Result,
     conform::{categories::Order, json},
-    rows::{ROW_ADDRESS, ROW_ID},
+    rows::{ROW_ADDRESS, ROW_CREATED_AT, ROW_ID, ROW_OFFSET, ROW_UPDATED_AT},
     session::Serial,
     snapshot::Snapshot,
 };
@@ -23,19 +23,22 @@ use crate::{
 pub(crate) enum RowFact {
     Id,
     Address,
+    Offset,
     CreatedAt,
     UpdatedAt,
 }
 
 impl RowFact {
-    pub(super) const ALL: [Self; 4] = [Self::Id, Self::Address, Self::CreatedAt, Self::UpdatedAt];
+    pub(super) const ALL: [Self; 5] =
+        [Self::Id, Self::Address, Self::Offset, Self::CreatedAt, Self::UpdatedAt];
 
     fn name(self) -> &'static str {
         match self {
             Self::Id => ROW_ID,
             Self::Address => ROW_ADDRESS,
-            Self::CreatedAt => "_row_created_at_version",
-            Self::UpdatedAt => "_row_last_updated_at_version",
+            Self::Offset => ROW_OFFSET,
+            Self::CreatedAt => ROW_CREATED_AT,
+            Self::UpdatedAt => ROW_UPDATED_AT,
         }
     }
 
@@ -43,7 +46,7 @@ impl RowFact {
         Self::ALL.into_iter().find(|fact| fact.name() == name)
     }
 
-    /// Nullable, as in pylance, though it never holds a null.
+    /// Nullable, as in pylance, though only the id and address of a deleted row are ever null.
     pub(super) fn field(self) -> FieldRef {
         Arc::new(ArrowField::new(self.name(), DataType::UInt64, true))
     }
@@ -74,6 +77,8 @@ pub(crate) struct Inputs {
     pub id: Serial,
     pub stored: Vec<Stored>,
     pub facts: BTreeSet<RowFact>,
+    /// Whether the id and the address of a deleted row are null. Their values are there all the same.
+    pub marks_deleted: bool,
     /// The stored columns, then the facts, then what a search supplies.
     pub schema: SchemaRef,
 }
@@ -85,11 +90,13 @@ pub(super) struct Needs<'a> {
     fields: HashSet<i32>,
     facts: BTreeSet<RowFact>,
     pub scores: Vec<FieldRef>,
+    marks_deleted: bool,
 }
 
 impl<'a> Needs<'a> {
-    pub(super) fn new(table: &'a Snapshot, scope: Scope) -> Self {
-        Self { table, scope, fields: HashSet::new(), facts: BTreeSet::new(), scores: Vec::new() }
+    pub(super) fn new(table: &'a Snapshot, scope: Scope, marks_deleted: bool) -> Self {
+        let (fields, facts, scores) = Default::default();
+        Self { table, scope, fields, facts, scores, marks_deleted }
     }
 
     /// Adds `field` and all below it.
@@ -130,6 +137,7 @@ impl<'a> Needs<'a> {
             id: Serial::next(),
             stored,
             facts: self.facts,
+            marks_deleted: self.marks_deleted,
             schema: Arc::new(ArrowSchema::new(fields)),
         })
     }

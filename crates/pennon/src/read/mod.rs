@@ -8,6 +8,7 @@ mod bound;
 mod cache;
 mod decode;
 mod digest;
+mod facts;
 mod inputs;
 mod nested;
 mod outputs;

@@ -90,9 +90,14 @@ pub(crate) struct Condition {
 }
 
 impl Condition {
-    pub(crate) fn new(snapshot: &Snapshot, conditions: &[SqlOrExpr], scope: Scope) -> Result<Self> {
+    pub(crate) fn new(
+        snapshot: &Snapshot,
+        conditions: &[SqlOrExpr],
+        scope: Scope,
+        marks_deleted: bool,
+    ) -> Result<Self> {
         let expr = BoundExpr::condition(conditions.iter().cloned(), &scope)?;
-        let mut needs = Needs::new(snapshot, scope);
+        let mut needs = Needs::new(snapshot, scope, marks_deleted);
         expr.columns().iter().for_each(|path| needs.add_path(path));
         Ok(Self { inputs: needs.finish(|field| field)?, expr: Arc::new(expr) })
     }
@@ -166,7 +171,8 @@ pub(crate) fn outputs(snapshot: &Snapshot, projection: &Projection) -> Result<Ar
     if let Some((_, outputs)) = lock(checked).iter().find(|(known, _)| known == projection) {
         return Ok(outputs.clone());
     }
-    let builder = OutputsBuilder::new(snapshot, scope_of(snapshot, projection)?);
+    let builder =
+        OutputsBuilder::new(snapshot, scope_of(snapshot, projection)?, projection.marks_deleted);
     let outputs = Arc::new(builder.build(projection)?);
     if !outputs.reads_clock() {
         let mut checked = lock(checked);
@@ -185,8 +191,8 @@ struct OutputsBuilder<'a> {
 }
 
 impl<'a> OutputsBuilder<'a> {
-    fn new(snapshot: &'a Snapshot, scope: Scope) -> Self {
-        let needs = Needs::new(snapshot, scope.clone());
+    fn new(snapshot: &'a Snapshot, scope: Scope, marks_deleted: bool) -> Self {
+        let needs = Needs::new(snapshot, scope.clone(), marks_deleted);
         Self { snapshot, scope, needs, outputs: Vec::new(), fields: Vec::new() }
     }
 
@@ -216,11 +222,17 @@ impl<'a> OutputsBuilder<'a> {
             }
         }
         let mut names = HashSet::new();
-        if let Some(twice) = self.fields.iter().find(|field| !names.insert(field.name())) {
+        if !matches!(projection.selection, Selection::Fields(_))
+            && let Some(twice) = self.fields.iter().find(|field| !names.insert(field.name()))
+        {
             return Err(Error::invalid(format!("column {:?} is asked for twice", twice.name())));
         }
         if let Some(requested) = &projection.output_schema {
             self.fields = views::apply(&self.fields, requested)?;
+        }
+        for key in &projection.sort_keys {
+            let path = Expr::Column(ColumnPath::find(key, &self.scope)?.0);
+            self.add_expression("", BoundExpr::value(path, &self.scope)?)?;
         }
         self.finish(projection.output_schema.is_some())
     }
@@ -252,13 +264,15 @@ impl<'a> OutputsBuilder<'a> {
     fn add_fields(&mut self, paths: &[String]) -> Result<()> {
         let stored = self.snapshot.manifest.schema.fields.len();
         let is_key = |path: &&String| self.scope.position(path).is_some_and(|at| at >= stored);
-        let (keys, stored): (Vec<_>, Vec<_>) = paths.iter().partition(is_key);
+        let stored: Vec<_> = paths.iter().filter(|path| !is_key(path)).collect();
+        let keys: Vec<_> = paths.iter().enumerate().filter(|(_, path)| is_key(path)).collect();
         let manifest = &self.snapshot.manifest;
         let files = LazyCell::new(|| {
             let files = manifest.fragments.iter().map(|fragment| fragment.files.iter());
             files.map(|files| files.map(FileColumns::new).collect()).collect::<Vec<_>>()
         });
-        for field in manifest.schema.in_file().project(&stored)?.fields {
+        let schema = manifest.schema.in_file();
+        for field in schema.project(&stored)?.fields {
             // Where a fragment has none of the chosen children, only the others know which
             // parents are null and how long the lists are.
             let is_lacking = !field.children.is_empty() && !is_everywhere(&files, &field);
@@ -268,7 +282,13 @@ impl<'a> OutputsBuilder<'a> {
             self.fields.push(field.to_arrow()?.into());
             self.outputs.push(Output::Column(field.name));
         }
-        keys.into_iter().try_for_each(|name| self.add_named(name))
+        for (earlier, (at, name)) in keys.into_iter().enumerate() {
+            let place = earlier + schema.project(&stored[..at - earlier])?.fields.len();
+            self.add_named(name)?;
+            self.outputs[place..].rotate_right(1);
+            self.fields[place..].rotate_right(1);
+        }
+        Ok(())
     }
 
     fn add_expression(&mut self, name: &str, expr: BoundExpr) -> Result<()> {

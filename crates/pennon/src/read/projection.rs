@@ -74,6 +74,10 @@ pub struct Projection {
     /// Whether those of them that are not named are left out.
     pub(crate) omits_scores: bool,
     pub(crate) omits_query: bool,
+    /// Deleted rows are read too, and their ids and addresses are null.
+    pub(crate) marks_deleted: bool,
+    /// What a sort goes by: further columns, after all the others.
+    pub(crate) sort_keys: Vec<String>,
 }
 
 impl Projection {
@@ -87,14 +91,15 @@ impl Projection {
         Self::of(Selection::Columns(Vec::new()))
     }
 
-    /// Columns, `_rowid`, `_rowaddr`, or `*` for all. A nested field such as `a.b` is returned
+    /// Columns, `_rowid` and its like, or `*` for all. A nested field such as `a.b` is returned
     /// as a column of that name.
     pub fn columns(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self::of(Selection::Columns(names.into_iter().map(Into::into).collect()))
     }
 
     /// Like [`Projection::columns`], but a nested field stays inside its structs and lists:
-    /// `a.b` and `a.c` give one column `a` with two children.
+    /// `a.b` and `a.c` give one column `a` with two children. `_rowid` and its like come as often as
+    /// they are named.
     pub fn fields(paths: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self::of(Selection::Fields(paths.into_iter().map(Into::into).collect()))
     }

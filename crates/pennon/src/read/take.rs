@@ -62,7 +62,7 @@ pub(crate) fn take_batches(
     Ok(batches)
 }
 
-/// As many of the first live rows at `addresses` as make one batch. `scores` has a search's columns.
+/// As many of the first rows at `addresses` as make one batch. `scores` has a search's columns.
 pub(crate) fn take_first(
     snapshot: &Snapshot,
     addresses: &[u64],
@@ -72,7 +72,7 @@ pub(crate) fn take_first(
 ) -> Result<RecordBatch> {
     let addresses = &addresses[..addresses.len().min(bounds.most_rows() as usize)];
     let (take, chosen) = Take::new(snapshot, RowKeys::Addresses(addresses), projection)?;
-    check_count("the result of a search", chosen.len() as u64, addresses.len() as u64)?;
+    check_count("the rows of a search or a sort", chosen.len() as u64, addresses.len() as u64)?;
     let stored = take.outputs.inputs.stored.len();
     let mut rows = ((bounds.most_bytes(stored) / take.row_bytes) as usize).clamp(1, chosen.len());
     loop {
@@ -103,7 +103,10 @@ impl<'a> Take<'a> {
         projection: &Projection,
     ) -> Result<(Self, Vec<StoredRow>)> {
         let outputs = outputs(snapshot, projection)?;
-        let chosen: Vec<_> = snapshot.locate(rows)?.into_iter().flatten().collect();
+        let chosen: Vec<_> = match rows {
+            RowKeys::Addresses(all) if projection.marks_deleted => snapshot.stored_at(all)?,
+            _ => snapshot.locate(rows)?.into_iter().flatten().collect(),
+        };
         let bound =
             Touched::new(&chosen, |positions| bind(snapshot, &outputs.inputs, positions, true))?;
         let row_bytes = bound.values.iter().map(|bound| bound.row_bytes).max().unwrap_or(1);

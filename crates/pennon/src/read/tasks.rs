@@ -56,7 +56,7 @@ impl BatchBounds {
         }
     }
 
-    pub(super) fn most_rows(self) -> u64 {
+    pub(crate) fn most_rows(self) -> u64 {
         self.rows.map_or(BATCH_ROWS, |rows| rows as u64)
     }
 }

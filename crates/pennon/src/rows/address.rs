@@ -6,6 +6,12 @@ use arrow_array::{RecordBatch, cast::AsArray, types::UInt64Type};
 pub const ROW_ID: &str = "_rowid";
 /// The name of the column of row addresses: `fragment id << 32 | physical offset`.
 pub const ROW_ADDRESS: &str = "_rowaddr";
+/// The name of the column of positions among the table's rows, as a take counts them.
+pub const ROW_OFFSET: &str = "_rowoffset";
+/// The name of the column of the versions that wrote each row first. It needs stable row ids.
+pub const ROW_CREATED_AT: &str = "_row_created_at_version";
+/// The name of the column of the versions that changed each row last. It needs stable row ids.
+pub const ROW_UPDATED_AT: &str = "_row_last_updated_at_version";
 
 /// A row of one version, live or not. These sort in table order. A manifest is checked to have no more fragments, nor
 /// a fragment more rows, than 32 bits count.

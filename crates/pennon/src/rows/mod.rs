@@ -8,7 +8,7 @@ mod set;
 mod treemap;
 
 pub(crate) use address::StoredRow;
-pub use address::{ROW_ADDRESS, ROW_ID};
+pub use address::{ROW_ADDRESS, ROW_CREATED_AT, ROW_ID, ROW_OFFSET, ROW_UPDATED_AT};
 pub(crate) use fragment_rows::FragmentRows;
 pub(crate) use id_index::IdIndex;
 pub use set::RowSet;

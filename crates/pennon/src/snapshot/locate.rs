@@ -1,5 +1,7 @@
 //! From row indices, ids and addresses to stored rows.
 
+use std::ops::Range;
+
 use super::Snapshot;
 use crate::{
     Error, ErrorKind, Result,
@@ -46,10 +48,50 @@ impl<T> Touched<T> {
 impl Snapshot {
     /// The live rows among those named.
     pub(crate) fn row_set(&self, rows: RowKeys) -> Result<RowSet> {
-        let address = |row: StoredRow| {
-            address::of(self.manifest.fragments[row.fragment as usize].id, row.offset)
-        };
-        Ok(self.locate(rows)?.into_iter().flatten().map(address).collect())
+        Ok(self.locate(rows)?.into_iter().flatten().map(|row| self.address_of(row)).collect())
+    }
+
+    fn address_of(&self, row: StoredRow) -> u64 {
+        address::of(self.manifest.fragments[row.fragment as usize].id, row.offset)
+    }
+
+    /// `None` for a stable id that no live row has. Any other id is its own address.
+    pub(crate) fn addresses_of(&self, ids: &[u64]) -> Result<Vec<Option<u64>>> {
+        if !self.manifest.has_stable_row_ids() {
+            return Ok(ids.iter().copied().map(Some).collect());
+        }
+        let rows = self.locate(RowKeys::Ids(ids))?;
+        Ok(rows.into_iter().map(|row| Some(self.address_of(row?))).collect())
+    }
+
+    /// The rows at these addresses, live or not.
+    pub(crate) fn stored_at(&self, addresses: &[u64]) -> Result<Vec<StoredRow>> {
+        addresses.iter().map(|&address| self.row_at(address)).collect()
+    }
+
+    /// The live rows ahead of the fragment at this position.
+    pub(crate) fn rows_before(&self, position: usize) -> u64 {
+        position.checked_sub(1).map_or(0, |before| self.row_ends()[before])
+    }
+
+    /// The rows whose `_rowoffset` is in one of these ascending runs, and deleted ones between them.
+    pub(crate) fn rows_at_offsets(&self, offsets: &[Range<u64>]) -> Result<RowSet> {
+        let mut parts = Vec::new();
+        for (position, fragment) in self.manifest.fragments.iter().enumerate() {
+            let (first, end) = (self.rows_before(position), self.row_ends()[position]);
+            let from = &offsets[offsets.partition_point(|run| run.end <= first)..];
+            let own = &from[..from.partition_point(|run| run.start < end)];
+            if own.is_empty() || first == end {
+                continue;
+            }
+            let deleted = self.deleted(&[position])?.remove(0);
+            let stored =
+                |at: u64| deleted.as_ref().map_or(at - first, |it| it.nth_other(at - first));
+            let own = own.iter().filter(|run| !run.is_empty());
+            let own = own.map(|run| stored(run.start.max(first))..stored(run.end.min(end) - 1) + 1);
+            parts.push((fragment.short_id(), FragmentRows::of_runs(own)));
+        }
+        Ok(RowSet::of_parts(parts))
     }
 
     /// Each row named; `None` for an id or address that no live row has.
@@ -60,8 +102,7 @@ impl Snapshot {
             RowKeys::InFragment(id, indices) => self.locate_indices(&self.in_table(id, indices)?),
             RowKeys::Ids(ids) if self.manifest.has_stable_row_ids() => self.locate_ids(ids),
             RowKeys::Ids(addresses) | RowKeys::Addresses(addresses) => {
-                let rows = addresses.iter().map(|&address| self.row_at(address));
-                let rows = rows.collect::<Result<Vec<_>>>()?;
+                let rows = self.stored_at(addresses)?;
                 let deleted = self.deleted_among(&rows)?;
                 Ok(rows.into_iter().map(|row| is_live(&deleted, &row).then_some(row)).collect())
             }
@@ -83,7 +124,7 @@ impl Snapshot {
     fn in_table(&self, id: u32, indices: &[u64]) -> Result<Vec<u64>> {
         let position = self.manifest.position(id.into());
         let count = position.map_or(0, |at| self.manifest.fragments[at].live_rows());
-        let first = position.map_or(0, |at| self.row_ends()[at] - count);
+        let first = position.map_or(0, |at| self.rows_before(at));
         let in_table = |&index: &u64| match index < count {
             true => Ok(first + index),
             false => {

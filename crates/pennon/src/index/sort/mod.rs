@@ -2,32 +2,40 @@
 //!
 //! Whenever the budget is used up, what is held is sorted and goes to a temporary file as a run.
 //! Runs are merged a window at a time: all their rows up to the least last value are sorted again.
+//! Rows that tie keep their order. But if all else that they have is one `u64`, they go by that, so it
+//! should ascend.
 
 mod order;
 
 use std::{fs::File, io::BufWriter, iter::from_fn, ops::Range, sync::Arc};
 
-use arrow_array::{RecordBatch, UInt64Array, cast::AsArray, types::UInt64Type};
+use arrow_array::{ArrayRef, RecordBatch, Scalar, UInt64Array, cast::AsArray, types::UInt64Type};
 use arrow_ipc::{reader::FileReader, writer::FileWriter};
-use arrow_ord::ord::make_comparator;
+use arrow_ord::{cmp::lt, ord::make_comparator};
 use arrow_schema::SortOptions;
-use arrow_select::interleave::interleave_record_batch;
+use arrow_select::{filter::filter_record_batch, interleave::interleave_record_batch};
 use pennon_expr::first_not;
 use pennon_format::Sizes;
 
 use crate::{Error, ErrorKind, Result, interrupt, pool};
 pub(super) use order::order;
+pub(crate) use order::words;
 use order::{Entry, fits_a_word, numbers, tagged_order};
 
 /// The size of the batches of a run. A merge holds one of each.
 const WINDOW: usize = 512 << 10;
 
-pub(super) type Sorted = Box<dyn Iterator<Item = Result<RecordBatch>>>;
+pub(crate) type Sorted = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
-pub(super) struct Sorter {
+pub(crate) struct Sorter {
     memory: usize,
     held: Vec<RecordBatch>,
+    rows: usize,
     bytes: usize,
+    /// How many of the first rows are wanted.
+    wanted: usize,
+    /// So many rows are known that do not exceed this value.
+    bound: Option<Scalar<ArrayRef>>,
     spill: Option<FileWriter<BufWriter<File>>>,
     /// The numbers of the batches of each run in that file.
     runs: Vec<Range<usize>>,
@@ -41,26 +49,48 @@ fn spilling(error: impl Into<Error>) -> Error {
 
 impl Sorter {
     pub(super) fn new(memory: usize) -> Self {
-        Self { memory, held: Vec::new(), bytes: 0, spill: None, runs: Vec::new() }
+        Self::of_first(usize::MAX, memory)
     }
 
-    pub(super) fn push(&mut self, batch: RecordBatch) -> Result<()> {
+    /// One that may drop all but the first `wanted` rows. Their values are not null or nested.
+    pub(crate) fn of_first(wanted: usize, memory: usize) -> Self {
+        let (held, rows, bytes, bound, spill, runs) = Default::default();
+        Self { memory, held, rows, bytes, wanted: wanted.max(1), bound, spill, runs }
+    }
+
+    pub(crate) fn push(&mut self, mut batch: RecordBatch) -> Result<()> {
+        if let Some(bound) = &self.bound {
+            batch = filter_record_batch(&batch, &lt(batch.column(0), bound)?)?;
+        }
+        self.hold(batch)?;
+        if self.rows / 2 >= self.wanted {
+            let first = self.take_held()?.batch(0..self.wanted)?;
+            self.bound = Some(Scalar::new(first.column(0).slice(self.wanted - 1, 1)));
+            self.hold(first)?;
+        }
+        Ok(())
+    }
+
+    fn hold(&mut self, batch: RecordBatch) -> Result<()> {
         let rows = batch.num_rows();
         // Each row also has an entry, and perhaps a wide offset.
         let bytes = Sizes::of(&batch).bytes(0..rows) as usize + rows * (size_of::<Entry>() + 8);
         if self.bytes + bytes > self.memory {
             self.spill()?;
         }
-        self.bytes += bytes;
+        (self.rows, self.bytes) = (self.rows + rows, self.bytes + bytes);
         self.held.extend((rows > 0).then_some(batch));
         Ok(())
     }
 
+    fn take_held(&mut self) -> Result<InOrder> {
+        (self.rows, self.bytes) = (0, 0);
+        InOrder::new(std::mem::take(&mut self.held))
+    }
+
     fn sort_held(&mut self) -> Result<Sorted> {
-        let (held, bytes) = (std::mem::take(&mut self.held), std::mem::take(&mut self.bytes));
-        let all = Arc::new(InOrder::new(held)?);
-        let rows = all.entries.len();
-        let step = (WINDOW * rows / bytes.max(1)).max(1);
+        let step = (WINDOW * self.rows / self.bytes.max(1)).max(1);
+        let (rows, all) = (self.rows.min(self.wanted), Arc::new(self.take_held()?));
         let window = move |first: usize| all.batch(first..rows.min(first + step));
         Ok(Box::new(pool::stream((0..rows).step_by(step).map(Ok), window)))
     }
@@ -85,7 +115,7 @@ impl Sorter {
     }
 
     /// None of the batches is empty.
-    pub(super) fn finish(mut self) -> Result<Sorted> {
+    pub(crate) fn finish(mut self) -> Result<Sorted> {
         if self.spill.is_some() {
             self.spill()?;
         }
@@ -160,17 +190,20 @@ impl Merge {
             }
         }
         self.runs.retain(|(window, _)| window.num_rows() > 0);
-        let mut lasts = self.runs.iter().map(|(it, _)| it.column(0).slice(it.num_rows() - 1, 1));
-        let Some(mut bound) = lasts.next() else { return Ok(None) };
-        for last in lasts {
+        let lasts = self.runs.iter().map(|(it, _)| it.column(0).slice(it.num_rows() - 1, 1));
+        let mut lasts = lasts.enumerate();
+        let Some((mut bounding, mut bound)) = lasts.next() else { return Ok(None) };
+        for (run, last) in lasts {
             if make_comparator(&last, &bound, SortOptions::default())?(0, 0).is_lt() {
-                bound = last;
+                (bounding, bound) = (run, last);
             }
         }
         let mut parts = Vec::new();
-        for (window, _) in &mut self.runs {
+        for (run, (window, _)) in self.runs.iter_mut().enumerate() {
             let compare = make_comparator(window.column(0), &bound, SortOptions::default())?;
-            let count = first_not(0..window.num_rows(), |row| compare(row, 0).is_le());
+            // The bounding run may have more rows that tie, and those come ahead of a later run's.
+            let is_due = |row| compare(row, 0).then(run.cmp(&bounding)).is_le();
+            let count = first_not(0..window.num_rows(), is_due);
             parts.extend((count > 0).then(|| window.slice(0, count)));
             *window = window.slice(count, window.num_rows() - count);
         }

@@ -3,7 +3,7 @@
 //! Each value gives a word that sorts as it does. Text gives seven bytes at a time, and only rows
 //! that tie are asked for more.
 
-use arrow_array::{Array, ArrayRef, LargeBinaryArray, cast::AsArray, make_array};
+use arrow_array::{Array, ArrayRef, LargeBinaryArray, UInt64Array, cast::AsArray, make_array};
 use arrow_buffer::Buffer;
 use arrow_data::ArrayData;
 use arrow_row::{RowConverter, SortField};
@@ -99,6 +99,15 @@ pub(super) fn tagged_order(
         }
     }
     Ok(entries)
+}
+
+/// The words of `values`, if those hold them whole. What is under a null is any.
+pub(crate) fn words(values: &dyn Array, descending: bool) -> Option<UInt64Array> {
+    let width = values.data_type().primitive_width().filter(|width| *width <= 8)?;
+    let (data, flip) = (values.to_data(), if descending { u64::MAX } else { 0 });
+    let bytes = &data.buffers()[0][data.offset() * width..][..data.len() * width];
+    let words = bytes.chunks_exact(width).map(number_word(values.data_type()));
+    Some(UInt64Array::from_iter_values(words.map(|word| word ^ flip)))
 }
 
 fn sort(entries: &mut [Entry], threads: usize) -> Result<()> {

@@ -1,6 +1,7 @@
 //! A scan as its caller describes it, and its results.
 
 mod search;
+mod sorted;
 
 use std::{
     borrow::Cow,
@@ -13,7 +14,7 @@ use arrow_schema::SchemaRef;
 use pennon_expr::{BoundExpr, Expr};
 
 use super::{
-    Filter, Nearest, TextSearch,
+    Filter, Nearest, SortKey, TextSearch,
     candidates::{Aids, Candidates, Extent},
     explain,
     nearest::Column,
@@ -25,11 +26,12 @@ use crate::{
     blob::{self, Conversion},
     manifest::FragmentInfo,
     read::{self, BatchBounds, BatchStream, Condition, Projection, Scores},
-    rows::RowSet,
+    rows::{RowSet, RowSetBuilder},
     snapshot::Snapshot,
 };
 
-/// A read of rows, in table order unless it is a search. Nothing is checked or read until its results are asked for.
+/// A read of rows, in table order unless it is a search or is sorted. Nothing is checked or read until
+/// its results are asked for.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Scan {
@@ -38,12 +40,16 @@ pub struct Scan {
     filter: Filter,
     /// The filter's conditions, once they have been checked.
     checked: OnceLock<Arc<Condition>>,
+    order: Vec<SortKey>,
+    sort_memory: usize,
     limit: Limit,
     bounds: BatchBounds,
     /// Their ids, and perhaps a part of the only one.
     fragments: Option<(Vec<u32>, Option<RowSet>)>,
     rows: Option<RowSet>,
     with_deleted: bool,
+    /// Whether the ids and addresses of those are null.
+    marks_deleted: bool,
     aids: Aids,
     true_blob_sizes: bool,
     /// Each with what checking it has given.
@@ -60,11 +66,14 @@ impl Scan {
             projection: Projection::all(),
             filter: Filter::default(),
             checked: OnceLock::new(),
+            order: Vec::new(),
+            sort_memory: 256 << 20,
             limit: Limit::default(),
             bounds: BatchBounds::default(),
             fragments: None,
             rows: None,
             with_deleted: false,
+            marks_deleted: false,
             aids: Aids { statistics: true, indices: true, ignored: Vec::new() },
             true_blob_sizes: false,
             nearest: None,
@@ -108,9 +117,7 @@ impl Scan {
     /// Whether a further [`filter`](Self::filter) would do just what filtering the result does. It
     /// would not after a search, a limit or an offset, or where columns are computed.
     pub fn is_filterable(&self) -> bool {
-        !self.is_search()
-            && matches!(self.limit, Limit { skip: 0, rows: None })
-            && self.projection.is_as_filtered()
+        !self.is_search() && self.limit.is_none() && self.projection.is_as_filtered()
     }
 
     /// Returns only the first rows of those that it would.
@@ -178,24 +185,44 @@ impl Scan {
         Self { true_blob_sizes: true, checked: OnceLock::new(), ..self }
     }
 
-    /// Returns every physical row. An index knows nothing of deleted ones, so none is used.
-    pub(crate) fn with_deleted_rows(self) -> Self {
-        Self { with_deleted: true, ..self.pruning(false).use_indices(false) }
+    /// Also returns the deleted rows that the fragments still hold, with a null `_rowid` and `_rowaddr`.
+    /// Indices and statistics are then not used, and a search is an error.
+    pub fn include_deleted_rows(self) -> Self {
+        Self { marks_deleted: true, checked: OnceLock::new(), ..self.with_deleted_rows() }
     }
 
-    /// The schema of the batches. It checks the columns and the filter, and reads nothing.
+    /// Returns every physical row.
+    pub(crate) fn with_deleted_rows(self) -> Self {
+        Self { with_deleted: true, ..self }
+    }
+
+    /// An index knows nothing of deleted rows.
+    fn aids(&self) -> &Aids {
+        if self.with_deleted { Aids::NONE } else { &self.aids }
+    }
+
+    /// The schema of the batches. It checks the columns, the filter and the order, and reads nothing.
     pub fn schema(&self) -> Result<SchemaRef> {
         self.condition()?;
-        Ok(self.conversion(&*self.columns()?)?.1)
+        let columns = self.columns()?;
+        self.check_order(&columns)?;
+        Ok(self.conversion(&columns)?.1)
     }
 
-    /// Starts the scan. No batch is empty.
-    pub fn batches(&self) -> Result<Batches> {
-        if self.bounds.rows == Some(0) || self.bounds.bytes == Some(0) {
-            return Err(Error::invalid("the batch size must be at least 1"));
+    fn check_bounds(&self) -> Result<()> {
+        match self.bounds.rows == Some(0) || self.bounds.bytes == Some(0) {
+            true => Err(Error::invalid("the batch size must be at least 1")),
+            false => Ok(()),
         }
+    }
+
+    /// Starts the scan. No batch is empty, and one may hold rows of several fragments. A sort goes through
+    /// all its rows before this returns.
+    pub fn batches(&self) -> Result<Batches> {
+        self.check_bounds()?;
         match self.is_search() {
-            false => self.run(self.plan()?),
+            false if self.order.is_empty() => self.run(self.plan()?),
+            false => self.read(|columns| self.sorted(columns)),
             true => self.read(|columns| {
                 Ok(self.found()?.batches(&self.snapshot, columns.clone(), self.bounds))
             }),
@@ -207,7 +234,7 @@ impl Scan {
     pub(crate) fn batches_that_may_match(&self, condition: Expr) -> Result<Batches> {
         let condition = BoundExpr::condition([condition], &read::scope(&self.snapshot)?)?;
         let mut plan = self.plan()?;
-        plan.candidates.narrow(&self.snapshot, &Arc::new(condition), &self.aids, self.extent())?;
+        plan.candidates.narrow(&self.snapshot, &Arc::new(condition), self.aids(), self.extent())?;
         self.run(plan)
     }
 
@@ -226,14 +253,16 @@ impl Scan {
                 Box::new(blobs.stream(descriptors, self.bounds.most_bytes(1)))
             }
         };
-        Ok(Batches { schema, running: Some(running) })
+        Ok(Batches::new(schema, running))
     }
 
     /// The projection, with what a search supplies.
     fn columns(&self) -> Result<Cow<'_, Projection>> {
-        Ok(match self.scores()? {
-            Scores::None => Cow::Borrowed(&self.projection),
-            scores => Cow::Owned(Projection { scores, ..self.projection.clone() }),
+        Ok(match (self.scores()?, self.marks_deleted) {
+            (Scores::None, false) => Cow::Borrowed(&self.projection),
+            (scores, marks_deleted) => {
+                Cow::Owned(Projection { scores, marks_deleted, ..self.projection.clone() })
+            }
         })
     }
 
@@ -250,11 +279,16 @@ impl Scan {
         }
     }
 
-    /// The rows that the scan would return. Only the filter's columns are read.
+    /// The rows that the scan would return. Only the columns of the filter and the order are read.
     pub fn row_set(&self) -> Result<RowSet> {
         match self.is_search() {
             true => Ok(self.found()?.addresses.into_iter().collect()),
-            false => self.plan()?.row_set(),
+            false if self.order.is_empty() || self.limit.is_none() => self.plan()?.row_set(),
+            false => {
+                let mut rows = RowSetBuilder::default();
+                self.addresses()?.try_for_each(|own| own.map(|own| rows.add(&own)))?;
+                Ok(rows.finish())
+            }
         }
     }
 
@@ -268,7 +302,10 @@ impl Scan {
         };
         let condition =
             self.condition()?.map(shown).map(|text| text.replace(char::is_control, " "));
-        Ok(explain::explain(self.plan()?, &*self.schema()?, condition, self.explain_search()?))
+        let keys = Vec::from_iter(self.order.iter().map(ToString::to_string));
+        let sort = (!keys.is_empty()).then(|| format!("Sort: {}", keys.join(", ")));
+        let steps = sort.into_iter().chain(self.explain_search()?).collect();
+        Ok(explain::explain(self.plan()?, &*self.schema()?, condition, steps))
     }
 
     /// Runs the scan, or only counts its rows, and gives the plan with the time and reads that took.
@@ -303,7 +340,8 @@ impl Scan {
             return Ok(checked.get().cloned());
         }
         let scope = if self.true_blob_sizes { blob::change_scope } else { read::scope }(snapshot)?;
-        let condition = Arc::new(Condition::new(snapshot, &filter.conditions, scope)?);
+        let condition =
+            Arc::new(Condition::new(snapshot, &filter.conditions, scope, self.marks_deleted)?);
         Ok(Some(match condition.expr.reads_clock() {
             true => condition,
             false => checked.get_or_init(|| condition).clone(),
@@ -311,7 +349,7 @@ impl Scan {
     }
 
     fn extent(&self) -> Extent<'_> {
-        let limit = self.limit.end().filter(|_| !self.is_search());
+        let limit = self.limit.end().filter(|_| !self.is_search() && self.order.is_empty());
         Extent { fragments: self.fragments.as_ref().map(|(ids, _)| &ids[..]), limit }
     }
 
@@ -333,7 +371,7 @@ impl Scan {
         let mut candidates =
             Candidates { rows, with_deleted: self.with_deleted, ..Default::default() };
         if let Some(condition) = &condition {
-            candidates.narrow(&snapshot, &condition.expr, &self.aids, self.extent())?;
+            candidates.narrow(&snapshot, &condition.expr, self.aids(), self.extent())?;
         }
         let condition = condition.filter(|_| !candidates.are_settled());
         let functions = self.filter.has_functions().then(|| self.filter.clone());
@@ -349,6 +387,10 @@ pub struct Batches {
 }
 
 impl Batches {
+    pub(super) fn new(schema: SchemaRef, running: BatchStream) -> Self {
+        Self { schema, running: Some(running) }
+    }
+
     /// The schema of every batch.
     pub fn schema(&self) -> SchemaRef {
         self.schema.clone()

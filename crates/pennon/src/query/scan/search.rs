@@ -62,6 +62,9 @@ impl Scan {
 
     /// The columns that it supplies. This checks it.
     pub(super) fn scores(&self) -> Result<Scores> {
+        if self.with_deleted && self.is_search() {
+            return Err(Error::invalid("a search cannot include deleted rows"));
+        }
         match (self.by_vector()?.map(|it| it.column.is_batch(it.request)), self.checked_text()?) {
             (None, None) => Ok(Scores::None),
             (None, Some(_)) => Ok(Scores::OfText),
@@ -94,7 +97,8 @@ impl Scan {
         let (scores, mut near, mut hits, mut known) =
             (self.scores()?, Vec::new(), Vec::new(), None);
         if let Some(search) = self.by_text()? {
-            let (prefilter, most) = (search.request.prefilter, search.request.k.or(self.depth()));
+            let depth = self.depth().filter(|_| self.order.is_empty() || self.is_hybrid());
+            let (prefilter, most) = (search.request.prefilter, search.request.k.or(depth));
             let stops = self.searched(prefilter)?;
             hits = search.run(&stops, most.unwrap_or(usize::MAX))?;
             if !prefilter {
@@ -112,11 +116,18 @@ impl Scan {
                 near.iter_mut().for_each(|own| own.retain(|it| passed.contains(it.row)));
             }
         }
-        let mut ranked = match scores {
-            Scores::OfText => Ranked::of_text(&hits, self.page()),
-            Scores::OfBoth => Ranked::fused(&near[0], &hits, self.page()),
-            _ => Ranked::of_vectors(&near, scores == Scores::OfBatch, self.page()),
+        let page = match self.order.is_empty() {
+            true => self.page(),
+            false => Limit { skip: 0, rows: self.page().end().filter(|_| self.is_hybrid()) },
         };
+        let mut ranked = match scores {
+            Scores::OfText => Ranked::of_text(&hits, page),
+            Scores::OfBoth => Ranked::fused(&near[0], &hits, page),
+            _ => Ranked::of_vectors(&near, scores == Scores::OfBatch, page),
+        };
+        if !self.order.is_empty() {
+            ranked = self.sort_found(ranked, self.page())?;
+        }
         ranked.addresses.truncate(self.most_found.map_or(usize::MAX, |rows| rows as usize));
         Ok(ranked)
     }
