@@ -1,13 +1,13 @@
 """Pennon beside pylance where a job is large in one direction.
 
-    python benchmarks/scale.py [--cases cold,epoch,wide,fragments,versions,changes,skew,memory]
-                               [--scale 1] [--engines pennon,lance]
+    python benchmarks/scale.py [--scale 1] [--engines pennon,lance]
+        [--cases cold,epoch,wide,fragments,versions,changes,skew,memory,merges]
 
 Each engine reads a table that it wrote, with default settings, except in `versions`, where both
 read one history. Times are medians of three runs in milliseconds, and results are checked. Pennon
 syncs what it writes and pylance does not, so writes are timed up to a sync of every new file,
 but for the commit in `versions`, where pylance is spared it.
-`cold` drops the table's pages from the page cache first, and needs Linux.
+`cold` drops the table's pages from the page cache first, and needs Linux. `merges` runs once.
 """
 
 import argparse
@@ -259,8 +259,43 @@ def memory(engine: Any, table: Path, scale: float) -> Figures:
         shutil.rmtree(table)
 
 
+def peak_of_merge(engine: str, table: Path, batches: int, adds: bool) -> tuple[float, float]:
+    """Milliseconds and megabytes, for a stream that has each of the table's keys, shuffled."""
+    first, rows = samples(10_000).to_batches()[0], batches * 10_000
+
+    def batch(ids: Any) -> pa.RecordBatch:
+        fresh = pa.concat_batches([first[:1], first[1:]])
+        return fresh.set_column(0, "id", pa.array(ids)).set_column(2, "score", pa.array(ids / 2))
+
+    stream = map(batch, np.split(np.random.default_rng(7).permutation(rows), batches))
+    source = pa.RecordBatchReader.from_batches(first.schema, stream)
+    dataset = importlib.import_module(engine).dataset(table)
+    start = time.perf_counter()
+    if adds:
+        dataset.merge(source, "id")
+    else:
+        merge = dataset.merge_insert("id").when_matched_update_all()
+        merge.when_not_matched_insert_all().execute(source)
+    each_file(table, os.fsync)
+    figures = (time.perf_counter() - start) * 1e3, peak_megabytes()
+    found = dataset.to_table(["id", "score"]).sort_by("id")
+    if not np.array_equal(found["score"], np.arange(rows) / 2):
+        raise SystemExit("a result is wrong")
+    return figures
+
+
+def merges(engine: Any, table: Path, scale: float) -> Figures:
+    batches = int(340 * scale)
+    write(engine, pa.table({"id": np.arange(batches * 10_000)}), table)
+    for name, adds in (("new columns", True), ("upsert", False)):
+        elapsed, peak = apart(peak_of_merge, engine.__name__, table, batches, adds)
+        yield f"{name} of {batches * 6} MB", elapsed
+        yield f"{name} of {batches * 6} MB, peak MB", peak
+
+
 CASES = {
-    case.__name__: case for case in (cold, epoch, wide, fragments, versions, changes, skew, memory)
+    case.__name__: case
+    for case in (cold, epoch, wide, fragments, versions, changes, skew, memory, merges)
 }
 
 

@@ -1,6 +1,6 @@
 //! Finding the caller's rows by key. Floats are equal as in SQL.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, num::NonZeroUsize};
 
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_buffer::NullBuffer;
@@ -12,9 +12,9 @@ use pennon_expr::{Expr, canonical_floats, col};
 
 use super::{
     sieve::Sieve,
-    source::{Source, SourceRow},
+    source::{BATCH_ROWS, Source, SourceRow},
 };
-use crate::{Error, Result, conform::shared::trimmed};
+use crate::{Error, Result, conform::shared::trimmed, interrupt};
 
 /// With more keys than one for this many of the table's rows, sorting them for a filter costs more
 /// than indices and zones are likely to save.
@@ -23,13 +23,13 @@ const ROWS_PER_KEY: u64 = 64;
 /// The keys of a source, as comparable bytes.
 pub(super) struct Keys<'a> {
     names: &'a [String],
-    source: &'a Source,
+    source: &'a Source<'a>,
     converter: RowConverter,
     batches: Vec<(Rows, Option<NullBuffer>)>,
 }
 
 impl<'a> Keys<'a> {
-    pub fn new(source: &'a Source, names: &'a [String]) -> Result<Self> {
+    pub fn new(source: &'a Source<'a>, names: &'a [String]) -> Result<Self> {
         let field = |name: &String| {
             Ok(SortField::new(source.columns.schema().field_with_name(name)?.data_type().clone()))
         };
@@ -42,6 +42,7 @@ impl<'a> Keys<'a> {
     }
 
     fn encode(&self, batch: &RecordBatch) -> Result<(Rows, Option<NullBuffer>)> {
+        interrupt::check()?;
         let column = |name: &String| Ok(canonical_floats(&trimmed(&batch[name.as_str()])?));
         let columns = self.names.iter().map(column).collect::<Result<Vec<ArrayRef>>>()?;
         let nulls = columns.iter().fold(None, |nulls: Option<NullBuffer>, column| {
@@ -51,23 +52,22 @@ impl<'a> Keys<'a> {
     }
 
     /// Unless `nulls_match`, a key with a null in it is never found.
-    pub fn index(&self, nulls_match: bool) -> KeyIndex<'_> {
+    pub fn index(&self, nulls_match: bool) -> Result<KeyIndex<'_>> {
         let places: Vec<SourceRow> = self.source.places().collect();
         let mut first = HashMap::with_capacity_and_hasher(places.len(), Default::default());
         let mut next = vec![None; places.len()];
         for (number, &(batch, row)) in places.iter().enumerate().rev() {
+            if number % BATCH_ROWS == 0 {
+                interrupt::check()?;
+            }
             let (rows, nulls) = &self.batches[batch];
             if nulls_match || nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
-                next[number] = first.insert(rows.row(row).data(), number);
+                next[number] =
+                    first.insert(rows.row(row).data(), number).and_then(NonZeroUsize::new);
             }
         }
-        KeyIndex {
-            keys: self,
-            sieve: Sieve::new(self.names, &self.source.batches),
-            first,
-            next,
-            places,
-        }
+        let sieve = Sieve::new(self.names, &self.source.batches);
+        Ok(KeyIndex { keys: self, sieve, first, next, places })
     }
 
     /// The key of a source row, for an error.
@@ -107,7 +107,7 @@ pub(super) struct KeyIndex<'a> {
     sieve: Sieve<'a>,
     first: HashMap<&'a [u8], usize, foldhash::fast::RandomState>,
     /// For each row, the next with its key.
-    next: Vec<Option<usize>>,
+    next: Vec<Option<NonZeroUsize>>,
     pub places: Vec<SourceRow>,
 }
 
@@ -130,11 +130,21 @@ impl KeyIndex<'_> {
 
     /// The source row `first`, and the later ones with its key.
     pub fn with_key_of(&self, first: usize) -> impl Iterator<Item = usize> {
-        std::iter::successors(Some(first), |number| self.next[*number])
+        std::iter::successors(Some(first), |number| Some(self.next[*number]?.get()))
+    }
+
+    /// For each row, the last with its key.
+    pub fn lasts(&self) -> Vec<usize> {
+        let mut lasts = Vec::from_iter(0..self.next.len());
+        for (number, next) in self.next.iter().enumerate().rev() {
+            lasts[number] = next.map_or(number, |next| lasts[next.get()]);
+        }
+        lasts
     }
 
     /// One of the first `rows` rows whose key another of them has too.
     pub fn repeated(&self, rows: usize) -> Option<SourceRow> {
-        self.next.iter().flatten().find(|number| **number < rows).map(|number| self.places[*number])
+        let mut later = self.next.iter().flatten().map(|number| number.get());
+        later.find(|number| *number < rows).map(|number| self.places[number])
     }
 }

@@ -8,12 +8,12 @@ use arrow_schema::{Field, Schema};
 use arrow_select::take::take;
 use pennon_expr::{BoundExpr, ColumnPath, Scope, lit};
 
-use super::{Merge, WhenMatched, WhenNotInSource};
+use super::{Merge, MergeOptions, WhenMatched, WhenNotInSource};
 use crate::{
     Error, ErrorKind, Result, blob,
     change::{
         keys::{KeyIndex, Keys},
-        source::SourceRow,
+        source::{Reader, SourceRow, each},
     },
     query::{Batches, Scan},
     read::Projection,
@@ -35,8 +35,9 @@ pub(super) struct Outcome {
 
 struct Join<'a> {
     merge: &'a Merge<'a>,
+    options: &'a MergeOptions,
     keys: &'a Keys<'a>,
-    index: KeyIndex<'a>,
+    index: &'a KeyIndex<'a>,
     update_if: Option<BoundExpr>,
     delete_if: Option<BoundExpr>,
     /// Whether the table has each source row's key.
@@ -45,9 +46,9 @@ struct Join<'a> {
 }
 
 impl Merge<'_> {
-    pub(super) fn match_rows(&self) -> Result<Outcome> {
+    pub(super) fn match_rows(&self, options: &MergeOptions) -> Result<Outcome> {
         let readable = blob::change_scope(self.snapshot)?;
-        let update_if = match &self.options.when_matched {
+        let update_if = match &options.when_matched {
             WhenMatched::UpdateIf(sql) => {
                 let sides = [(SOURCE, self.source.columns.schema()), (TARGET, readable.schema())];
                 let sides =
@@ -57,7 +58,7 @@ impl Merge<'_> {
             }
             _ => None,
         };
-        let delete_if = match &self.options.when_not_in_source {
+        let delete_if = match &options.when_not_in_source {
             WhenNotInSource::Keep => None,
             WhenNotInSource::Delete => Some(BoundExpr::condition([lit(true)], &readable)?),
             WhenNotInSource::DeleteIfExpr(tree) => {
@@ -66,21 +67,24 @@ impl Merge<'_> {
             WhenNotInSource::DeleteIf(sql) => Some(BoundExpr::condition([sql], &readable)?),
         };
         let keys = Keys::new(&self.source, &self.on)?;
-        let index = keys.index(false);
+        let index = keys.index(false)?;
         let matched = vec![false; index.places.len()];
         let mut join = Join {
             merge: self,
+            options,
             keys: &keys,
-            index,
+            index: &index,
             update_if,
             delete_if,
             matched,
             outcome: Outcome::default(),
         };
-        for batch in join.scan()? {
-            join.probe(&batch?)?;
+        let compared = join.update_if.iter().flat_map(|condition| columns_of(condition, SOURCE));
+        let mut compared = self.source.reader(compared, || join.paired())?;
+        for batch in join.scan(join.tested())? {
+            join.probe(&batch?, &mut compared)?;
         }
-        if self.options.insert_unmatched {
+        if options.insert_unmatched {
             let rows = join.index.places.iter().zip(&join.matched);
             join.outcome.inserts =
                 rows.filter(|(_, matched)| !**matched).map(|(place, _)| *place).collect();
@@ -99,22 +103,37 @@ fn distinct<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
     names.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
 }
 
-fn side(columns: Vec<(&str, ArrayRef)>, rows: usize) -> Result<ArrayRef> {
-    Ok(Arc::new(match columns.is_empty() {
-        true => StructArray::new_empty_fields(rows, None),
-        false => StructArray::try_from(columns)?,
-    }))
+/// The rows of `source`, each beside one of the `rows` of `target`.
+fn both_sides(
+    condition: &BoundExpr,
+    source: RecordBatch,
+    target: &RecordBatch,
+    rows: &UInt32Array,
+) -> Result<RecordBatch> {
+    let names = columns_of(condition, TARGET).into_iter();
+    let columns = names.map(|name| Ok((name, take(&target[name], rows, None)?)));
+    let target = match columns.collect::<Result<Vec<_>>>()? {
+        columns if columns.is_empty() => StructArray::new_empty_fields(rows.len(), None),
+        columns => StructArray::try_from(columns)?,
+    };
+    let sides = [(SOURCE, StructArray::from(source)), (TARGET, target)];
+    Ok(RecordBatch::try_from_iter(sides.map(|(name, side)| (name, Arc::new(side) as ArrayRef)))?)
 }
 
-impl Join<'_> {
-    fn scan(&self) -> Result<Batches> {
+impl<'a> Join<'a> {
+    /// The table's columns that the conditions read.
+    fn tested(&self) -> Vec<&str> {
         let compared = self.update_if.iter().flat_map(|condition| columns_of(condition, TARGET));
         let tested = self.delete_if.iter().flat_map(BoundExpr::columns).map(ColumnPath::root);
-        let names =
-            distinct(self.merge.on.iter().map(String::as_str).chain(compared).chain(tested));
+        compared.chain(tested).collect()
+    }
+
+    /// The table's rows that matter: their keys, their addresses and the columns `also`.
+    fn scan(&self, also: Vec<&str>) -> Result<Batches> {
+        let names = distinct(self.merge.on.iter().map(String::as_str).chain(also));
         let scan =
             Scan::of(self.merge.snapshot).project(Projection::columns(names).with_row_address());
-        let scan = scan.use_indices(!self.merge.options.without_indices);
+        let scan = scan.use_indices(!self.options.without_indices);
         let rows = self.merge.snapshot.manifest.live_rows();
         match self.delete_if.is_none().then(|| self.keys.filter(rows)).flatten() {
             Some(filter) => scan.batches_that_may_match(filter),
@@ -122,14 +141,24 @@ impl Join<'_> {
         }
     }
 
-    fn probe(&mut self, batch: &RecordBatch) -> Result<()> {
+    /// The source's side of every pair that probing will make, in order.
+    fn paired(&self) -> Result<impl Iterator<Item = Result<SourceRow>> + use<'a>> {
+        let index = self.index;
+        Ok(each(self.scan(Vec::new())?.map(move |batch| {
+            let found = index.find(&batch?)?.into_iter();
+            Ok(found.flat_map(|(_, first)| index.with_key_of(first)).map(|it| index.places[it]))
+        })))
+    }
+
+    /// `compared` reads the source's columns that the condition of an update does.
+    fn probe(&mut self, batch: &RecordBatch, compared: &mut Reader) -> Result<()> {
         let (found, addresses) = (self.index.find(batch)?, address::column(batch));
         let (mut pairs, mut doomed) = (Vec::new(), Vec::new());
         for &(row, first) in &found {
             if !self.matched[first] {
                 self.index.with_key_of(first).for_each(|number| self.matched[number] = true);
             }
-            match self.merge.options.when_matched {
+            match self.options.when_matched {
                 WhenMatched::Keep => {}
                 WhenMatched::Delete => doomed.push(addresses[row]),
                 WhenMatched::Fail => {
@@ -148,7 +177,7 @@ impl Join<'_> {
                 }
             }
             if pairs.len() >= MAX_PAIRS {
-                self.update(batch, &std::mem::take(&mut pairs))?;
+                self.update(batch, &std::mem::take(&mut pairs), compared)?;
             }
         }
         if let Some(condition) = &self.delete_if {
@@ -159,15 +188,23 @@ impl Join<'_> {
             doomed.extend(rows.set_indices().map(|row| addresses[row]));
         }
         self.outcome.deletes.add(&doomed);
-        self.update(batch, &pairs)
+        self.update(batch, &pairs, compared)
     }
 
     /// Records the pairs of a row of `batch` and a source row that pass the condition.
-    fn update(&mut self, batch: &RecordBatch, pairs: &[(u32, SourceRow)]) -> Result<()> {
+    fn update(
+        &mut self,
+        batch: &RecordBatch,
+        pairs: &[(u32, SourceRow)],
+        compared: &mut Reader,
+    ) -> Result<()> {
         let mut passed = BooleanBufferBuilder::new(pairs.len());
         if let Some(condition) = &self.update_if {
-            for run in self.merge.source.runs(pairs, |(_, place)| *place) {
-                passed.append_buffer(&condition.matches(&self.both_sides(condition, batch, run)?)?);
+            while let rest @ [_, ..] = &pairs[passed.len()..] {
+                let source = compared.next(rest.iter().map(|(_, place)| *place))?;
+                let rows = rest[..source.num_rows()].iter().map(|(row, _)| *row).collect();
+                let sides = both_sides(condition, source, batch, &rows)?;
+                passed.append_buffer(&condition.matches(&sides)?);
             }
         }
         let addresses = address::column(batch);
@@ -185,22 +222,5 @@ impl Join<'_> {
             self.outcome.updates.push((address, place));
         }
         Ok(())
-    }
-
-    fn both_sides(
-        &self,
-        condition: &BoundExpr,
-        batch: &RecordBatch,
-        pairs: &[(u32, SourceRow)],
-    ) -> Result<RecordBatch> {
-        let (rows, places): (Vec<_>, Vec<_>) = pairs.iter().copied().unzip();
-        let rows = UInt32Array::from(rows);
-        let target = columns_of(condition, TARGET)
-            .into_iter()
-            .map(|name| Ok((name, take(&batch[name], &rows, None)?)));
-        let target = side(target.collect::<Result<_>>()?, pairs.len())?;
-        let source =
-            side(self.merge.source.gather(columns_of(condition, SOURCE), &places)?, pairs.len())?;
-        Ok(RecordBatch::try_from_iter([(SOURCE, source), (TARGET, target)])?)
     }
 }

@@ -1,32 +1,39 @@
 //! Merging the caller's rows into a table by key.
 //!
-//! The source is held in memory and indexed. The table's keys stream past it, and only the rows
-//! that change are remembered.
+//! The source's keys are held in memory and indexed. The table's keys stream past them, and only
+//! the rows that change are remembered.
 
+mod by_key;
 mod matching;
 mod omissions;
 mod updated;
 
-use std::collections::HashSet;
+use std::{
+    cell::{Cell, OnceCell},
+    collections::HashSet,
+};
 
-use arrow_array::{RecordBatch, RecordBatchReader};
+use arrow_array::RecordBatchReader;
 use pennon_expr::{ColumnPath, Expr, Scope};
 use pennon_format::{Field, Schema};
 
 use super::{
     Retries, columns_where, file_settings,
     patch::{self, Patch},
-    source::{Source, SourceRow, Uniform},
+    source::{Input, Reader, Source, SourceRow, Uniform},
 };
 use crate::{
     Error, Result,
     commit::{Pending, RowCounts, Update},
-    conform::{allow_nulls, categories::Guard},
+    conform::allow_nulls,
     file::Uncommitted,
-    rows::RowSet,
+    rows::{ROW_ADDRESS, ROW_ID, RowSet},
+    session::Session,
     snapshot::Snapshot,
     write::FragmentWriter,
 };
+#[allow(unused_imports)]
+pub(crate) use by_key::update_by_key;
 use matching::Outcome;
 use omissions::Omitted;
 
@@ -95,18 +102,36 @@ impl MergeOptions {
     }
 }
 
-/// Reads the source, and gives what works the merge out on any version.
+/// Like [`prepare_in`], with the session of the first version tried, which is when it reads.
 pub(crate) fn prepare(
     source: impl RecordBatchReader,
     options: &MergeOptions,
 ) -> Result<impl Fn(&Snapshot) -> Result<Pending>> {
+    let (source, prepared) = (Cell::new(Some(source)), OnceCell::new());
+    Ok(move |snapshot: &Snapshot| {
+        if let Some(source) = source.take() {
+            let _ = prepared.set(prepare_in(&snapshot.session, source, options)?);
+        }
+        prepared.get().ok_or_else(|| Error::invalid("the source could not be read"))?(snapshot)
+    })
+}
+
+/// Reads the source, and gives what works the merge out on any version.
+pub(crate) fn prepare_in<'a, R: RecordBatchReader>(
+    session: &Session,
+    source: R,
+    options: &'a MergeOptions,
+) -> Result<impl Fn(&Snapshot) -> Result<Pending> + use<'a, R>> {
     let keeps_all = options.when_matched == WhenMatched::Keep
         && options.when_not_in_source == WhenNotInSource::Keep;
     if keeps_all && !options.insert_unmatched {
         return Err(Error::invalid("the merge is set neither to update, insert nor delete"));
     }
-    let (schema, batches) = super::source::read_all(source)?;
-    Ok(move |snapshot: &Snapshot| Merge::new(snapshot, options, &schema, &batches)?.run())
+    let input = Input::read(session, source.schema(), source)?;
+    Ok(move |snapshot: &Snapshot| {
+        let on = key_columns(snapshot, &options.on)?;
+        Merge::new(snapshot, &snapshot.manifest.schema, on, &input)?.run(options)
+    })
 }
 
 pub(super) fn key_columns(snapshot: &Snapshot, on: &[String]) -> Result<Vec<String>> {
@@ -131,38 +156,45 @@ pub(super) fn key_columns(snapshot: &Snapshot, on: &[String]) -> Result<Vec<Stri
     Ok(names)
 }
 
+/// The table's side of a join: a column, `_rowid` or `_rowaddr`.
+pub(super) fn key_field(snapshot: &Snapshot, name: &str) -> Result<Field> {
+    if let ROW_ID | ROW_ADDRESS = name {
+        let field = arrow_schema::Field::new(name, arrow_schema::DataType::UInt64, true);
+        return Ok(Field::from_arrow(&field, snapshot.manifest.file_version()?)?);
+    }
+    let name = key_columns(snapshot, &[name.to_owned()])?.remove(0);
+    Ok(snapshot.manifest.schema.field(&name).cloned().expect("a key is one of the columns"))
+}
+
 /// One attempt, on one version.
 struct Merge<'a> {
     snapshot: &'a Snapshot,
-    options: &'a MergeOptions,
     on: Vec<String>,
-    source: Source,
+    source: Source<'a>,
     /// The table's columns that the source has, and the others.
     given: Schema,
     omitted: Schema,
-    /// What each of the batches given leaves out of `given`.
+    /// What each of the input's stretches leaves out of `given`.
     gaps: Vec<Omitted>,
     /// The columns that have such gaps, made to take nulls there.
     partial: Schema,
 }
 
 impl<'a> Merge<'a> {
+    /// `schema` has the columns that the source may have.
     fn new(
         snapshot: &'a Snapshot,
-        options: &'a MergeOptions,
-        input: &arrow_schema::Schema,
-        batches: &[RecordBatch],
+        schema: &Schema,
+        on: Vec<String>,
+        input: &'a Input,
     ) -> Result<Self> {
-        let on = key_columns(snapshot, &options.on)?;
-        let others = batches.iter().map(|batch| batch.schema_ref().as_ref());
-        let schemas = [input].into_iter().chain(others.filter(|other| *other != input));
-        let fields = schemas.flat_map(|schema| schema.fields());
+        let others = input.schemas.iter().filter(|other| **other != input.declared);
+        let fields = [&input.declared].into_iter().chain(others).flat_map(|it| it.fields());
         let names: HashSet<&str> = fields.clone().map(|field| &**field.name()).collect();
         let has = |name: &str| names.contains(name);
         if let Some(name) = on.iter().find(|name| !has(name)) {
             return Err(Error::invalid(format!("the source lacks the key column {name:?}")));
         }
-        let schema = &snapshot.manifest.schema;
         let known = schema.by_name();
         if let Some(extra) = fields.clone().find(|field| !known.contains_key(field.name().as_str()))
         {
@@ -172,28 +204,26 @@ impl<'a> Merge<'a> {
         }
         let given = columns_where(schema, |field| has(&field.name));
         let omitted = columns_where(schema, |field| !has(&field.name));
-        let mut guard = Guard::new(&given)?;
-        batches.iter().try_for_each(|batch| guard.check(batch))?;
-        let gaps: Vec<_> =
-            batches.iter().map(|batch| Omitted::of(&given, batch.schema_ref())).collect();
-        let declared = Omitted::of(&given, input);
+        input.check_categories(&given)?;
+        let gaps: Vec<_> = input.schemas.iter().map(|it| Omitted::of(&given, it)).collect();
+        let declared = Omitted::of(&given, &input.declared);
         let is_partial = |field: &Field| {
             !on.contains(&field.name) && gaps.iter().chain([&declared]).any(|it| it.touches(field))
         };
         let mut lenient = given.clone();
         lenient.fields.iter_mut().filter(|field| is_partial(field)).for_each(allow_nulls);
         let (source, partial) =
-            (Source::new(&lenient, input, batches)?, columns_where(&lenient, is_partial));
-        Ok(Self { snapshot, options, on, source, given, omitted, gaps, partial })
+            (Source::new(&lenient, &on, input)?, columns_where(&lenient, is_partial));
+        Ok(Self { snapshot, on, source, given, omitted, gaps, partial })
     }
 
-    fn run(&self) -> Result<Pending> {
+    fn run(&self, options: &MergeOptions) -> Result<Pending> {
         self.snapshot.manifest.check_writable()?;
-        let Outcome { updates, inserts, deletes } = self.match_rows()?;
+        let Outcome { updates, inserts, deletes } = self.match_rows(options)?;
         let (root, manifest) = (&self.snapshot.root, &self.snapshot.manifest);
         let mut writer =
             FragmentWriter::new(&root.store, &manifest.schema, file_settings(self.snapshot)?)?;
-        let in_place = match self.options.rewrite {
+        let in_place = match options.rewrite {
             Rewrite::Auto => self.omitted.fields.iter().any(|field| field.has_blobs()),
             chosen => chosen == Rewrite::Columns,
         };
@@ -201,9 +231,7 @@ impl<'a> Merge<'a> {
             true => self.patch_rows(&updates)?,
             false => (self.move_rows(&updates, &mut writer)?, Uncommitted::default()),
         };
-        for places in self.source.runs(&inserts, |place| *place) {
-            writer.write(&self.gather(&self.given, places)?)?;
-        }
+        self.insert_rows(&inserts, &mut writer)?;
         let (new_fragments, new_files) = writer.finish()?;
         written.merge(new_files);
         (update.new_fragments, update.inserted) = (new_fragments, inserts.len() as u64);
@@ -218,9 +246,24 @@ impl<'a> Merge<'a> {
         Ok(Pending::new(self.snapshot, update, written).counting(counts))
     }
 
-    fn gather(&self, columns: &Schema, places: &[SourceRow]) -> Result<RecordBatch> {
+    /// For reading `columns` of the source's rows at `places`.
+    fn reader<'r>(
+        &'r self,
+        columns: &Schema,
+        places: impl Iterator<Item = SourceRow> + 'r,
+    ) -> Result<Reader<'r>> {
         let names = columns.fields.iter().map(|field| field.name.as_str());
-        Ok(RecordBatch::try_from_iter(self.source.gather(names, places)?)?)
+        self.source.reader(names, || Ok(places.map(Ok)))
+    }
+
+    fn insert_rows(&self, mut places: &[SourceRow], writer: &mut FragmentWriter) -> Result<()> {
+        let mut reader = self.reader(&self.given, places.iter().copied())?;
+        while !places.is_empty() {
+            let batch = reader.next(places.iter().copied())?;
+            places = &places[batch.num_rows()..];
+            writer.write(&batch)?;
+        }
+        Ok(())
     }
 
     fn patch_rows(&self, updates: &[(u64, SourceRow)]) -> Result<(Update, Uncommitted)> {

@@ -32,6 +32,7 @@ impl Merge<'_> {
             needs_old.then(|| Scan::of(self.snapshot).within(&rows()).project(old).batches());
         let (mut olds, mut rest) = (scan.transpose()?, None);
         let mut uniform = Uniform::new(&self.partial, &arrow_schema::Schema::empty())?;
+        let mut reader = self.reader(columns, updates.iter().map(|(_, place)| *place))?;
         let lost = || Error::corrupt("the rows that a merge matched cannot be found again");
         let mut next = move || {
             if updates.is_empty() {
@@ -40,9 +41,12 @@ impl Merge<'_> {
             let old = olds.as_mut().map(|olds| rest.take().map(Ok).or_else(|| olds.next()));
             let old: Option<RecordBatch> = old.map(|old| old.ok_or_else(lost)?).transpose()?;
             let most = old.as_ref().map_or(usize::MAX, RecordBatch::num_rows).min(updates.len());
-            let run = self.source.runs(&updates[..most], |(_, place)| *place).next();
+            if most == 0 {
+                return Err(lost());
+            }
+            let new = reader.next(updates[..most].iter().map(|(_, place)| *place))?;
             let (addresses, places): (Vec<_>, Vec<_>) =
-                run.ok_or_else(lost)?.iter().copied().unzip();
+                updates[..new.num_rows()].iter().copied().unzip();
             updates = &updates[places.len()..];
             let old = old.map(|old| {
                 let left = old.num_rows() - places.len();
@@ -52,7 +56,7 @@ impl Merge<'_> {
             if old.as_ref().is_some_and(|old| address::column(old) != addresses) {
                 return Err(lost());
             }
-            let values = self.combine(columns, &places, old, &mut uniform)?;
+            let values = self.combine(new, &places, old, &mut uniform)?;
             Ok(Some(Patch { addresses, values }))
         };
         Ok(std::iter::from_fn(move || next().transpose()))
@@ -61,7 +65,7 @@ impl Merge<'_> {
     /// `old` has the partial columns, then the kept ones, and then the addresses.
     fn combine(
         &self,
-        columns: &Schema,
+        new: RecordBatch,
         places: &[SourceRow],
         old: Option<RecordBatch>,
         uniform: &mut Uniform,
@@ -69,9 +73,9 @@ impl Merge<'_> {
         let gaps = places.iter().map(|(batch, _)| &self.gaps[self.source.origins[*batch]]);
         let gaps: Vec<_> = gaps.collect();
         gaps.iter().try_for_each(|gaps| gaps.check_updatable(&self.given))?;
-        let names = columns.fields.iter().map(|field| field.name.as_str());
-        let mut new = self.source.gather(names, places)?;
-        let Some(old) = old else { return Ok(RecordBatch::try_from_iter(new)?) };
+        let Some(old) = old else { return Ok(new) };
+        let names = new.schema_ref().fields().iter().map(|field| field.name().as_str());
+        let mut new: Vec<_> = names.zip(new.columns().iter().cloned()).collect();
         let partial = self.partial.fields.len();
         if partial > 0 {
             let had = uniform.convert(&old.project(&Vec::from_iter(0..partial))?)?;
