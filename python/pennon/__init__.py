@@ -13,8 +13,18 @@ from pennon.dataset import dataset
 
 TYPE_CHECKING = False  # Importing `typing` would double the time to import this package.
 if TYPE_CHECKING:
+    from pennon._cleanup import AutoCleanupConfig as AutoCleanupConfig
+    from pennon._cleanup import CleanupCandidateFile as CleanupCandidateFile
+    from pennon._cleanup import CleanupExplanation as CleanupExplanation
+    from pennon._cleanup import CleanupPolicy as CleanupPolicy
+    from pennon._cleanup import CleanupReferencedBranch as CleanupReferencedBranch
+    from pennon._cleanup import CleanupRule as CleanupRule
+    from pennon._cleanup import CleanupStats as CleanupStats
+    from pennon._cleanup import KeepOne as KeepOne
+    from pennon._cleanup import RemoveAll as RemoveAll
     from pennon._dataset import LanceDataset as LanceDataset
     from pennon._dataset import write_dataset as write_dataset
+    from pennon._history import DatasetBasePath as DatasetBasePath
     from pennon._merge import MergeInsertBuilder as MergeInsertBuilder
     from pennon._operations import LanceOperation as LanceOperation
     from pennon._scanner import LanceScanner as LanceScanner
@@ -36,23 +46,45 @@ if TYPE_CHECKING:
     from pennon.indices import Index as Index
     from pennon.indices import IndexFile as IndexFile
     from pennon.progress import IndexProgress as IndexProgress
+    from pennon._operations import Transaction as Transaction
+    from pennon._operations import InsertedRowsFilter as InsertedRowsFilter
+    from pennon.fragment import FragmentAddColumnsCleanup as FragmentAddColumnsCleanup
+    from pennon.indices import IndexConfig as IndexConfig
+    from pennon.schema import LanceSchema as LanceSchema
+    from pennon._committing import BulkCommitResult as BulkCommitResult
     from pennon.udf import batch_udf as batch_udf
 
 _MODULE_OF = {
+    "BulkCommitResult": "_committing",
+    "LanceSchema": "schema",
+    "IndexConfig": "indices",
+    "FragmentAddColumnsCleanup": "fragment",
+    "InsertedRowsFilter": "_operations",
+    "Transaction": "_operations",
+    "AutoCleanupConfig": "_cleanup",
     "Blob": "blob",
     "BlobArray": "blob",
     "BlobFile": "blob",
     "BlobType": "blob",
+    "CleanupCandidateFile": "_cleanup",
+    "CleanupExplanation": "_cleanup",
+    "CleanupPolicy": "_cleanup",
+    "CleanupReferencedBranch": "_cleanup",
+    "CleanupRule": "_cleanup",
+    "CleanupStats": "_cleanup",
+    "DatasetBasePath": "_history",
     "FragmentMetadata": "fragment",
     "FtsToken": "_text",
     "Index": "indices",
     "IndexFile": "indices",
     "IndexProgress": "progress",
+    "KeepOne": "_cleanup",
     "LanceDataset": "_dataset",
     "LanceFragment": "fragment",
     "LanceOperation": "_operations",
     "LanceScanner": "_scanner",
     "MergeInsertBuilder": "_merge",
+    "RemoveAll": "_cleanup",
     "Session": "_session",
     "batch_udf": "udf",
     "blob_array": "blob",
@@ -71,8 +103,10 @@ _MODULES = {
     "fragment",
     "indices",
     "namespace",
+    "optimize",
     "progress",
     "query",
+    "schema",
     "spark",
     "torch",
     "udf",

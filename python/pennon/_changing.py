@@ -110,8 +110,8 @@ class Changing(Reading):
         - a field, a list of fields or a schema, for columns that are all null;
         - anything that `write_dataset` takes, with one row for each of the table's.
 
-        A struct that the table has already gains the fields given. With `blob_handling="all_binary"`
-        a function gets the bytes of blobs. `progress` is called with the rows done and their total.
+        A struct that the table has already gains the fields given. A function gets the bytes of
+        blobs with `blob_handling="all_binary"`. `progress` is given the rows done and their total.
         """
         table, given = self._table, (read_columns, reader_schema, batch_size, blob_handling)
         with _new_columns.addition(table, None, transforms, *given) as addition:

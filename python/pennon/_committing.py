@@ -1,4 +1,4 @@
-"""The half of `LanceDataset` that a coordinator uses: commits of workers' files, and their records."""
+"""The half of `LanceDataset` that commits workers' files, and reads the records of commits."""
 
 from __future__ import annotations
 

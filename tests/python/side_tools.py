@@ -78,10 +78,12 @@ def with_neighbours(home):
             "--no-deps", "lance-ray==0.5.0", "daft-lance==0.6.0", "--python"
         ),  # They ask for pylance.
     )
-    # Without this file Ray asks the clouds' metadata services where it runs, even if it never reports.
+    # Without this file Ray asks the clouds' metadata services where it runs, reports or none.
     Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-    off = "DAFT_PROGRESS_BAR HF_UPDATE_DOWNLOAD_COUNTS RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER RAY_USAGE_STATS_ENABLED"
-    on = "AWS_EC2_METADATA_DISABLED DO_NOT_TRACK HF_DATASETS_OFFLINE HF_HUB_DISABLE_TELEMETRY HF_HUB_OFFLINE"
+    off = "DAFT_PROGRESS_BAR HF_UPDATE_DOWNLOAD_COUNTS RAY_USAGE_STATS_ENABLED"
+    off += " RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"  # On any system, this keeps Ray to 127.0.0.1.
+    on = "AWS_EC2_METADATA_DISABLED DO_NOT_TRACK HF_DATASETS_OFFLINE"
+    on += " HF_HUB_DISABLE_TELEMETRY HF_HUB_OFFLINE"
     settings = dict.fromkeys(off.split(), "0") | dict.fromkeys(on.split(), "true")
     return folder / "bin" / "python", settings | {
         "HOME": str(home),

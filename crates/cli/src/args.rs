@@ -2,7 +2,7 @@
 
 use clap::{Parser, Subcommand};
 
-use crate::{export, import, index, inspect, list, maintain, search};
+use crate::{branch, export, import, index, inspect, list, maintain, search};
 
 /// Read, write and look after Lance tables
 #[derive(Parser)]
@@ -92,6 +92,23 @@ Examples:
   pennon tag parcels.lance audited --version 1
   pennon tag parcels.lance audited --delete")]
     Tag(maintain::Tag),
+    /// List, create or delete branches
+    #[command(after_help = "\
+Examples:
+  pennon branch parcels.lance trial
+  pennon delete parcels.lance --branch trial --where fragile
+  pennon branch parcels.lance
+  pennon branch parcels.lance trial --delete")]
+    Branch(branch::Branch),
+    /// Make a new table of one version, with its indices
+    #[command(after_help = "\
+Examples:
+  pennon clone parcels.lance backup.lance
+  pennon clone parcels.lance scratch.lance --shallow --version 1")]
+    Clone(branch::CloneTable),
+    /// Delete a table, with its branches and all else in its folder
+    #[command(after_help = "Example:\n  pennon drop scratch.lance")]
+    Drop(branch::DropTable),
     /// Make an earlier version the latest again
     #[command(after_help = "Example:\n  pennon restore parcels.lance --version 1")]
     Restore(maintain::Restore),

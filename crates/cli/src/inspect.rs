@@ -100,6 +100,8 @@ pub(crate) struct Head {
     #[arg(long, value_name = "ROWS", default_value_t = 0)]
     offset: u64,
     #[command(flatten)]
+    order: rows::OrderBy,
+    #[command(flatten)]
     columns: Columns,
     #[command(flatten)]
     selection: Selection,
@@ -108,7 +110,7 @@ pub(crate) struct Head {
 impl Head {
     pub fn run(self, out: &mut Output) -> Result<()> {
         let scan = self.selection.scan(&self.selection.open()?).project(self.columns.projection());
-        let batches = scan.offset(self.offset).limit(self.limit).batches()?;
+        let batches = self.order.apply(scan).offset(self.offset).limit(self.limit).batches()?;
         rows::print(out, &batches.schema(), batches)
     }
 }

@@ -2,6 +2,7 @@
 
 mod args;
 mod blob_copy;
+mod branch;
 mod delimiter;
 mod export;
 mod failure;
@@ -65,6 +66,9 @@ fn dispatch(command: Command, out: &mut Output) -> Result<()> {
         Command::Ls(list) => list.run(out),
         Command::Versions(versions) => versions.run(out),
         Command::Tag(tag) => tag.run(out),
+        Command::Branch(branch) => branch.run(out),
+        Command::Clone(clone) => clone.run(out),
+        Command::Drop(drop) => drop.run(out),
         Command::Restore(restore) => restore.run(out),
         Command::Delete(delete) => delete.run(out),
         Command::Index(index) => index.run(out),

@@ -118,8 +118,6 @@ impl Session {
     /// How much of a merge's source is held, beside what is kept. It may be there twice, as given
     /// and as converted. However small the budget, a few rows are not worth a file.
     pub(crate) fn source_bytes(&self) -> u64 {
-        if std::env::var_os("SPILL_ALL").is_some() {
-            return 0;
         (self.budget() / 2).max(1 << 20)
     }
 

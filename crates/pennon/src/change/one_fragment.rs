@@ -126,7 +126,7 @@ impl FragmentEditor {
         right_on: &str,
         check: impl FnOnce(u64) -> Result<()>,
     ) -> Result<UpdatedColumns> {
-        let (update, written) = stub(&self.alone, data, left_on, right_on)?;
+        let (update, written) = merge::update_by_key(&self.alone, data, left_on, right_on)?;
         check(update.changed.len())?;
         let info = hand_over(Pending::new(&self.alone, update, written))?;
         let Some(OperationInfo::Update(info)) = info.map(|it| it.operation) else {
@@ -151,12 +151,4 @@ impl FragmentEditor {
         check_count(format_args!("fragment {}", self.own().id), rows, self.own().live_rows())?;
         blob::verify(&snapshot, 0).into_iter().next().map_or(Ok(()), Err)
     }
-}
-fn stub(
-    _: &Snapshot,
-    _: impl RecordBatchReader,
-    _: &str,
-    _: &str,
-) -> Result<(crate::commit::Update, crate::file::Uncommitted)> {
-    todo!()
 }

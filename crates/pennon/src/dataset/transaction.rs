@@ -29,6 +29,7 @@ pub struct Changed {
 
 impl Changed {
     pub(super) fn of((snapshot, counts): (Snapshot, RowCounts)) -> Self {
+        crate::history::cleanup_if_due(&snapshot);
         let RowCounts { inserted, updated, deleted } = counts;
         Self { dataset: Dataset::of(snapshot), inserted, updated, deleted }
     }

@@ -13,7 +13,7 @@ use crate::{
 
 impl Dataset {
     pub(super) fn committed(change: Pending) -> Result<Self> {
-        change.commit().map(Self::of)
+        change.commit().inspect(crate::history::cleanup_if_due).map(Self::of)
     }
 
     /// Writes a stream as one new version, and returns that version. Memory does not grow with

@@ -13,7 +13,9 @@ use super::{
     tags,
 };
 use crate::{
-    Error, ErrorKind, Result, interrupt,
+    Error, ErrorKind, Result,
+    commit::record::{Change, Origin, Transaction},
+    interrupt,
     manifest::{Base, Manifest, Naming, Root, TRANSACTIONS, VERSIONS},
     snapshot::{
         Snapshot, Table,
@@ -37,31 +39,6 @@ pub(crate) fn base_paths(snapshot: &Snapshot) -> Vec<BasePath> {
     bases
         .map(|Base { id, name, path, is_table, .. }| BasePath { id, name, path, is_table })
         .collect()
-}
-
-/// A transaction whose operation is Clone.
-#[derive(Message)]
-struct Record {
-    #[prost(uint64, tag = "1")]
-    read_version: u64,
-    #[prost(string, tag = "2")]
-    uuid: String,
-    #[prost(message, optional, tag = "113")]
-    origin: Option<Origin>,
-}
-
-#[derive(Message)]
-struct Origin {
-    #[prost(bool, tag = "1")]
-    is_shallow: bool,
-    #[prost(string, optional, tag = "2")]
-    branch: Option<String>,
-    #[prost(uint64, tag = "3")]
-    version: u64,
-    #[prost(string, tag = "4")]
-    path: String,
-    #[prost(string, optional, tag = "5")]
-    new_branch: Option<String>,
 }
 
 /// The manifest of `source`, of no branch, if all that it names can be accounted for.
@@ -118,14 +95,15 @@ impl FirstVersion {
         check_vacant(root)?;
         let (version, uuid) = (manifest.version, uuid::Uuid::new_v4().to_string());
         manifest.head.transaction_file = format!("{version}-{uuid}.txn");
-        let origin = Some(Origin {
+        let change = Some(Change::Clone(Origin {
             is_shallow,
-            branch: source.manifest.head.branch.clone(),
-            version,
-            path: source.root.store.uri().into(),
-            new_branch: manifest.head.branch.clone(),
-        });
-        let record = Record { read_version: version, uuid, origin }.encode_to_vec();
+            source_branch: source.manifest.head.branch.clone(),
+            source_version: version,
+            source_uri: source.root.store.uri().into(),
+            branch: manifest.head.branch.clone(),
+        }));
+        let record = Transaction { read_version: version, uuid, change, ..Default::default() };
+        let record = record.encode_to_vec();
         manifest.encode(&record)?;
         interrupt::check_now()?;
         let (store, first) = (&root.store, Self { manifest });

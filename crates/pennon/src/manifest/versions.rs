@@ -84,7 +84,8 @@ impl Root {
 
     pub(crate) fn no_table(&self) -> Error {
         let uri = self.store.uri();
-        Error::not_found(format!("no Lance table was found at {uri}: it has no versions"))
+        // Daft tells a missing table from other failures by the words "was not found".
+        Error::not_found(format!("{uri} was not found: there is no Lance table with any version"))
     }
 
     pub(crate) fn decode(&self, version: u64, file: ManifestFile) -> Result<Manifest> {

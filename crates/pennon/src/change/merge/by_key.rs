@@ -19,7 +19,6 @@ use crate::{
 /// A left join of the table's `left_on`, which may be `_rowid` or `_rowaddr`, with `right_on` of
 /// `data`, whose other columns replace the table's. Of several rows with one key the last wins.
 /// As when columns are added by key, a null matches a null.
-#[allow(dead_code)]
 pub(crate) fn update_by_key(
     snapshot: &Snapshot,
     data: impl RecordBatchReader,
