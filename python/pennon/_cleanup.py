@@ -110,7 +110,8 @@ class _Plan:
         if policy is not None:
             if rules or self.older_than is not None:
                 raise ValueError("policy cannot be combined with older_than or keep_one")
-            if not (rules := list(policy.rules)):
+            rules += policy.rules
+            if not rules:
                 raise ValueError("a policy needs at least one rule")
             if isinstance(rules[-1], RemoveAll):
                 self.older_than = rules.pop().older_than
@@ -187,8 +188,10 @@ class Cleaning(Reading):
         plan = _Plan(older_than, tagged, None, retain_versions, versions, delete_unverified)
         counts, files, forks = _pennon.History(table).explain_cleanup(plan.under(keep_one, policy))
         shown = [
-            CleanupCandidateFile(f"{table.uri}/{path}", _FILE_KINDS.get(kind, kind.lower()), *rest)
-            for path, kind, *rest in files[: max_files if include_files else 0]
+            CleanupCandidateFile(
+                f"{table.uri}/{path}", _FILE_KINDS.get(kind, kind.lower()), unverified, size
+            )
+            for path, kind, unverified, size in files[: max_files if include_files else 0]
         ]
         is_cut = include_files and len(files) > max_files
         return CleanupExplanation(

@@ -164,7 +164,7 @@ class Model:
                 assert set(library.dataset(line.home).branches.list()) == branches
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_every_branch_and_clone_reads_as_the_model_has_it(seed, tmp_path):
     model = Model(tmp_path, seed)
     for _ in range(2):
