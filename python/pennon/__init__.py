@@ -13,7 +13,7 @@ from pennon.dataset import dataset
 
 TYPE_CHECKING = False  # Importing `typing` would double the time to import this package.
 if TYPE_CHECKING:
-    from pennon._cleanup import AutoCleanupConfig as AutoCleanupConfig
+    from pennon._auto_cleanup import AutoCleanupConfig as AutoCleanupConfig
     from pennon._cleanup import CleanupCandidateFile as CleanupCandidateFile
     from pennon._cleanup import CleanupExplanation as CleanupExplanation
     from pennon._cleanup import CleanupPolicy as CleanupPolicy
@@ -22,11 +22,14 @@ if TYPE_CHECKING:
     from pennon._cleanup import CleanupStats as CleanupStats
     from pennon._cleanup import KeepOne as KeepOne
     from pennon._cleanup import RemoveAll as RemoveAll
+    from pennon._committing import BulkCommitResult as BulkCommitResult
     from pennon._dataset import LanceDataset as LanceDataset
     from pennon._dataset import write_dataset as write_dataset
     from pennon._history import DatasetBasePath as DatasetBasePath
     from pennon._merge import MergeInsertBuilder as MergeInsertBuilder
+    from pennon._operations import InsertedRowsFilter as InsertedRowsFilter
     from pennon._operations import LanceOperation as LanceOperation
+    from pennon._operations import Transaction as Transaction
     from pennon._scanner import LanceScanner as LanceScanner
     from pennon._session import Session as Session
     from pennon._statistics import bytes_read_counter as bytes_read_counter
@@ -41,17 +44,14 @@ if TYPE_CHECKING:
     from pennon.blob import blob_field as blob_field
     from pennon.blob import read_blob_file_ranges as read_blob_file_ranges
     from pennon.blob import read_blob_files as read_blob_files
+    from pennon.fragment import FragmentAddColumnsCleanup as FragmentAddColumnsCleanup
     from pennon.fragment import FragmentMetadata as FragmentMetadata
     from pennon.fragment import LanceFragment as LanceFragment
     from pennon.indices import Index as Index
+    from pennon.indices import IndexConfig as IndexConfig
     from pennon.indices import IndexFile as IndexFile
     from pennon.progress import IndexProgress as IndexProgress
-    from pennon._operations import Transaction as Transaction
-    from pennon._operations import InsertedRowsFilter as InsertedRowsFilter
-    from pennon.fragment import FragmentAddColumnsCleanup as FragmentAddColumnsCleanup
-    from pennon.indices import IndexConfig as IndexConfig
     from pennon.schema import LanceSchema as LanceSchema
-    from pennon._committing import BulkCommitResult as BulkCommitResult
     from pennon.udf import batch_udf as batch_udf
 
 _MODULE_OF = {
@@ -61,7 +61,7 @@ _MODULE_OF = {
     "FragmentAddColumnsCleanup": "fragment",
     "InsertedRowsFilter": "_operations",
     "Transaction": "_operations",
-    "AutoCleanupConfig": "_cleanup",
+    "AutoCleanupConfig": "_auto_cleanup",
     "Blob": "blob",
     "BlobArray": "blob",
     "BlobFile": "blob",

@@ -8,7 +8,7 @@ from typing import Any
 
 from pennon import _pennon
 from pennon._arguments import Extras, at_least, raising
-from pennon._cleanup import AutoCleaning
+from pennon._auto_cleanup import AutoCleaning
 from pennon._progress import RowProgress, of_rows
 from pennon._reading import Reading
 from pennon.errors import IndexNotFoundError, NotFoundError

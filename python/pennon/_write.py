@@ -6,7 +6,7 @@ from typing import Any
 
 from pennon import _pennon, _progress
 from pennon._arguments import Extras, at_least
-from pennon._cleanup import AutoCleanupConfig, auto_cleanup_settings
+from pennon._auto_cleanup import AutoCleanupConfig, auto_cleanup_settings
 from pennon._progress import Result
 from pennon._session import native_session
 from pennon.progress import FragmentWriteProgress

@@ -118,7 +118,7 @@ pub struct Description {
 }
 
 /// `None` if no table is there.
-pub fn describe(location: Location, at: VersionChoice) -> Result<Option<Description>> {
+pub fn describe(mut location: Location, at: VersionChoice) -> Result<Option<Description>> {
     let latest = match location.open(At::Latest) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         opened => opened?,
@@ -126,7 +126,13 @@ pub fn describe(location: Location, at: VersionChoice) -> Result<Option<Descript
     let dataset = match at {
         VersionChoice::Latest {} => latest,
         VersionChoice::Number { version } => latest.checkout(&At::Version(version))?,
-        VersionChoice::Tag { name } => latest.checkout(&At::Tag(name))?,
+        VersionChoice::Tag { name } => {
+            let tagged = latest.checkout(&At::Tag(name))?;
+            if tagged.uri() != latest.uri() {
+                location.uri = tagged.uri().into(); // Its number is that of another branch.
+            }
+            tagged
+        }
         VersionChoice::Time { micros } => {
             let time = DateTime::from_timestamp_micros(micros);
             latest.checkout(&At::Time(time.ok_or_else(|| invalid("the time is out of range"))?))?

@@ -87,7 +87,7 @@ def _as_spark_source(source: DataSource, config: RepoConfig) -> DataSource:
         ]
         prefixes = ",".join(uri.replace(",", "%2C") for uri in uris)
         frame = reader.options(blob_mode="materialize", external_blob_prefixes=prefixes).load(
-            location.uri
+            table.uri  # A tag may lead to a branch.
         )
     else:
         frame = _frame(session, _columns.with_blobs_as_bytes(source.schema).empty_table())

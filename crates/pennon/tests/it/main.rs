@@ -1,6 +1,7 @@
 //! Tests of the library through its public calls.
 
 mod blobs;
+mod branches;
 mod change;
 mod conflicts;
 mod damage;
