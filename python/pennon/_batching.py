@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from pennon._retyping import retyped
 from pennon.errors import InvalidInputError
 
 # What to make of the pieces of a batch whose dictionary keys cannot number all its values.
@@ -71,19 +72,10 @@ def refused(pieces: list[pa.RecordBatch]) -> NoReturn:
 
 
 def _with_wide_keys(schema: pa.Schema) -> pa.Schema:
-    return pa.schema(map(_widened_field, schema), schema.metadata)
+    return retyped(schema, _wide_keys)
 
 
-def _widened_field(field: pa.Field) -> pa.Field:
-    kind = field.type
+def _wide_keys(kind: pa.DataType) -> pa.DataType:
     if types.is_dictionary(kind) and kind.index_type.bit_width < 32:
-        kind = pa.dictionary(pa.int32(), kind.value_type, kind.ordered)
-    elif types.is_struct(kind):
-        kind = pa.struct(map(_widened_field, kind))
-    elif types.is_map(kind):
-        kind = pa.map_(_widened_field(kind.key_field), _widened_field(kind.item_field))
-    elif types.is_large_list(kind):
-        kind = pa.large_list(_widened_field(kind.value_field))
-    elif types.is_list(kind) or types.is_fixed_size_list(kind):
-        kind = pa.list_(_widened_field(kind.value_field), getattr(kind, "list_size", -1))
-    return field.with_type(kind)
+        return pa.dictionary(pa.int32(), kind.value_type, kind.ordered)
+    return kind

@@ -200,6 +200,8 @@ class LanceScanner:
         columns = self._columns
         table = self._narrowed(self._projection.with_row_address()).to_table()
         addresses = table["_rowaddr"].combine_chunks()
+        if addresses.null_count:
+            raise InvalidInputError("the blobs of deleted rows need blob_mode='bytes'")
         frame = table.select(self.projected_schema.names).to_pandas(**options)
         for name in lazy:
             path = columns[name] if isinstance(columns, Mapping) and name in columns else name

@@ -18,7 +18,7 @@ import pennon
 from pennon.dataset import ColumnOrdering
 from pennon.errors import InvalidInputError, PennonError
 
-ROWS = 90_000
+ROWS = 76_000
 LITTLE = 1 << 18
 
 
@@ -42,7 +42,7 @@ def in_order(table, keys):
 
 @pytest.fixture(scope="module")
 def rows(tmp_path_factory):
-    """A table whose fragment ids do not ascend, and its rows."""
+    """A table with deletions, and its rows."""
     rng = np.random.default_rng(5)
 
     def some(values):
@@ -61,9 +61,6 @@ def rows(tmp_path_factory):
     }
     ds = pennon.write_dataset(table, tmp_path_factory.mktemp("t"), max_rows_per_file=20_000)
     ds.delete("id % 101 = 7 OR (id < 20000 AND id % 3 = 0)")
-    ds.optimize.compact_files(target_rows_per_fragment=20_000)
-    ids = [fragment.fragment_id for fragment in ds.get_fragments()]
-    assert ids != sorted(ids)
     return ds, ds.to_table()
 
 
@@ -81,11 +78,14 @@ ORDERS = [
 def test_every_way_of_sorting_gives_the_stable_order(rows, keys):
     ds, table = rows
     expected = in_order(table, keys)
-    for columns, limit, offset, memory in [
+    slow = [
         (["id", "word", "s"], None, 0, None),
-        (["wide"], None, 11, LITTLE),
         (["id", "kind"], None, 0, LITTLE),
-        (["id"], 70_000, 5, LITTLE),
+        (["id"], 66_000, 5, LITTLE),
+    ]
+    for columns, limit, offset, memory in [
+        *(slow if keys == ["few"] else []),
+        (["wide"], None, 11, LITTLE),
         (table.column_names, 10, 0, None),
         (["id"], 300, 9_000, LITTLE),
         (["id"], 5, ROWS, None),

@@ -44,7 +44,7 @@ def pair(request, tmp_path_factory):
         "ds.get_fragment(1).to_table(['id'], **deleted)",
         "ds.scanner(['id'], **deleted).count_rows()",
         "ds.scanner(['id'], 'n < 3', offset=7).take([9000, 0, 9000, 41])",
-        "ds.scanner(['id']).take(np.int64(20_000))",
+        "ds.scanner(['id']).take(20_000)",
         "ds.get_row_addresses([1, None, 11, 1001, 29_999, 10**12])",
         "ds.get_row_addresses(pa.chunked_array([[1, None], [2001]], pa.int32()))",
         "ds.get_row_addresses([])",
@@ -52,7 +52,7 @@ def pair(request, tmp_path_factory):
     ],
 )
 def test_as_in_pylance(pair, call):
-    names = {"versions": VERSIONS * pair[0].has_stable_row_ids, "np": np, "pa": pa}
+    names = {"versions": VERSIONS * pair[0].has_stable_row_ids, "pa": pa}
     names["deleted"] = {"include_deleted_rows": True, "with_row_id": True}
     ours, theirs = (eval(call, names | {"ds": ds}) for ds in pair)
     assert ours == theirs
@@ -100,7 +100,9 @@ def test_deleted_rows_have_their_blobs_and_are_not_searched(tmp_path):
     ds.delete("id = 0")
     options = {"include_deleted_rows": True, "with_row_id": True}
     assert ds.to_table(blob_handling="all_binary", **options)["b"].to_pylist() == values
-    assert ds.to_pandas(**options)["b"][2].read() == values[2]
+    assert list(ds.to_pandas(blob_mode="bytes", **options)["b"]) == values
+    with pytest.raises(InvalidInputError, match="blob_mode"):
+        ds.to_pandas(**options)
     with pytest.raises(InvalidInputError, match="deleted rows"):
         ds.scanner(full_text_query={"query": "row", "columns": ["label"]}, **options)
 

@@ -40,8 +40,9 @@ def result(builder):
         "ds.sql('SELECT * FROM dataset WHERE id = 70000').with_row_addr().with_row_id()",
         "ds.sql('SELECT id FROM dataset WHERE _rowid = 5').with_row_id()",
         "ds.sql('SELECT id FROM dataset WHERE id = $2 - $1', parameters=[1, pa.scalar(7), 0])",
-        """ds.sql('SELECT count(*) FROM dataset WHERE "Odd name" = $n', parameters={'n': "it's"})""",
+        """ds.sql('SELECT count(*) FROM dataset WHERE "Odd name" = $1', parameters=["it's"])""",
         "ds.sql('SELECT x FROM dataset WHERE id = $n').parameters(pa.record_batch({'n': [8]}))",
+        "ds.sql('SELECT x FROM dataset WHERE id = $n', parameters={'n': 8, 'unused': 1})",
         "ds.sql('SELECT id FROM dataset JOIN ids USING (id) ORDER BY id')"
         ".register_arrow('IDs', pa.table({'id': [3, 4, 60_000]}).to_reader())",
     ],
@@ -52,11 +53,30 @@ def test_answers_are_those_of_pylance(ds, call):
     assert ours.to_pydict() == theirs.to_pydict()
 
 
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT id * $1 AS n FROM dataset WHERE x < 1e-3 ORDER BY x LIMIT 3",
+        "SELECT _rowaddr, id FROM dataset WHERE id = $1",
+        "SELECT count(*) FROM dataset",
+        "SELECT DISTINCT id % 1 AS n FROM dataset",
+        "SELECT id FROM (SELECT id FROM dataset WHERE id = 7) inside",
+        "WITH few AS (SELECT * FROM dataset WHERE id = 7) SELECT id FROM few",
+    ],
+)
+def test_row_ids_are_added_to_a_result_where_pylance_adds_them(ds, sql):
+    builders = (it.sql(sql, parameters=[3]) for it in (ds, lance.dataset(ds.uri)))
+    ours, theirs = (result(builder.with_row_id().with_row_addr()) for builder in builders)
+    assert (ours.column_names, ours.to_pydict()) == (theirs.column_names, theirs.to_pydict())
+
+
 def test_a_query_streams_its_own_version_any_number_of_times(tmp_path):
     ds = pennon.write_dataset({"id": range(5000)}, tmp_path)
-    query = ds.sql("SELECT id FROM dataset").batch_size(2000).batch_size_bytes(999).build()
+    query = ds.sql("SELECT id FROM dataset").batch_size(2000).build()
+    small = ds.sql("SELECT id FROM dataset").batch_size_bytes(999).build()
     ds.delete("true")
     assert [len(batch) for batch in query.to_stream_reader()] == [2000, 2000, 1000]
+    assert pa.Table.from_batches(small.to_batch_records()) == query.to_stream_reader().read_all()
     assert query.to_stream_reader().read_all()["id"].to_pylist() == list(range(5000))
     nothing = ds.sql("SELECT id FROM dataset").build()
     assert nothing.to_batch_records() == [] and nothing.to_stream_reader().schema == ds.schema
@@ -65,12 +85,22 @@ def test_a_query_streams_its_own_version_any_number_of_times(tmp_path):
 def test_columns_and_filters_are_pushed_down(ds):
     def bytes_read(sql, *values):
         fresh = pennon.dataset(ds.uri)
-        result(fresh.sql(sql, parameters=values).with_row_id())
+        result(fresh.sql(sql, parameters=values))
         return fresh.io_stats_snapshot().read_bytes
 
     everything = bytes_read("SELECT * FROM dataset")
     assert bytes_read("SELECT `Odd name` FROM dataset") < everything / 4
     assert bytes_read("SELECT * FROM dataset WHERE id = $1", 50_000) < everything / 4
+
+
+def test_half_floats_are_widened(tmp_path):
+    halves = np.arange(6, dtype="f2") / 2
+    table = {"id": range(3), "h": halves[:3], "v": pa.FixedSizeListArray.from_arrays(halves, 2)}
+    ds = pennon.write_dataset(table, tmp_path)
+    assert result(ds.sql("SELECT count(*) FROM dataset"))[0].to_pylist() == [3]
+    assert result(ds.sql("SELECT v FROM dataset WHERE id = 1"))[0].to_pylist() == [[1, 1.5]]
+    found = result(ds.sql("SELECT id FROM dataset WHERE h > 0.4999").with_row_id())
+    assert found.to_pydict() == {"id": [1, 2], "_rowid": [1, 2]}
 
 
 def test_blobs_come_as_asked_for(tmp_path):

@@ -7,7 +7,7 @@ use std::{
 };
 
 use arrow_array::{RecordBatch, RecordBatchOptions};
-use arrow_schema::{Field, FieldRef, Schema, SchemaRef};
+use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 use pennon_expr::{BoundExpr, ColumnPath, Expr, Scope, SqlOrExpr};
 
 use super::{
@@ -22,7 +22,7 @@ use crate::{
     Error, Result,
     conform::pandas::{self, Fate},
     pool::lock,
-    rows::{ROW_ADDRESS, ROW_ID},
+    rows::{ROW_ADDRESS, ROW_ID, ROW_OFFSET},
     session::{Cached, Key},
     snapshot::Snapshot,
 };
@@ -285,6 +285,11 @@ impl<'a> OutputsBuilder<'a> {
         for (earlier, (at, name)) in keys.into_iter().enumerate() {
             let place = earlier + schema.project(&stored[..at - earlier])?.fields.len();
             self.add_named(name)?;
+            if name == ROW_OFFSET {
+                // As in a take by pylance.
+                self.fields.pop();
+                self.fields.push(Field::new(name, DataType::UInt64, false).into());
+            }
             self.outputs[place..].rotate_right(1);
             self.fields[place..].rotate_right(1);
         }
