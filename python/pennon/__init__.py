@@ -26,12 +26,17 @@ if TYPE_CHECKING:
     from pennon._dataset import LanceDataset as LanceDataset
     from pennon._dataset import write_dataset as write_dataset
     from pennon._history import DatasetBasePath as DatasetBasePath
+    from pennon._delta import DatasetDelta as DatasetDelta
     from pennon._merge import MergeInsertBuilder as MergeInsertBuilder
     from pennon._operations import InsertedRowsFilter as InsertedRowsFilter
     from pennon._operations import LanceOperation as LanceOperation
     from pennon._operations import Transaction as Transaction
+    from pennon._ordering import ColumnOrdering as ColumnOrdering
+    from pennon._scan_statistics import ScanStatistics as ScanStatistics
     from pennon._scanner import LanceScanner as LanceScanner
     from pennon._session import Session as Session
+    from pennon._sql import SqlQuery as SqlQuery
+    from pennon._sql import SqlQueryBuilder as SqlQueryBuilder
     from pennon._statistics import bytes_read_counter as bytes_read_counter
     from pennon._statistics import iops_counter as iops_counter
     from pennon._text import FtsToken as FtsToken
@@ -73,6 +78,8 @@ _MODULE_OF = {
     "CleanupRule": "_cleanup",
     "CleanupStats": "_cleanup",
     "DatasetBasePath": "_history",
+    "ColumnOrdering": "_ordering",
+    "DatasetDelta": "_delta",
     "FragmentMetadata": "fragment",
     "FtsToken": "_text",
     "Index": "indices",
@@ -85,7 +92,10 @@ _MODULE_OF = {
     "LanceScanner": "_scanner",
     "MergeInsertBuilder": "_merge",
     "RemoveAll": "_cleanup",
+    "ScanStatistics": "_scan_statistics",
     "Session": "_session",
+    "SqlQuery": "_sql",
+    "SqlQueryBuilder": "_sql",
     "batch_udf": "udf",
     "blob_array": "blob",
     "blob_field": "blob",

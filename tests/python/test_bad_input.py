@@ -81,7 +81,7 @@ def test_mistakes_are_named_and_caught_as_in_pylance(call, ds, tmp_path_factory)
     ("call", "named"),
     [
         ("ds.create_scalar_index('id', 'RTREE')", "RTREE"),
-        ("ds.to_table(order_by=['id'])", "order_by"),
+        ("ds.scanner(row_addr_allowlist=b'rows')", "row_addr_allowlist"),
         ("ds.insert(TABLE, commit_lock=print)", "commit_lock"),
         ("ds.update({'id': '1'}, data_storage_version='2.0')", "data_storage_version"),
         ("ds.sort_by('id')", "sorting"),

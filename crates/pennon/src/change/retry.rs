@@ -6,6 +6,7 @@ use crate::{
     ErrorKind, Result,
     commit::{Pending, RowCounts},
     interrupt,
+    query::Filter,
     snapshot::Snapshot,
 };
 
@@ -26,6 +27,11 @@ impl Default for Retries {
 }
 
 impl Retries {
+    /// None for a filter on `_rowoffset`, which in a later version would name other rows.
+    pub(crate) fn for_filter(self, filter: &Filter, snapshot: &Snapshot) -> Self {
+        if filter.reads_offsets(snapshot) { Self { count: 0, ..self } } else { self }
+    }
+
     /// Commits what `attempt` makes of `snapshot`, and after each conflict that allows it, of the
     /// latest version.
     pub(crate) fn commit(

@@ -35,6 +35,7 @@ impl Dataset {
     /// Deletes the rows that pass a filter: SQL text, an expression or a [`Filter`].
     pub fn delete(&self, filter: impl Into<Filter>, retries: Retries) -> Result<Changed> {
         let filter = filter.into();
+        let retries = retries.for_filter(&filter, &self.snapshot);
         retries.commit(&self.snapshot, |at| delete::matching(at, &filter)).map(Changed::of)
     }
 
@@ -55,8 +56,11 @@ impl Dataset {
         filter: Option<&str>,
         retries: Retries,
     ) -> Result<Changed> {
-        let rows = filter.map_or(Target::All, |sql| Target::Where(sql.into()));
-        retries.commit(&self.snapshot, |at| update::update(at, values, &rows)).map(Changed::of)
+        if let Some(sql) = filter {
+            return self.update_where(values, sql, retries);
+        }
+        let attempt = |at: &_| update::update(at, values, &Target::All);
+        retries.commit(&self.snapshot, attempt).map(Changed::of)
     }
 
     /// Like [`update`](Self::update), with any kind of filter.
@@ -66,7 +70,8 @@ impl Dataset {
         filter: impl Into<Filter>,
         retries: Retries,
     ) -> Result<Changed> {
-        let rows = Target::Where(filter.into());
+        let filter = filter.into();
+        let (retries, rows) = (retries.for_filter(&filter, &self.snapshot), Target::Where(filter));
         retries.commit(&self.snapshot, |at| update::update(at, values, &rows)).map(Changed::of)
     }
 

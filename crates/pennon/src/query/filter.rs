@@ -5,9 +5,14 @@ use std::{collections::HashSet, fmt, sync::Arc};
 use arrow_array::{Array, BooleanArray, RecordBatch};
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::ArrowError;
-use pennon_expr::SqlOrExpr;
+use pennon_expr::{BoundExpr, SqlOrExpr};
 
-use crate::{Error, Result, read::Projection, rows::ROW_ADDRESS};
+use crate::{
+    Error, Result,
+    read::{self, Projection},
+    rows::{ROW_ADDRESS, ROW_OFFSET},
+    snapshot::Snapshot,
+};
 
 type Test = dyn Fn(&RecordBatch) -> std::result::Result<BooleanArray, ArrowError> + Send + Sync;
 
@@ -49,6 +54,14 @@ impl Filter {
 
     pub(super) fn has_functions(&self) -> bool {
         !self.functions.is_empty()
+    }
+
+    /// Whether it goes by `_rowoffset`. One that is wrong for the table does not.
+    pub(crate) fn reads_offsets(&self, snapshot: &Snapshot) -> bool {
+        let bound = |scope| BoundExpr::condition(self.conditions.iter().cloned(), &scope).ok();
+        let condition = read::scope(snapshot).ok().and_then(bound);
+        condition.iter().flat_map(BoundExpr::columns).any(|path| path.root() == ROW_OFFSET)
+            || self.functions.iter().flat_map(|(names, _)| names).any(|name| name == ROW_OFFSET)
     }
 
     /// All that the functions read.

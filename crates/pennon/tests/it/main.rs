@@ -9,6 +9,7 @@ mod faults;
 mod layers;
 mod ledger;
 mod nearest;
+mod queries;
 mod reads_made;
 mod row_sets;
 mod scan;
