@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from pennon import _batching, _blob_input, _dicts, _frames
+from pennon import _batching, _blob_input, _dicts, _frames, _models
 from pennon._target import FindSchema, Target, new_table
 from pennon._values import is_instance
 from pennon.errors import InvalidInputError, SchemaMismatchError
@@ -62,6 +62,8 @@ def _open(data: Any, target: Target) -> Stream:
         return _from_hugging_face(data, target)
     if any(is_instance(data, "datasets", name) for name in ("DatasetDict", "IterableDatasetDict")):
         raise InvalidInputError(f"this has the splits {list(data)}; write one of them")
+    if _models.is_model(data):
+        return _open([data], target)
     if isinstance(data, Mapping):
         if _dicts.is_row(data, target):
             return _joined(_dicts.from_rows([data], target), target)
@@ -89,7 +91,8 @@ def _open(data: Any, target: Target) -> Stream:
         return _joined(_parts(iter(data), target), target)
     raise TypeError(
         f"cannot write a {type(data).__name__}; give an Arrow table, batch or stream, a pandas or "
-        "Polars frame, a dict of columns, or a list or an iterator of dicts or of batches"
+        "Polars frame, a dict of columns, or a list or an iterator of dicts, of Pydantic models or "
+        "of batches"
     )
 
 
@@ -113,9 +116,19 @@ def _from_hugging_face(data: Any, target: Target) -> Stream:
 
 
 def _parts(items: Iterator[Any], target: Target) -> Iterator[Any]:
-    """The items of an iterator, with its dicts made into tables."""
+    """The items of an iterator, with its dicts or models made into tables."""
+    for first in itertools.islice(items, 1):
+        if _models.is_model(first):
+            yield from _gathered(*_models.as_rows(first, items, target), are_rows=True)
+        else:
+            items = itertools.chain(iter([first]), items)
+            del first  # It may be a large batch.
+            yield from _gathered(items, target, are_rows=None)
+
+
+def _gathered(items: Iterator[Any], target: Target, are_rows: bool | None) -> Iterator[Any]:
     rows: list[Mapping[str, Any]] = []
-    size, are_rows, typed = 0, None, None
+    size, typed = 0, None
     for item in items:
         if isinstance(item, pa.RecordBatch | pa.Table) and target.schema is None:
             typed = item.schema if typed is None else typed

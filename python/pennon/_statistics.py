@@ -41,6 +41,17 @@ class ColumnStats(TypedDict):
     pages: int
 
 
+@dataclass
+class FieldStatistics:
+    id: int
+    bytes_on_disk: int
+
+
+@dataclass
+class DataStatistics:
+    fields: list[FieldStatistics]
+
+
 class LanceStats:
     """How a table is stored: `ds.stats`."""
 
@@ -55,6 +66,10 @@ class LanceStats:
             "num_fragments": len(fragments),
             "num_small_files": sum(rows < max_rows_per_group for _, rows, _, _ in fragments),
         }
+
+    def data_stats(self) -> DataStatistics:
+        """The size of each field's own pages, with deleted rows and without the bytes of blobs."""
+        return DataStatistics([FieldStatistics(*it) for it in _pennon.field_sizes(self._table)])
 
     def column_stats(self) -> dict[str, ColumnStats]:
         """Each column's size, its layouts and codecs, and the most pages that it has in a file."""

@@ -49,6 +49,10 @@ class NegativeRowError(OutOfRangeError, OverflowError):
     """A row number is negative."""
 
 
+class DeletedRowError(OutOfRangeError, NotImplementedError):
+    """A blob was asked of a row that is deleted, or of an id that no row has."""
+
+
 class UnsupportedError(PennonError, NotImplementedError):
     """The table or the call needs something that Pennon does not implement."""
 

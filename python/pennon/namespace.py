@@ -10,6 +10,7 @@ one of that package's requests, the request of the same name here, or just the i
 from __future__ import annotations
 
 import functools
+import json
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -56,6 +57,14 @@ class TableNotFoundError(LanceNamespaceError, errors.NotFoundError):
 
 class TableAlreadyExistsError(LanceNamespaceError, errors.AlreadyExistsError):
     code = 5
+
+
+class TableTagNotFoundError(LanceNamespaceError, errors.NotFoundError):
+    code = 8
+
+
+class TableVersionNotFoundError(LanceNamespaceError, errors.NotFoundError):
+    code = 11
 
 
 class InvalidInputError(LanceNamespaceError, errors.InvalidInputError):
@@ -116,7 +125,16 @@ class CreateNamespaceRequest(_Request):
     properties: Mapping[str, str] | None = None
 
 
-DeclareTableRequest = DescribeTableRequest = DropTableRequest = TableExistsRequest = _Request
+@dataclass
+class DescribeTableRequest(_Request):
+    version: int | None = None
+    tag: str | None = None
+    with_table_uri: bool | None = None
+    load_detailed_metadata: bool | None = None
+    check_declared: bool | None = None
+
+
+DeclareTableRequest = DropTableRequest = TableExistsRequest = _Request
 DescribeNamespaceRequest = DropNamespaceRequest = NamespaceExistsRequest = _Request
 ListNamespacesRequest = ListTablesRequest = _ListRequest
 
@@ -128,6 +146,33 @@ class TableLocation:
     location: str
     storage_options: dict[str, str] = field(repr=False)
     managed_versioning: bool
+
+
+@dataclass
+class TableDescription(TableLocation):
+    """`version` and `schema` are there if `load_detailed_metadata` asked for them."""
+
+    table: str
+    namespace: list[str]
+    table_uri: str | None
+    version: int | None
+    schema: Any
+    properties: dict[str, str] | None = field(repr=False)
+    metadata: dict[str, str] | None = field(repr=False)
+    is_only_declared: bool | None
+
+    @property
+    def var_schema(self) -> Any:
+        """`schema`, under the name that `lance_namespace` has for it."""
+        return self.schema
+
+
+def _schema(given: Any) -> Any:
+    """The protocol's JSON for a schema, a field or a type, with attributes for its keys."""
+    if not isinstance(given, dict):
+        return [_schema(item) for item in given] if isinstance(given, list) else given
+    parts = {key: value if key == "metadata" else _schema(value) for key, value in given.items()}
+    return SimpleNamespace(**dict.fromkeys(("fields", "length", "metadata")) | parts)
 
 
 # What a field of a request may hold, besides `None` and `False`, and still ask for nothing.
@@ -158,7 +203,29 @@ def _page(names: list[str], request: Request) -> tuple[list[str], str | None]:
     return (left[:limit], left[limit - 1]) if limit and 0 < limit < len(left) else (left, None)
 
 
+def _interface() -> Any:
+    """`lance_namespace.LanceNamespace`, if it has been imported, which takes about a second."""
+    return getattr(sys.modules.get("lance_namespace"), "LanceNamespace", None)
+
+
 class _Client:
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """`isinstance` asks this first, so the interface may be imported after a client is made."""
+        if interface := _interface():
+            interface.register(_Client)
+        return type(self)
+
+    def __getattr__(self, name: str) -> Any:
+        """The rest of that interface."""
+        if name.startswith("_") or not hasattr(_interface(), name):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+        def refuse(*arguments: object, **options: object) -> None:
+            raise _error(0, f"Pennon's namespace clients do not support {name}()")
+
+        return refuse
+
     def __init__(self, implementation: str, properties: Mapping[str, object]) -> None:
         self._implementation = implementation
         self._properties = {
@@ -177,9 +244,16 @@ class _Client:
         """Text that tells this namespace from others."""
         return repr(self)
 
-    def describe_table(self, request: Request) -> TableLocation:
-        """Where a table is."""
-        return TableLocation(*self._native.describe_table(_identifier(request)))
+    def describe_table(self, request: Request) -> TableDescription:
+        """Where a table is, and what else a `DescribeTableRequest` asks for."""
+        keys = ("load_detailed_metadata", "check_declared", "version", "tag")
+        names = _identifier(request, "with_table_uri", *keys)
+        detailed, declared, version, tag = (getattr(request, key, None) for key in keys)
+        asked = (bool(detailed), bool(declared), version, tag)
+        location, text = self._native.describe_table(names, asked)
+        details = json.loads(text)
+        details["schema"] = _schema(details["schema"])
+        return TableDescription(*location, names[-1], names[:-1], **details)
 
     def declare_table(self, request: Request) -> TableLocation:
         """Reserves a new table's name, and says where to write it."""
@@ -239,6 +313,10 @@ class RestNamespace(_Client):
 
     def __init__(self, **properties: object) -> None:
         super().__init__("rest", properties)
+
+
+if _interface():
+    _interface().register(_Client)
 
 
 def connect(impl: str, properties: Mapping[str, object]) -> DirectoryNamespace | RestNamespace:

@@ -3,12 +3,17 @@
 //! `live` marks the rows whose result will be used. The others are hidden from kernels that can
 //! fail, so that `CASE WHEN b <> 0 THEN a / b END` divides only where it may.
 
-use std::sync::Arc;
+use std::{
+    cell::OnceCell,
+    hash::{BuildHasher, RandomState},
+    sync::Arc,
+    time::SystemTime,
+};
 
 use arrow_arith::boolean::{and_kleene, is_null, not, or_kleene};
 use arrow_array::{
-    Array, ArrayRef, BooleanArray, Datum, RecordBatch, RecordBatchOptions, UInt32Array,
-    cast::AsArray,
+    Array, ArrayRef, BooleanArray, Datum, Float64Array, RecordBatch, RecordBatchOptions,
+    UInt32Array, cast::AsArray,
 };
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::{DataType, Schema};
@@ -106,38 +111,58 @@ pub(crate) fn array(
     batch: &RecordBatch,
     live: Option<&BooleanBuffer>,
 ) -> Result<ArrayRef> {
-    value(node, batch, live)?.spread(batch.num_rows())
+    Pass { batch, seed: OnceCell::new() }.array(node, live)
 }
 
-fn value(node: &Node, batch: &RecordBatch, live: Option<&BooleanBuffer>) -> Result<Value> {
+/// One evaluation.
+struct Pass<'a> {
+    batch: &'a RecordBatch,
+    seed: OnceCell<u64>,
+}
+
+impl Pass<'_> {
+    fn array(&self, node: &Node, live: Option<&BooleanBuffer>) -> Result<ArrayRef> {
+        value(node, self, live)?.spread(self.batch.num_rows())
+    }
+
+    fn random(&self, own: u64) -> ArrayRef {
+        // The process and the time go in because forked children share their seeds.
+        let seed = || RandomState::new().hash_one((std::process::id(), SystemTime::now()));
+        let mut source = fastrand::Rng::with_seed(self.seed.get_or_init(seed) ^ own);
+        Arc::new(Float64Array::from_iter_values((0..self.batch.num_rows()).map(|_| source.f64())))
+    }
+}
+
+fn value(node: &Node, pass: &Pass, live: Option<&BooleanBuffer>) -> Result<Value> {
     let live = live.filter(|_| node.fallible);
     Ok(Value::Array(match &node.kind {
         Kind::Constant(value) => return Ok(Value::Scalar(value.clone())),
-        Kind::Column(path) => convert(&column(batch, path)?, &node.data_type)?,
-        Kind::Junction { all, terms } => junction(*all, terms, batch, live)?,
-        Kind::Not(operand) => Arc::new(not(array(operand, batch, live)?.as_boolean())?),
+        Kind::Column(path) => convert(&column(pass.batch, path)?, &node.data_type)?,
+        Kind::Random(own) => pass.random(*own),
+        Kind::Junction { all, terms } => junction(*all, terms, pass, live)?,
+        Kind::Not(operand) => Arc::new(not(pass.array(operand, live)?.as_boolean())?),
         Kind::IsNull(operand) => match operand.as_column() {
-            Some(path) => Arc::new(is_null(&column(batch, path)?)?),
-            None => Arc::new(is_null(&array(operand, batch, live)?)?),
+            Some(path) => Arc::new(is_null(&column(pass.batch, path)?)?),
+            None => Arc::new(is_null(&pass.array(operand, live)?)?),
         },
         Kind::InSet(operand, set) => {
-            let values = array(operand, batch, live)?;
+            let values = pass.array(operand, live)?;
             Arc::new(BooleanArray::new(set.contains(&values)?, values.nulls().cloned()))
         }
-        Kind::Case { branches, otherwise } => case(branches, otherwise, batch, live)?,
-        Kind::Call { args, kernel } => call(args, batch, live).and_then(|args| kernel.0(&args))?,
+        Kind::Case { branches, otherwise } => case(branches, otherwise, pass, live)?,
+        Kind::Call { args, kernel } => call(args, pass, live).and_then(|args| kernel.0(&args))?,
     }))
 }
 
-fn call(args: &[Node], batch: &RecordBatch, live: Option<&BooleanBuffer>) -> Result<Args> {
+fn call(args: &[Node], pass: &Pass, live: Option<&BooleanBuffer>) -> Result<Args> {
     let mut values = Vec::with_capacity(args.len());
     for arg in args {
-        values.push(match value(arg, batch, live)? {
+        values.push(match value(arg, pass, live)? {
             Value::Array(array) => Value::Array(hide(&array, live)?),
             scalar => scalar,
         });
     }
-    Ok(Args { values, rows: batch.num_rows() })
+    Ok(Args { values, rows: pass.batch.num_rows() })
 }
 
 pub(crate) fn rows_that_are(wanted: bool, values: &BooleanArray) -> BooleanBuffer {
@@ -152,13 +177,13 @@ pub(crate) fn among(rows: &BooleanBuffer, live: Option<&BooleanBuffer>) -> Boole
 fn junction(
     all: bool,
     terms: &[Node],
-    batch: &RecordBatch,
+    pass: &Pass,
     live: Option<&BooleanBuffer>,
 ) -> Result<ArrayRef> {
-    let mut result = array(&terms[0], batch, live)?.as_boolean().clone();
+    let mut result = pass.array(&terms[0], live)?.as_boolean().clone();
     for term in &terms[1..] {
         let undecided = term.fallible.then(|| among(&!&rows_that_are(!all, &result), live));
-        let next = array(term, batch, undecided.as_ref())?;
+        let next = pass.array(term, undecided.as_ref())?;
         result = if all { and_kleene } else { or_kleene }(&result, next.as_boolean())?;
     }
     Ok(Arc::new(result))
@@ -167,21 +192,21 @@ fn junction(
 fn case(
     branches: &[(Node, Node)],
     otherwise: &Node,
-    batch: &RecordBatch,
+    pass: &Pass,
     live: Option<&BooleanBuffer>,
 ) -> Result<ArrayRef> {
-    let mut left = among(&BooleanBuffer::new_set(batch.num_rows()), live);
+    let mut left = among(&BooleanBuffer::new_set(pass.batch.num_rows()), live);
     let mut chosen = Vec::new();
     for (when, then) in branches {
-        let rows = &rows_that_are(true, array(when, batch, Some(&left))?.as_boolean()) & &left;
+        let rows = &rows_that_are(true, pass.array(when, Some(&left))?.as_boolean()) & &left;
         left = &left ^ &rows;
         if rows.count_set_bits() > 0 {
             chosen.push((rows, then));
         }
     }
-    let mut result = array(otherwise, batch, Some(&left))?;
+    let mut result = pass.array(otherwise, Some(&left))?;
     for (rows, then) in chosen {
-        let values = value(then, batch, Some(&rows))?;
+        let values = value(then, pass, Some(&rows))?;
         values.check_repeats(rows.count_set_bits())?;
         result = zip(&BooleanArray::new(rows, None), &values, &result)?;
     }

@@ -45,6 +45,8 @@ pub(crate) enum Kind {
     Column(ColumnPath),
     /// An array of one value.
     Constant(ArrayRef),
+    /// `random()`. Copies of the node share this number, and so their values in one evaluation.
+    Random(u64),
     /// AND if `all`, or else OR.
     Junction {
         all: bool,
@@ -84,7 +86,7 @@ impl Deref for Node {
 impl Kind {
     fn children(&self) -> Vec<&Node> {
         match self {
-            Self::Column(_) | Self::Constant(_) => Vec::new(),
+            Self::Column(_) | Self::Constant(_) | Self::Random(_) => Vec::new(),
             Self::Junction { terms: nodes, .. } | Self::Call { args: nodes, .. } => {
                 nodes.iter().collect()
             }
@@ -147,6 +149,10 @@ impl Node {
 
     pub fn null() -> Self {
         Self::constant(NullArray::new(1))
+    }
+
+    pub fn random() -> Self {
+        Self::new(Kind::Random(fastrand::u64(..)), DataType::Float64)
     }
 
     pub fn boolean(value: Option<bool>) -> Self {

@@ -26,7 +26,8 @@ pub(crate) fn compared(expr: &Expr) -> Option<fn(usize, usize) -> bool> {
 
 /// The functions that compare their first argument with their second.
 fn compares(function: &str) -> bool {
-    const NAMES: [&str; 7] = [
+    const NAMES: [&str; 8] = [
+        "array_position",
         "contains",
         "starts_with",
         "ends_with",

@@ -12,6 +12,7 @@
 //! | `decode` | Values and levels into the buffers of an Arrow array |
 //! | `encode` | Arrow arrays into pages. `slots` alone knows views |
 //! | `v2_0` | File version 2.0 |
+//! | `jsonb` | The binary form of a JSON value |
 //! | `zones` | Minimum, maximum and null count of every 8,192 rows |
 //! | `limits`, `sizes` | The bounds that reader and writer share; the real bytes of Arrow rows |
 //!
@@ -31,6 +32,7 @@ mod container;
 mod decode;
 mod encode;
 mod error;
+pub mod jsonb;
 mod lazy;
 mod limits;
 mod page;
@@ -43,7 +45,7 @@ mod version;
 mod zones;
 
 pub use codec::pack_bits;
-pub use container::{FileReader, checksum};
+pub use container::{ColumnLayout, FileLayout, FileReader, PageLayout, checksum};
 pub use decode::{Column, Decoder, Rows};
 pub use encode::{EncodedPages, FileWriter, PageJob, WriterOptions};
 pub use error::{Error, ErrorKind, Result};

@@ -13,6 +13,7 @@
 //! # Ok::<(), pennon::Error>(())
 //! ```
 
+mod describe;
 mod directory;
 mod error;
 mod locate;
@@ -22,6 +23,7 @@ mod rest;
 
 use std::{collections::HashMap, sync::Arc};
 
+pub use describe::{Describe, TableDetails};
 pub use error::{Code, Error, Result};
 pub use locate::{Location, locate, locate_for_write, locate_or_declare};
 
@@ -59,6 +61,12 @@ pub trait Namespace: Client + std::fmt::Debug {
 
     /// Removes an empty namespace.
     fn drop_namespace(&self, id: &[String]) -> Result<()>;
+
+    /// [`describe_table`](Client::describe_table), with more of what is known of the table.
+    fn table_details(&self, id: &[String], wanted: &Describe) -> Result<(Location, TableDetails)> {
+        let location = self.describe_table(id)?;
+        TableDetails::of(&location, wanted).map(|details| (location, details))
+    }
 
     /// Whether there is such a namespace.
     fn namespace_exists(&self, id: &[String]) -> Result<bool> {

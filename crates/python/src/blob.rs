@@ -138,8 +138,16 @@ pub(crate) fn take_blobs(
     let rows = import::row_numbers(rows)?;
     let (keys, dataset) = (row_keys(&rows, by)?, &table.dataset);
     let (lists, rows) = detached(py, || {
-        Ok((dataset.has_blob_lists(column)?, dataset.take_row_blobs(column, keys)?))
+        let rows = match dataset.take_row_blobs(column, keys) {
+            // Keys that are in range, and yet name no row.
+            Err(gone) if gone.kind() == ErrorKind::OutOfRange && dataset.row_set(keys).is_ok() => {
+                Err(gone.to_string())
+            }
+            rows => Ok(rows?),
+        };
+        Ok((dataset.has_blob_lists(column)?, rows))
     })?;
+    let rows = rows.map_err(|message| call::named(py, "DeletedRowError", message))?;
     let handle = |file: BlobFile| {
         let buffered = read_ahead.into_iter().fold(file.clone(), BlobFile::with_read_ahead);
         BlobHandle { file, buffered: Mutex::new(buffered) }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pennon::WriteMode;
-use pennon_namespace::{Client, Code, Error, Location, Properties, Result};
+use pennon_namespace::{Client, Code, Describe, Error, Location, Properties, Result};
 use pyo3::prelude::*;
 
 use crate::{call, exit};
@@ -44,8 +44,17 @@ impl Namespace {
         format!("{:?}", self.0)
     }
 
-    fn describe_table(&self, py: Python<'_>, id: Vec<String>) -> PyResult<Answer> {
-        run(py, || self.0.describe_table(&id)).map(answer)
+    /// The location, and the rest of the reply as JSON.
+    fn describe_table(
+        &self,
+        py: Python<'_>,
+        id: Vec<String>,
+        asked: (bool, bool, Option<u64>, Option<String>),
+    ) -> PyResult<(Answer, String)> {
+        let mut wanted = Describe::default();
+        (wanted.details, wanted.check_declared, wanted.version, wanted.tag) = asked;
+        let (location, details) = run(py, || self.0.table_details(&id, &wanted))?;
+        Ok((answer(location), serde_json::json!(details).to_string()))
     }
 
     fn declare_table(&self, py: Python<'_>, id: Vec<String>) -> PyResult<Answer> {

@@ -19,6 +19,7 @@ pub(super) enum Format {
     Parquet,
     #[value(alias = "arrow-stream", alias = "arrows", alias = "ipc", alias = "feather")]
     Arrow,
+    Lance,
     Files,
 }
 
@@ -35,6 +36,8 @@ impl Format {
         let unreadable = |what: &str| Err(invalid(format!("this is {what}")));
         match (start.as_slice(), Self::by_name(source)) {
             ([], _) => Err(invalid("the file is empty")),
+            // Its first bytes are a column's, and may look like anything.
+            (_, Some(Format::Lance)) => Ok(Format::Lance),
             ([b'P', b'A', b'R', b'1', 0..9 | 0x15, ..], _) => Ok(Format::Parquet),
             ([b'A', b'R', b'R', b'O', b'W', b'1', 0, ..] | [0xff, 0xff, 0xff, 0xff, ..], _) => {
                 Ok(Format::Arrow)

@@ -10,7 +10,7 @@ use encoding_rs::Encoding;
 use indicatif::ProgressBar;
 use pennon::{Error, Result};
 
-use super::{folders, format::Format, source::Source};
+use super::{folders, format::Format, lance_file, source::Source};
 use crate::{
     failure::invalid,
     terminal::{count, note},
@@ -40,6 +40,9 @@ pub(super) fn gather(
                 .map_or_else(|| Format::of(&source, encoding).map_err(|e| e.within(&source)), Ok)?;
             (found, vec![source])
         };
+        if found == Format::Lance && (format.is_none() || path.is_dir()) {
+            more.iter().try_for_each(lance_file::refuse_part_of_table)?;
+        }
         if *common.get_or_insert(found) != found {
             return Err(invalid(format!(
                 "{} is not in the format of {}; import them one after the other, with --mode append",

@@ -8,6 +8,7 @@ mod folders;
 mod format;
 mod gather;
 mod int96;
+mod lance_file;
 mod names;
 mod parquet_file;
 mod source;
@@ -151,6 +152,7 @@ impl Import {
                 columnar::read(sources, move |source| parquet_file::open(source, &distant))?
             }
             Format::Arrow => columnar::read(sources, arrow_file::open)?,
+            Format::Lance => columnar::read(sources, lance_file::open)?,
             Format::Files => {
                 if let (Some(table), [_]) = (appended, &self.sources[..]) {
                     files::keep_apart(&mut sources, table)?;

@@ -16,7 +16,7 @@ use crate::{
     Clause, Error, Result, Test, Values,
     cast::convert,
     compare::{self, Comparison, canonical_floats, have_like_keys},
-    evaluate,
+    evaluate, literal,
     node::Node,
     path::find_field,
     stored::{Stored, meeting},
@@ -142,20 +142,14 @@ pub(super) fn call(call: &Call) -> Result<Option<Node>> {
             element(list, index)?
         }
         "array_has" | "array_contains" | "list_has" | "list_contains" => {
-            let [list, value] = call.exactly()?;
-            let list = expect(call.name, list, Family::List)?;
-            let item = types::item(&list.data_type).map_or(DataType::Null, types::plain);
-            let value = compare::operand(Comparison::Equal, &item, stored_items(&list), value)?;
-            let value = match item.is_floating() {
-                true => value.settled()?,
-                false => types::adopt(value, &item)?,
-            };
+            let (list, value) = list_and_item(call.name, call.exactly()?)?;
             let found = has(false, list, make(vec![value.clone()])?.with_untyped(false))?;
             match value.as_constant() {
                 Some(_) if !value.is_null_constant() => found.with_nullable(true),
                 _ => Node::case(vec![(value.is_null()?, Node::null())], found)?,
             }
         }
+        "array_position" | "list_position" | "array_indexof" | "list_indexof" => find(call)?,
         "array_has_any" | "list_has_any" | "arrays_overlap" | "array_has_all" | "list_has_all" => {
             let lists = call.of(2, &[Family::List; 2])?;
             let side = |own: usize| {
@@ -165,6 +159,43 @@ pub(super) fn call(call: &Call) -> Result<Option<Node>> {
         }
         _ => return Ok(None),
     }))
+}
+
+/// A list, and a value as it is meant when it is looked for in that.
+fn list_and_item(name: &str, [list, value]: [Node; 2]) -> Result<(Node, Node)> {
+    let list = expect(name, list, Family::List)?;
+    let item = types::item(&list.data_type).map_or(DataType::Null, types::plain);
+    let value = compare::operand(Comparison::Equal, &item, stored_items(&list), value)?;
+    Ok((list, if item.is_floating() { value.settled()? } else { types::adopt(value, &item)? }))
+}
+
+/// Where a list first has a value, which may be null, from a position on.
+fn find(call: &Call) -> Result<Node> {
+    call.count(2..=3)?;
+    let (list, value) = list_and_item(call.name, [0, 1].map(|at| call.args[at].clone()))?;
+    let own = types::item(&list.data_type).map_or(DataType::Null, types::plain);
+    let Some(item) = types::common(&own, &value.data_type) else {
+        let message = format!("cannot look for {} in {}", value.data_type, list.data_type);
+        return Err(Error::invalid(message));
+    };
+    let start = call.args.get(2).cloned().map_or_else(|| literal::number("1"), Ok)?;
+    let start = expect(call.name, start, Family::Number)?.cast(&DataType::Int64)?;
+    let found = Node::fallible_call(vec![list, value.cast(&item)?, start], move |args| {
+        let ((held, ranges), starts) = (ranges(&args.array(0)?)?, args.array(2)?);
+        let (held, sought) = (convert(&held, &item)?, args.array(1)?);
+        let (held, sought) = (canonical_floats(&held), canonical_floats(&sought));
+        let order = make_comparator(&held, &sought, SortOptions::default())?;
+        let first = |(row, (range, start)): (usize, (Range<usize>, Option<i64>))| match start {
+            Some(..1) if !range.is_empty() => Err(Error::evaluation("positions count from 1")),
+            _ => Ok(start.and_then(|start| {
+                let mut rest = range.clone().skip(start.max(1) as usize - 1);
+                rest.find(|&at| order(at, row).is_eq()).map(|at| (at - range.start + 1) as u64)
+            })),
+        };
+        let rows = ranges.into_iter().zip(starts.as_primitive::<Int64Type>()).enumerate();
+        Ok(Arc::new(rows.map(first).collect::<Result<UInt64Array>>()?))
+    })?;
+    Ok(found.with_nullable(true))
 }
 
 /// From arguments that are names and values in turn.

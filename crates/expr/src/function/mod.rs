@@ -1,9 +1,14 @@
 //! Functions by name. Each checks its arguments and builds the node that computes it.
 
+mod digest;
 mod distance;
+mod json;
+mod json_path;
 pub(crate) mod list;
 pub(crate) mod math;
 mod pattern;
+mod replace;
+mod rows;
 pub(crate) mod text;
 pub(crate) mod time;
 
@@ -79,7 +84,8 @@ fn expect(name: &str, arg: Node, family: Family) -> Result<Node> {
 
 pub(crate) fn call(name: &str, args: Vec<Node>) -> Result<Node> {
     let call = Call { name, args };
-    for family in [general, list::call, text::call, math::call, time::call, distance::call] {
+    let usual = [general, list::call, text::call, math::call, time::call];
+    for family in usual.into_iter().chain([distance::call, json::call, digest::call]) {
         if let Some(node) = family(&call)? {
             return Ok(node);
         }
@@ -105,6 +111,7 @@ fn general(call: &Call) -> Result<Option<Node>> {
             let [when, then, otherwise] = call.exactly()?;
             Node::case(vec![(when, then)], otherwise)?
         }
+        "random" | "rand" => call.count(0..=0).map(|()| Node::random())?,
         "greatest" => extreme(call, Comparison::Greater)?,
         "least" => extreme(call, Comparison::Less)?,
         "arrow_cast" | "arrow_try_cast" => {

@@ -2,22 +2,18 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use arrow_array::{
-    Array, ArrayRef, Datum, Int32Array, Int64Array, LargeStringArray, builder::LargeStringBuilder,
-    cast::AsArray, types::Int64Type,
-};
+use arrow_array::{Datum, Int32Array, cast::AsArray};
 use arrow_schema::{ArrowError, DataType};
 use arrow_string::{like, regexp};
 
 use super::{
     Call, expect,
     pattern::{Syntax, noted},
+    replace::regexp_replace,
+    rows::{MAX_GROWTH, Row, for_rows, to_text},
 };
 use crate::{
-    Error, Result,
-    cast::convert,
-    evaluate::Args,
-    literal,
+    Error, Result, literal,
     node::Node,
     set::Set,
     types::{
@@ -25,61 +21,6 @@ use crate::{
         Family::{self, Number, Text},
     },
 };
-
-/// The most that a function may add to one value: nested calls would multiply without bound.
-const MAX_GROWTH: usize = 16 << 20;
-
-/// The arguments of a string function in one row.
-struct Row<'a> {
-    texts: &'a [LargeStringArray],
-    numbers: &'a [Int64Array],
-    row: usize,
-}
-
-impl<'a> Row<'a> {
-    fn text(&self, index: usize) -> &'a str {
-        self.texts[index].value(self.row)
-    }
-
-    fn number(&self, index: usize) -> Option<i64> {
-        self.numbers.get(index).map(|numbers| numbers.value(self.row))
-    }
-}
-
-/// Calls `each` for every row, with `None` where an argument is null.
-fn for_rows(args: &Args, mut each: impl FnMut(Option<Row>) -> Result<()>) -> Result<()> {
-    let (mut texts, mut numbers) = (Vec::new(), Vec::new());
-    for (index, value) in args.values.iter().enumerate() {
-        match value.get().0.data_type().is_numeric() {
-            true => numbers
-                .push(args.array_as(index, &DataType::Int64)?.as_primitive::<Int64Type>().clone()),
-            false => {
-                texts.push(args.array_as(index, &DataType::LargeUtf8)?.as_string::<i64>().clone())
-            }
-        }
-    }
-    (0..args.rows).try_for_each(|row| {
-        let valid =
-            texts.iter().all(|a| a.is_valid(row)) && numbers.iter().all(|a| a.is_valid(row));
-        each(valid.then_some(Row { texts: &texts, numbers: &numbers, row }))
-    })
-}
-
-/// A function to text, of the first argument's width.
-fn to_text(args: Vec<Node>, function: for<'a> fn(Row<'a>) -> Result<Cow<'a, str>>) -> Result<Node> {
-    let result = args[0].data_type.clone();
-    Node::fallible_call(args, move |args| {
-        let mut values = LargeStringBuilder::with_capacity(args.rows, 0);
-        for_rows(args, |row| {
-            values.append_option(row.map(function).transpose()?);
-            match values.values_slice().len() > i32::MAX as usize {
-                true => Err(Error::evaluation("the text of one batch exceeds 2 GiB")),
-                false => Ok(()),
-            }
-        })?;
-        convert(&(Arc::new(values.finish()) as ArrayRef), &result)
-    })
-}
 
 fn to_count(args: Vec<Node>, function: fn(Row) -> usize) -> Result<Node> {
     Node::call(args, move |args| {
@@ -166,6 +107,20 @@ fn split_part(row: Row<'_>) -> Result<Cow<'_, str>> {
     Ok(index.map_or("", |index| parts[index]).into())
 }
 
+/// A word is a run of letters and digits.
+fn capitalised(text: &str) -> String {
+    let (mut result, mut in_word) = (String::with_capacity(text.len()), false);
+    for c in text.chars() {
+        if in_word {
+            result.extend(c.to_lowercase())
+        } else {
+            result.extend(c.to_uppercase())
+        }
+        in_word = c.is_alphanumeric();
+    }
+    result
+}
+
 pub(super) fn call(call: &Call) -> Result<Option<Node>> {
     let one = || call.of(1, &[Text]);
     let with_characters = || call.of(1, &[Text, Text]);
@@ -176,6 +131,9 @@ pub(super) fn call(call: &Call) -> Result<Option<Node>> {
         "lower" => to_text(one()?, |row| Ok(row.text(0).to_lowercase().into()))?,
         "upper" => to_text(one()?, |row| Ok(row.text(0).to_uppercase().into()))?,
         "reverse" => to_text(one()?, |row| Ok(row.text(0).chars().rev().collect()))?,
+        "initcap" => to_text(one()?, |row| Ok(capitalised(row.text(0)).into()))?,
+        "ascii" => to_count(one()?, |row| row.text(0).chars().next().map_or(0, |c| c as usize))?,
+        "regexp_replace" => regexp_replace(call)?,
         "trim" | "btrim" => {
             to_text(with_characters()?, |row| Ok(row.text(0).trim_matches(trimmed(&row)).into()))?
         }

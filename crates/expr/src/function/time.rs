@@ -4,12 +4,20 @@ use std::sync::Arc;
 
 use arrow_arith::temporal::{DatePart, date_part};
 use arrow_array::{
-    ArrayRef, Int64Array, TimestampMicrosecondArray, cast::AsArray, timezone::Tz, types::Int64Type,
+    Array, ArrayRef, Date32Array, Int64Array, TimestampMicrosecondArray,
+    cast::AsArray,
+    timezone::Tz,
+    types::{Date32Type, Int64Type},
 };
+use arrow_cast::display::{ArrayFormatter, DurationFormat, FormatOptions};
 use arrow_schema::{DataType, TimeUnit};
-use chrono::{DateTime, Datelike, Days, NaiveDateTime, Offset, TimeZone, Timelike, Utc};
+use chrono::{DateTime, Datelike, Days, NaiveDate, NaiveDateTime, Offset, TimeZone, Timelike, Utc};
 
-use super::{Arithmetic, Call, expect, math::arithmetic};
+use super::{
+    Arithmetic, Call, expect,
+    math::arithmetic,
+    rows::{Row, Texts, for_rows},
+};
 use crate::{Error, Result, cast::convert, literal, node::Node, types::Family};
 
 const MICROSECONDS: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
@@ -53,8 +61,76 @@ pub(super) fn call(call: &Call) -> Result<Option<Node>> {
             &call.constant_text(0)?.to_lowercase(),
             expect(call.name, second()?, Family::Instant)?,
         )?,
+        "to_char" | "date_format" => to_char(call)?,
+        "make_date" => make_date(call)?,
         _ => return Ok(None),
     }))
+}
+
+fn make_date(call: &Call) -> Result<Node> {
+    let whole = |part: Node| match &part.data_type {
+        given if given.is_integer() || given.is_string() || given.is_null() => {
+            part.cast(&DataType::Int64)
+        }
+        given => Err(Error::invalid(format!("make_date takes integers, not {given}"))),
+    };
+    let parts = call.exactly::<3>()?.into_iter().map(whole).collect::<Result<_>>()?;
+    Node::fallible_call(parts, |args| {
+        let mut days = Date32Array::builder(args.rows);
+        let day = |row: Row| {
+            let [year, month, day] = [0, 1, 2].map(|index| row.number(index).unwrap_or(0));
+            let date = || {
+                let (month, day) = (month.try_into().ok()?, day.try_into().ok()?);
+                NaiveDate::from_ymd_opt(year.try_into().ok()?, month, day)
+            };
+            let missing = || Error::evaluation(format!("there is no date {year}-{month}-{day}"));
+            date().map(Date32Type::from_naive_date).ok_or_else(missing)
+        };
+        for_rows(args, |row| row.map(day).transpose().map(|day| days.append_option(day)))?;
+        Ok(Arc::new(days.finish()))
+    })
+}
+
+/// The format is that of `strftime`. A duration is in words, unless its format is `ISO8601`.
+fn to_char(call: &Call) -> Result<Node> {
+    let [value, format] = call.exactly()?;
+    let value = match &value.data_type {
+        DataType::Time32(_) | DataType::Time64(_) | DataType::Duration(_) => value,
+        DataType::Date32 | DataType::Date64 => {
+            value.cast(&DataType::Timestamp(TimeUnit::Millisecond, None))?
+        }
+        _ => expect(call.name, value, Family::Instant)?,
+    };
+    Node::fallible_call(vec![value, expect(call.name, format, Family::Text)?], |args| {
+        let (values, formats) = (args.array(0)?, args.array_as(1, &DataType::LargeUtf8)?);
+        let (mut texts, mut last) = (Texts::new(args.rows), None);
+        for (row, format) in formats.as_string::<i64>().iter().enumerate() {
+            let Some(format) = format.filter(|_| values.is_valid(row)) else {
+                texts.push(None)?;
+                continue;
+            };
+            let known = last.take().filter(|(known, _)| *known == format).map(|(_, it)| Ok(it));
+            let current = known.unwrap_or_else(|| formatter(&values, format))?;
+            let (_, formatter) = last.insert((format, current));
+            let text = formatter.value(row).try_to_string().map_err(|_| {
+                let of = values.data_type();
+                Error::evaluation(format!("a value of {of} cannot be written as {format:?}"))
+            })?;
+            texts.push(Some(&text))?;
+        }
+        texts.finish(&DataType::Utf8)
+    })
+}
+
+fn formatter<'a>(values: &'a ArrayRef, format: &'a str) -> Result<ArrayFormatter<'a>> {
+    let span = if format == "ISO8601" { DurationFormat::ISO8601 } else { DurationFormat::Pretty };
+    let options = FormatOptions::new()
+        .with_display_error(false)
+        .with_timestamp_format(Some(format))
+        .with_timestamp_tz_format(Some(format))
+        .with_time_format(Some(format))
+        .with_duration_format(span);
+    Ok(ArrayFormatter::try_new(values, &options)?)
 }
 
 fn part(name: &str, value: Node) -> Result<Node> {

@@ -114,11 +114,14 @@ fn no_operands_cause_a_panic() {
         arrow_cast(n, 'Timestamp(ns, \"Asia/Tokyo\")');CAST(n AS DECIMAL(76,70));CAST(NULL AS TEXT)";
     let unary = "-@;NOT @;abs(@);round(@);floor(@);isnan(@);length(@);upper(@);year(@);epoch(@);\
         date_trunc('week', @);to_timestamp(@);@::DATE;@::TEXT;@::TINYINT;@::DECIMAL(3,1);\
-        @::TIMESTAMPTZ;TRY_CAST(@ AS INT);@ IS TRUE";
+        @::TIMESTAMPTZ;TRY_CAST(@ AS INT);@ IS TRUE;md5(@);sha256(@);initcap(@);ascii(@);\
+        to_char(@, '%c %s');json_extract(@, '$');json_array_length('[1]', @);random() < @";
     let binary = "@ + #;@ - #;@ * #;@ / #;@ % #;@ < #;@ <=> #;@ IN (#);@ || #;@ LIKE #;(@)[#];[@, #];\
         coalesce(@, #);greatest(@, #);round(@, #);substr(@, #, #);right(@, #);left(@, #);trim(@, #);\
         split_part(@, 's', #);array_has(@, #);array_has_all(@, #);contains(@, #);\
-        lpad(@, #);named_struct('a', @, 'b', #)";
+        lpad(@, #);named_struct('a', @, 'b', #);array_position(@, #);array_position([1], @, #);\
+        make_date(@, #, 1);to_char(@, #);regexp_replace(@, #, #);json_get(@, #);\
+        json_array_contains('[1]', @, #)";
     let batch = hundred().slice(18, 4);
     let works = |sql: &String, batch: &RecordBatch| {
         let Ok(expr) = BoundExpr::value(sql, &Scope::new(batch.schema())) else { return false };

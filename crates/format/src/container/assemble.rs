@@ -261,7 +261,7 @@ impl PlacedColumn {
         let zones = (!self.zones.is_empty()).then(|| append(&self.zones, start, tail));
         let encoding = self.encoding.unwrap_or_else(|| PLAIN.to_vec());
         let encoding = Encoding::wrap("/lance.encodings.ColumnEncoding", encoding);
-        ColumnMetadata { encoding, pages: self.pages, zones }.encode_to_vec()
+        ColumnMetadata { encoding, pages: self.pages, zones, ..Default::default() }.encode_to_vec()
     }
 }
 

@@ -39,6 +39,11 @@ pub struct ColumnMetadata {
     pub encoding: Option<Encoding>,
     #[prost(message, repeated, tag = "2")]
     pub pages: Vec<PageMetadata>,
+    /// Of buffers that belong to no page, which no known encoding has.
+    #[prost(uint64, repeated, tag = "3")]
+    pub positions: Vec<u64>,
+    #[prost(uint64, repeated, tag = "4")]
+    pub sizes: Vec<u64>,
     #[prost(message, optional, tag = "1000")]
     pub zones: Option<PrivateBuffer>,
 }

@@ -19,6 +19,7 @@
 
 mod assemble;
 mod buffer;
+mod layout;
 mod messages;
 mod reader;
 mod verify;
@@ -27,6 +28,7 @@ mod wide_hash;
 
 pub(crate) use assemble::{Assembler, Grain, NewBuffer, NewColumn, NewPage};
 pub(crate) use buffer::{PageBuffer, neighbours};
+pub use layout::{ColumnLayout, FileLayout, PageLayout};
 pub use reader::FileReader;
 pub(crate) use reader::{ColumnPages, Page};
 

@@ -27,8 +27,8 @@ use crate::{
 /// A file's parsed tail. It holds no source, so it can be cached apart from a descriptor.
 #[derive(Debug)]
 pub struct FileReader {
-    tail: Tail,
-    footer: Footer,
+    pub(super) tail: Tail,
+    pub(super) footer: Footer,
     rows: u64,
     pub(super) attachments: BTreeMap<String, PrivateBuffer>,
     sealed: bool,
@@ -54,18 +54,18 @@ pub(crate) struct Page {
 }
 
 #[derive(Debug)]
-struct Footer {
-    column_metadata: u64,
+pub(super) struct Footer {
+    pub column_metadata: u64,
     column_table: u64,
-    global_table: u64,
-    globals: u64,
+    pub global_table: u64,
+    pub globals: u64,
     columns: u64,
     version: FileVersion,
 }
 
 /// The last bytes of a file.
 #[derive(Debug)]
-struct Tail {
+pub(super) struct Tail {
     start: u64,
     bytes: Bytes,
 }
@@ -90,7 +90,7 @@ impl Tail {
         Ok(())
     }
 
-    fn get(&self, (position, len): (u64, u64)) -> Result<Bytes> {
+    pub fn get(&self, (position, len): (u64, u64)) -> Result<Bytes> {
         match position.checked_add(len) {
             Some(end) if position >= self.start && end <= self.size() => {
                 Ok(self.bytes.slice((position - self.start) as usize..(end - self.start) as usize))
@@ -99,7 +99,7 @@ impl Tail {
         }
     }
 
-    fn entry(&self, table: u64, index: u64) -> Result<(u64, u64)> {
+    pub fn entry(&self, table: u64, index: u64) -> Result<(u64, u64)> {
         let entry = self.get((table.saturating_add(index * 16), 16))?;
         Ok((number(&entry[..8]), number(&entry[8..])))
     }
@@ -160,6 +160,12 @@ impl FileReader {
         self.footer.version
     }
 
+    /// Whether two files end alike, as far as both have been read. That covers their metadata.
+    pub fn has_tail_of(&self, other: &Self) -> bool {
+        let (own, other) = (&self.tail.bytes, &other.tail.bytes);
+        own.ends_with(other) || other.ends_with(own)
+    }
+
     /// Of the file, in bytes.
     pub fn size(&self) -> u64 {
         self.tail.size()
@@ -197,14 +203,18 @@ impl FileReader {
         Ok(Some(self.buffer_at(place)?.read_all(source)?.as_slice().to_vec()))
     }
 
-    /// One of the buffers that the file has beside its descriptor, which is number 0.
+    /// One of the buffers that belong to no column. Number 0 is the file's descriptor.
     pub fn global_buffer(&self, source: &dyn Source, number: u32) -> Result<Vec<u8>> {
+        let is_under_seal = number == 0 || u64::from(number) + 1 == self.footer.globals;
         if let Some(bytes) = self.attachment(source, &global_name(number))? {
             return Ok(bytes);
-        } else if self.sealed || u64::from(number) >= self.footer.globals {
+        } else if self.sealed && !is_under_seal || u64::from(number) >= self.footer.globals {
             return Err(Error::corrupt(format!("the file has no global buffer {number}")));
         }
         let (position, len) = self.tail.entry(self.footer.global_table, number.into())?;
+        if let Ok(held) = self.tail.get((position, len)) {
+            return Ok(held.to_vec());
+        }
         let buffer = PageBuffer::new(position, len, None, self.tail.size())?;
         Ok(buffer.read_all(source)?.as_slice().to_vec())
     }
@@ -235,9 +245,13 @@ impl FileReader {
         crate::lazy::get_or_load(cell, || self.parse_column(index).map(Arc::new))
     }
 
+    pub(super) fn column_message(&self, index: u32) -> Result<ColumnMetadata> {
+        let place = self.tail.entry(self.footer.column_table, index.into())?;
+        Ok(ColumnMetadata::decode(self.tail.get(place)?)?)
+    }
+
     fn parse_column(&self, index: u32) -> Result<ColumnPages> {
-        let message = self.tail.get(self.tail.entry(self.footer.column_table, index.into())?)?;
-        let column = ColumnMetadata::decode(message)?;
+        let column = self.column_message(index)?;
         let mut pages: Vec<Page> = Vec::with_capacity(column.pages.len());
         for page in column.pages {
             pages.push(self.parse_page(page, pages.last().map_or(0, |last| last.rows.end))?);

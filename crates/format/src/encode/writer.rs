@@ -268,6 +268,11 @@ impl FileWriter {
         self.globals.push(bytes);
     }
 
+    /// Sets a key of the schema's metadata.
+    pub fn set_metadata(&mut self, key: String, value: Vec<u8>) {
+        self.schema.metadata.insert(key, value);
+    }
+
     /// The bytes handed out so far.
     pub fn position(&self) -> u64 {
         self.assembler.position()

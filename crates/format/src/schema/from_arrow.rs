@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use arrow_schema::{DataType, Field as ArrowField, Fields};
+use arrow_schema::{DataType, Field as ArrowField, FieldRef, Fields};
 
 use super::{
     CATEGORIES, EXTENSION_NAME, Field, LIST_WIDTH, MAX_DEPTH, Schema, join_path, logical_type,
@@ -23,14 +23,32 @@ impl Schema {
         Ok(schema)
     }
 
+    /// Like [`from_arrow`](Self::from_arrow), for a file outside any table. That may use the names
+    /// which a table reserves, and a column marked as a v1 blob stays one in every version.
+    pub fn of_single_file(schema: &arrow_schema::Schema, version: FileVersion) -> Result<Self> {
+        let convert = |given: &FieldRef| {
+            let old = Field::from_arrow(given, version.min(FileVersion::V2_1));
+            old.ok().filter(Field::has_blobs).map_or_else(|| Field::from_arrow(given, version), Ok)
+        };
+        let fields = schema.fields().iter().map(convert).collect::<Result<_>>()?;
+        let mut schema = Self { fields, metadata: as_bytes(schema.metadata()) };
+        schema.check_names_beside(&[])?;
+        schema.assign_ids(0);
+        Ok(schema)
+    }
+
     /// Refuses names that a table cannot have: repeated among siblings, or at the top level
     /// empty, dotted or reserved.
     pub fn check_names(&self) -> Result<()> {
+        self.check_names_beside(&RESERVED_NAMES)
+    }
+
+    fn check_names_beside(&self, reserved: &[&str]) -> Result<()> {
         for Field { name, .. } in &self.fields {
             let fault = match name.as_str() {
                 "" => "it is empty",
                 name if name.contains('.') => "a top-level name cannot contain `.`",
-                name if RESERVED_NAMES.contains(&name) => "the name is reserved",
+                name if reserved.contains(&name) => "the name is reserved",
                 _ => continue,
             };
             return Err(Error::invalid(format!("column name {name:?}: {fault}; rename it")));

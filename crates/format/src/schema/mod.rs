@@ -2,6 +2,7 @@
 
 mod blob;
 mod from_arrow;
+mod json;
 mod logical_type;
 mod message;
 mod nesting;
@@ -12,6 +13,7 @@ mod to_arrow;
 
 use std::collections::BTreeMap;
 
+pub use json::{from_json, to_json};
 pub use message::FieldMessage;
 pub use nesting::{children, given_children, given_item, item, retype_children, with_children};
 pub use path::{join_path, quote_name, split_path};

@@ -11,6 +11,7 @@ mod stored;
 mod write;
 
 pub(crate) use column::Column;
+pub(crate) use messages::ArrayEncoding;
 pub(crate) use write::encode;
 
 /// A null v1 blob is one of size 0 at this position.

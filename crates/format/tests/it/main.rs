@@ -2,6 +2,7 @@
 
 mod damage;
 mod files;
+mod json_values;
 mod limits;
 mod random;
 mod round_trip;

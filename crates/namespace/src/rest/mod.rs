@@ -13,7 +13,7 @@ use serde_json::json;
 use transport::{Request, Transport};
 
 use crate::{
-    Client, Code, Error, Location, Namespace, Properties, Result,
+    Client, Code, Describe, Error, Location, Namespace, Properties, Result, TableDetails,
     error::found,
     names,
     properties::{Settings, overlaid},
@@ -35,6 +35,14 @@ struct Table {
     location: Option<String>,
     storage_options: Option<Properties>,
     managed_versioning: Option<bool>,
+}
+
+#[derive(Deserialize)]
+struct DetailedTable {
+    #[serde(flatten)]
+    table: Table,
+    #[serde(flatten)]
+    details: TableDetails,
 }
 
 #[derive(Deserialize)]
@@ -95,13 +103,16 @@ impl Rest {
     }
 
     fn table(&self, id: &[String], action: &str) -> Result<Location> {
-        let table: Table = self.reply(&self.post("table", id, action)?)?;
+        Ok(self.location(self.reply(&self.post("table", id, action)?)?))
+    }
+
+    fn location(&self, table: Table) -> Location {
         let options = overlaid(&self.storage_options, &table.storage_options.unwrap_or_default());
-        Ok(Location {
+        Location {
             managed_versioning: table.managed_versioning == Some(true),
             // `Location::accept` refuses an empty one.
             ..Location::new(table.location.unwrap_or_default(), options)
-        })
+        }
     }
 
     fn list(&self, id: &[String], action: &str) -> Result<Vec<String>> {
@@ -152,6 +163,18 @@ impl Namespace for Rest {
 
     fn table_exists(&self, id: &[String]) -> Result<bool> {
         found(self.transport.send(&self.post("table", id, "exists")?))
+    }
+
+    fn table_details(&self, id: &[String], wanted: &Describe) -> Result<(Location, TableDetails)> {
+        let Describe { details, check_declared, version, tag } = wanted;
+        let (mut request, mut body) = (self.post("table", id, "describe")?, json!({ "id": id }));
+        request.path += &format!(
+            "&with_table_uri=true&load_detailed_metadata={details}&check_declared={check_declared}"
+        );
+        version.iter().for_each(|version| body["version"] = json!(version));
+        tag.iter().for_each(|tag| body["tag"] = json!(tag));
+        let reply: DetailedTable = self.reply(&Request { body: Some(body), ..request })?;
+        Ok((self.location(reply.table), reply.details))
     }
 
     fn drop_table(&self, id: &[String]) -> Result<()> {

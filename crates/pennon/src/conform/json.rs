@@ -10,14 +10,13 @@ use arrow_array::{
 use arrow_buffer::BooleanBufferBuilder;
 use arrow_schema::DataType;
 use pennon_format::{
-    Field,
+    Field, jsonb,
     schema::{children, retype_children},
 };
 
 use crate::{Error, ErrorKind, Result};
 
 use super::{
-    jsonb,
     nested::Lists,
     scalar::is_bytes,
     target::{Fitted, Target},

@@ -7,7 +7,6 @@
 pub(crate) mod categories;
 mod dictionary;
 pub(crate) mod json;
-mod jsonb;
 mod nested;
 pub(crate) mod pandas;
 mod scalar;

@@ -103,6 +103,11 @@ impl LanceFileWriter {
         self.format.add_global_buffer(bytes);
     }
 
+    /// Sets a key of the schema's metadata.
+    pub(crate) fn set_metadata(&mut self, key: String, value: String) {
+        self.format.set_metadata(key, value.into());
+    }
+
     /// The bytes written so far.
     pub(crate) fn position(&self) -> u64 {
         self.out.position()

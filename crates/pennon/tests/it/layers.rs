@@ -5,7 +5,8 @@ use std::{fs, path::Path};
 use proc_macro2::{TokenStream, TokenTree};
 
 /// From the top. Those on one line do not use each other.
-const LAYERS: [&[&str]; 13] = [
+const LAYERS: [&[&str]; 14] = [
+    &["lance_file"],
     &["dataset"],
     &["change", "history"],
     &["query"],

@@ -46,7 +46,7 @@ const MAX_DIGITS: usize = 76;
 
 /// Why a text cannot be stored.
 #[derive(Debug)]
-pub(super) struct Refusal(pub String);
+pub struct Refusal(pub String);
 
 impl From<JiterError> for Refusal {
     fn from(error: JiterError) -> Self {
@@ -54,7 +54,7 @@ impl From<JiterError> for Refusal {
     }
 }
 
-pub(super) fn encode(text: &[u8]) -> Result<Vec<u8>, Refusal> {
+pub fn encode(text: &[u8]) -> Result<Vec<u8>, Refusal> {
     let mut parser = Jiter::new(text);
     let first = parser.peek()?;
     let value = encode_value(&mut parser, first, 0)?;
@@ -196,7 +196,7 @@ fn decimal(text: &str) -> Option<Encoded> {
 }
 
 /// Appends the value as compact text.
-pub(super) fn decode(bytes: &[u8], text: &mut String) -> Result<(), Error> {
+pub fn decode(bytes: &[u8], text: &mut String) -> Result<(), Error> {
     let mut depth = 0;
     write_container(bytes, text, &mut depth).ok_or_else(|| match depth {
         MAX_STORED_DEPTH => {
