@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from pennon._committing import BulkCommitResult as BulkCommitResult
     from pennon._dataset import LanceDataset as LanceDataset
     from pennon._dataset import write_dataset as write_dataset
-    from pennon._history import DatasetBasePath as DatasetBasePath
     from pennon._delta import DatasetDelta as DatasetDelta
+    from pennon._history import DatasetBasePath as DatasetBasePath
     from pennon._merge import MergeInsertBuilder as MergeInsertBuilder
     from pennon._operations import InsertedRowsFilter as InsertedRowsFilter
     from pennon._operations import LanceOperation as LanceOperation
@@ -34,9 +34,13 @@ if TYPE_CHECKING:
     from pennon._ordering import ColumnOrdering as ColumnOrdering
     from pennon._scan_statistics import ScanStatistics as ScanStatistics
     from pennon._scanner import LanceScanner as LanceScanner
+    from pennon._schema_json import json_to_schema as json_to_schema
+    from pennon._schema_json import schema_to_json as schema_to_json
     from pennon._session import Session as Session
     from pennon._sql import SqlQuery as SqlQuery
     from pennon._sql import SqlQueryBuilder as SqlQueryBuilder
+    from pennon._statistics import DataStatistics as DataStatistics
+    from pennon._statistics import FieldStatistics as FieldStatistics
     from pennon._statistics import bytes_read_counter as bytes_read_counter
     from pennon._statistics import iops_counter as iops_counter
     from pennon._text import FtsToken as FtsToken
@@ -60,49 +64,53 @@ if TYPE_CHECKING:
     from pennon.udf import batch_udf as batch_udf
 
 _MODULE_OF = {
-    "BulkCommitResult": "_committing",
-    "LanceSchema": "schema",
-    "IndexConfig": "indices",
-    "FragmentAddColumnsCleanup": "fragment",
-    "InsertedRowsFilter": "_operations",
-    "Transaction": "_operations",
     "AutoCleanupConfig": "_auto_cleanup",
     "Blob": "blob",
     "BlobArray": "blob",
     "BlobFile": "blob",
     "BlobType": "blob",
+    "BulkCommitResult": "_committing",
     "CleanupCandidateFile": "_cleanup",
     "CleanupExplanation": "_cleanup",
     "CleanupPolicy": "_cleanup",
     "CleanupReferencedBranch": "_cleanup",
     "CleanupRule": "_cleanup",
     "CleanupStats": "_cleanup",
-    "DatasetBasePath": "_history",
     "ColumnOrdering": "_ordering",
+    "DataStatistics": "_statistics",
+    "DatasetBasePath": "_history",
     "DatasetDelta": "_delta",
+    "FieldStatistics": "_statistics",
+    "FragmentAddColumnsCleanup": "fragment",
     "FragmentMetadata": "fragment",
     "FtsToken": "_text",
     "Index": "indices",
+    "IndexConfig": "indices",
     "IndexFile": "indices",
     "IndexProgress": "progress",
+    "InsertedRowsFilter": "_operations",
     "KeepOne": "_cleanup",
     "LanceDataset": "_dataset",
     "LanceFragment": "fragment",
     "LanceOperation": "_operations",
     "LanceScanner": "_scanner",
+    "LanceSchema": "schema",
     "MergeInsertBuilder": "_merge",
     "RemoveAll": "_cleanup",
     "ScanStatistics": "_scan_statistics",
     "Session": "_session",
     "SqlQuery": "_sql",
     "SqlQueryBuilder": "_sql",
+    "Transaction": "_operations",
     "batch_udf": "udf",
     "blob_array": "blob",
     "blob_field": "blob",
     "bytes_read_counter": "_statistics",
     "iops_counter": "_statistics",
+    "json_to_schema": "_schema_json",
     "read_blob_file_ranges": "blob",
     "read_blob_files": "blob",
+    "schema_to_json": "_schema_json",
     "tokenize": "_text",
     "write_dataset": "_dataset",
 }
@@ -110,11 +118,13 @@ _MODULES = {
     "blob",
     "commit",
     "errors",
+    "file",
     "fragment",
     "indices",
     "namespace",
     "optimize",
     "progress",
+    "pydantic",
     "query",
     "schema",
     "spark",

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 import pyarrow as pa
 
@@ -46,7 +46,13 @@ def resuming(path: Uri, job: str, fragment: int | None, compute: Compute) -> Ite
                 )
         return result
 
-    with closing(_opened(os.fspath(path), job)) as database:
+    with ExitStack() as stack:
+        try:
+            database = stack.enter_context(closing(sqlite3.connect(os.path.abspath(path), 60)))
+            _claim(database, job)
+        except sqlite3.Error as error:
+            message = f"{path} cannot be the checkpoint_file: {error}; choose another, or remove it"
+            raise InvalidInputError(message) from None
         yield remembered
         with database:
             database.execute("DELETE FROM results WHERE part = ?", (part,))
@@ -55,21 +61,13 @@ def resuming(path: Uri, job: str, fragment: int | None, compute: Compute) -> Ite
             os.remove(path)
 
 
-def _opened(path: str, job: str) -> sqlite3.Connection:
-    try:
-        database = sqlite3.connect(os.path.abspath(path), timeout=600)
-        database.execute("BEGIN IMMEDIATE")
-        [(owner,)] = database.execute("PRAGMA application_id")
-        if owner != _APPLICATION_ID and database.execute("SELECT 1 FROM sqlite_master").fetchone():
-            raise sqlite3.DatabaseError("it holds something else")
-        database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-        database.execute(_TABLE)
-        if database.execute("SELECT 1 FROM results WHERE job != ?", (job,)).fetchone():
-            raise sqlite3.DatabaseError(
-                "it is of another table, version, input, schema or batch size"
-            )
-        database.commit()
-    except sqlite3.Error as error:
-        message = f"{path} cannot be the checkpoint_file: {error}; choose another, or remove it"
-        raise InvalidInputError(message) from None
-    return database
+def _claim(database: sqlite3.Connection, job: str) -> None:
+    database.execute("BEGIN IMMEDIATE")
+    [(owner,)] = database.execute("PRAGMA application_id")
+    if owner != _APPLICATION_ID and database.execute("SELECT 1 FROM sqlite_master").fetchall():
+        raise sqlite3.DatabaseError("it holds something else")
+    database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+    database.execute(_TABLE)
+    if database.execute("SELECT 1 FROM results WHERE job != ? LIMIT 1", (job,)).fetchall():
+        raise sqlite3.DatabaseError("it is of another table, version, input, schema or batch size")
+    database.commit()

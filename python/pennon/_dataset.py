@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from pennon import _display, _input, _pennon
+from pennon import _display, _input, _models, _pennon
 from pennon._arguments import Extras, Uri, locate, unsupported
 from pennon._blobs import BlobReading
 from pennon._changing import Changing
@@ -105,6 +105,7 @@ class LanceDataset(Changing, Committing, Indexing, Searching, History, BlobReadi
     def latest_storage_options(self) -> dict[str, str] | None:
         return self.initial_storage_options
 
+    from_pydantic_model = staticmethod(_models.from_pydantic_model)
     add_bases = unsupported("writing to several base paths")
     initialize_mem_wal = mem_wal_index_details = mem_wal_writer = unsupported("MemWAL")
     migrate_manifest_paths_v2 = unsupported("renaming a table's manifests")

@@ -113,7 +113,8 @@ class Compaction:
     ) -> CompactionMetrics:
         """Makes one version of the results of any of a plan's tasks, and moves `dataset` to it."""
         CompactPlan.of("Compaction.commit", options or {})
-        if rewrites := list(rewrites):
+        rewrites = list(rewrites)
+        if rewrites:
             if len({done.read_version for done in rewrites}) > 1:
                 raise ValueError("the results are of several plans; commit those of each together")
             groups = [

@@ -2,6 +2,8 @@
 
 import json
 import pickle
+import subprocess
+import sys
 from datetime import timedelta
 
 import lance
@@ -339,3 +341,19 @@ def test_an_append_may_be_of_another_file_version(tmp_path):
     blobs = pa.table({"body": pennon.blob_array([b"a"])})
     with pytest.raises(InvalidInputError, match="body"):
         pennon.write_dataset(blobs, tmp_path / "blobs").insert(blobs, data_storage_version="2.1")
+
+
+def test_the_command_keeps_and_shows_a_message(tmp_path):
+    def run(*arguments):
+        command = [sys.executable, "-m", "pennon", *arguments]
+        return subprocess.run(
+            command, cwd=tmp_path, check=True, capture_output=True, text=True
+        ).stdout
+
+    (tmp_path / "rows.csv").write_text("id\n1\n")
+    run("import", "rows.csv", "table", "--message", "From \x1b[2Jthe shop")
+    [kept] = lance.dataset(tmp_path / "table").read_transaction(1).transaction_properties.values()
+    assert (
+        json.loads(run("versions", "table", "--json"))["message"] == kept == "From \x1b[2Jthe shop"
+    )
+    assert "the shop" in run("versions", "table") and "\x1b" not in run("versions", "table")

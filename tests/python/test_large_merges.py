@@ -314,3 +314,13 @@ def test_ctrl_c_while_the_rows_are_put_in_order(tmp_path, temporary, interruptib
     finally:
         done.set()
     assert (ds.latest_version, len(os.listdir(tmp_path / "data")), spilled(temporary)) == (1, 1, [])
+
+
+def test_deeply_nested_lists_are_merged(tmp_path):
+    value, type_ = 1, pa.int8()
+    for _ in range(40):
+        value, type_ = [value], pa.list_(type_)
+    rows = pa.table({"id": [0, 1], "deep": pa.array([value, None], type_)})
+    ds = pennon.write_dataset(rows[1:], tmp_path)
+    ds.merge_insert("id").when_not_matched_insert_all().execute(rows)
+    assert ds.to_table()["deep"].to_pylist() == [None, value]

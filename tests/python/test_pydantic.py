@@ -16,7 +16,6 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 import pennon
 import pennon.pydantic
-from pennon._models import from_pydantic_model
 from pennon.errors import SchemaMismatchError
 from pennon.pydantic import Vector, pydantic_to_schema
 
@@ -138,8 +137,8 @@ def test_a_vector_checks_its_length_and_pickles():
 
 def test_a_table_is_named_after_its_model(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    from_pydantic_model(Trip, trips(Trip, [1]))
-    from_pydantic_model(Trip, list(trips(Trip, [2])), mode="append")
+    pennon.LanceDataset.from_pydantic_model(Trip, trips(Trip, [1]))
+    pennon.LanceDataset.from_pydantic_model(Trip, list(trips(Trip, [2])), mode="append")
     theirs = lance.LanceDataset.from_pydantic_model(
         TheirTrip, list(trips(TheirTrip, [3])), mode="append"
     )
@@ -150,7 +149,7 @@ def test_a_table_is_named_after_its_model(tmp_path, monkeypatch):
         (Trip, [], ValueError),
     ):
         with pytest.raises(error):
-            from_pydantic_model(model, rows, "memory://")
+            pennon.LanceDataset.from_pydantic_model(model, rows, "memory://")
 
 
 def test_other_writes_do_not_import_pydantic():

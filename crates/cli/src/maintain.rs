@@ -29,15 +29,23 @@ impl Versions {
             let time = info.timestamp.to_rfc3339_opts(chrono::SecondsFormat::Secs, true);
             let version = json!({
                 "version": info.version, "time": time, "operation": info.operation, "rows": info.rows, "tags": tags,
+                "message": info.message,
             });
             if out.json {
                 out.json_line(&version.to_string())?;
             }
             let (number, count) =
                 (info.version.to_string(), info.rows.map_or("?".into(), |rows| rows.to_string()));
-            rows.push(vec![number, time, info.operation, count, tags.join(", ")]);
+            rows.push(vec![
+                number,
+                time,
+                info.operation,
+                count,
+                tags.join(", "),
+                info.message.unwrap_or_default(),
+            ]);
         }
-        let headings = ["version", "time", "operation", "rows", "tags"]
+        let headings = ["version", "time", "operation", "rows", "tags", "message"]
             .map(|name| Heading { name, is_number: matches!(name, "version" | "rows") });
         if out.json { Ok(()) } else { out.wrapped_table(&headings, rows) }
     }

@@ -148,8 +148,11 @@ impl Sizes {
     fn add_spans<O: OffsetSizeTrait>(&mut self, offsets: &OffsetBuffer<O>, items: Self) {
         let offsets = offsets.clone();
         self.fixed += 8 * size_of::<O>() as u64;
-        self.varying
-            .push(Box::new(move |row| items.bits(0..(offsets[row] - offsets[0]).as_usize())));
+        // Not `bits`, whose second look would double the work at each level of lists.
+        self.varying.push(Box::new(move |row| {
+            let count = (offsets[row] - offsets[0]).as_usize();
+            items.fixed * count as u64 + items.ahead(count)
+        }));
     }
 
     fn add_views(&mut self, lengths: impl Iterator<Item = u32>) {

@@ -25,20 +25,26 @@ mod write;
 
 pub use blob::{BlobBuilder, BlobFile, ExternalBlobs, RowBlobs, blob_field, is_blob_field};
 pub use change::{
-    Alteration, COMMIT_MESSAGE, CompactOptions, CompactionTask, FragmentEditor, IndexOptions,
-    MapChange, MergeOptions, MetadataChanges, NewColumns, NewFragment, OperationInfo,
-    OptimizeOptions, Retries, Rewrite, RewriteInfo, TransactionInfo, UpdateInfo, UpdatedColumns,
-    WhenMatched, WhenNotInSource, WriteMode, WriteOptions,
+    Alteration, CompactOptions, CompactionTask, FragmentEditor, IndexOptions, MapChange,
+    MergeOptions, MetadataChanges, NewColumns, NewFragment, OperationInfo, OptimizeOptions,
+    Retries, Rewrite, RewriteInfo, TransactionInfo, UpdateInfo, UpdatedColumns, WhenMatched,
+    WhenNotInSource, WriteMode, WriteOptions,
 };
-pub use commit::OperationKind;
+pub use commit::{COMMIT_MESSAGE, OperationKind};
 pub use dataset::{Changed, Compacted, Dataset, IoStats, OpenOptions, Transaction, verify};
 pub use error::{Error, ErrorKind, Result, panic_text};
-pub use history::*;
+pub use history::{
+    At, BasePath, Branch, Cleaned, CleanupOptions, CleanupPlan, Damage, FileKind, Fork, Garbage,
+    Tag, Thinning, Verification, VersionInfo,
+};
 pub use index::{
     IndexInfo, IndexKind, IndexProgress, IndexSegment, IndexStage, TextOptions, VectorOptions,
 };
 pub use interrupt::{CancelToken, interruptible};
-pub use lance_file::*;
+pub use lance_file::{
+    ColumnLayout, FileFolder, FileLayout, FileReader, FileWriter, PageLayout, WrittenFile,
+    field_sizes, json_to_schema, schema_to_json,
+};
 pub use manifest::{
     DataFileMetadata, DeletionFileMetadata, FragmentInfo, FragmentMetadata, LanceField,
     LanceSchema, RowIdSequence, RowVersionSequence,
@@ -47,9 +53,12 @@ pub use pennon_expr::{ColumnPath, Expr, Literal, Operator, SqlOrExpr, col, lit};
 pub use pennon_format::FileVersion;
 pub use pennon_text::{Token, Tokenizer, TokenizerOptions};
 pub use pennon_vector::Metric;
-pub use query::*;
+pub use query::{
+    Batches, ColumnStorage, Delta, Filter, Match, Nearest, Query, Scan, SortKey, TEXT_QUERY_DEPTH,
+    TextQuery, TextSearch,
+};
 pub use read::{BlobHandling, Projection};
-pub use rows::*;
+pub use rows::{ROW_ADDRESS, ROW_CREATED_AT, ROW_ID, ROW_OFFSET, ROW_UPDATED_AT, RowSet};
 pub use session::Session;
 pub use snapshot::RowKeys;
 pub use write::{Progress, WriteProgress, with_progress};

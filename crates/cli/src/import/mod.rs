@@ -66,6 +66,9 @@ pub(crate) struct Import {
     /// Make smaller files, which are slower to write and to read
     #[arg(long)]
     favour_size: bool,
+    /// A note that `pennon versions` shows beside the new version
+    #[arg(long, value_name = "TEXT")]
+    message: Option<String>,
     #[command(flatten)]
     text: text::TextArgs,
     #[command(flatten)]
@@ -89,6 +92,9 @@ impl Import {
         let mut options = WriteOptions::from(mode);
         options.storage_options = location.storage_options;
         options.max_rows_per_file = self.max_rows_per_file.unwrap_or(options.max_rows_per_file);
+        options
+            .properties
+            .extend(self.message.clone().map(|text| (pennon::COMMIT_MESSAGE.into(), text)));
         (options.file_version, options.favour_size) = (self.file_version, self.favour_size);
         interrupt::defer();
         let (dataset, rows) =

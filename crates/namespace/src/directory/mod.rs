@@ -11,6 +11,7 @@ use std::{
 };
 
 use catalog::{Catalog, Kind, Object};
+use pennon::{Dataset, OpenOptions};
 use pennon_store::Store;
 
 use crate::{
@@ -162,6 +163,7 @@ impl Namespace for Directory {
     fn drop_table(&self, id: &[String]) -> Result<()> {
         let catalog = self.catalog()?;
         let folder = self.folder_of(&catalog, id)?;
+        drop_if_shared(self.location(&folder))?;
         if let Some(table) = catalog.get(id, Kind::Table) {
             self.change(|catalog| catalog.remove(table))?;
         }
@@ -193,4 +195,18 @@ impl fmt::Debug for Directory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "DirectoryNamespace(root={:?})", self.store.uri())
     }
+}
+
+/// A shallow clone and its source depend on each other, which only the library knows how to undo.
+/// Any other folder can simply go, however damaged.
+fn drop_if_shared(location: Location) -> Result<()> {
+    let mut options = OpenOptions::default();
+    options.storage_options = location.storage_options;
+    let Ok(table) = Dataset::open_with(&location.uri, &options) else { return Ok(()) };
+    let has_clones =
+        table.tags().is_ok_and(|tags| tags.iter().any(|tag| tag.clone_uri().is_some()));
+    if has_clones || !table.base_paths().is_empty() {
+        Dataset::drop_table(&location.uri, &options)?;
+    }
+    Ok(())
 }

@@ -141,3 +141,8 @@ impl fmt::Debug for Loan {
         f.debug_struct("Loan").finish_non_exhaustive()
     }
 }
+
+/// Whether a URI names a file or a stream, which lasts only as long as the array that has it.
+pub(crate) fn is_lent_item(uri: &str) -> bool {
+    uri.starts_with(SCHEME) && uri.matches('/').count() == 1
+}

@@ -23,6 +23,7 @@ mod write;
 
 pub use file::BlobFile;
 pub(crate) use identity::{blob_identities, identified_blobs};
+pub(crate) use loan::is_lent_item;
 pub(crate) use scan::Conversion;
 pub(crate) use sidecar::folder_of;
 pub(crate) use sizes::{change_scope, with_true_sizes};

@@ -31,9 +31,7 @@ mod write_options;
 pub use add_columns::NewColumns;
 pub use alter_columns::Alteration;
 pub use compact::{CompactOptions, CompactionTask};
-pub use given::{
-    COMMIT_MESSAGE, MapChange, OperationInfo, RewriteInfo, TransactionInfo, UpdateInfo,
-};
+pub use given::{MapChange, OperationInfo, RewriteInfo, TransactionInfo, UpdateInfo};
 pub use indexing::{IndexOptions, OptimizeOptions};
 pub use merge::{MergeOptions, Rewrite, WhenMatched, WhenNotInSource};
 pub use metadata::MetadataChanges;

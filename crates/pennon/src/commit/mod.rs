@@ -26,8 +26,8 @@ use draft::Draft;
 pub(crate) use lineage::{NEW_ROW, carry as carry_lineage};
 pub(crate) use operations::*;
 pub(crate) use pending::{Pending, RowCounts, Terms};
-pub use record::OperationKind;
 pub(crate) use record::Record;
+pub use record::{COMMIT_MESSAGE, OperationKind};
 pub(crate) use staging::Staging;
 
 use crate::manifest::{DATA, Manifest, Root, VERSIONS};

@@ -8,6 +8,9 @@ use prost::{Message, bytes::Bytes};
 use crate::Result;
 use crate::manifest::{DataFile, Fragment, Index, ManifestFile, Root, TRANSACTIONS, parts};
 
+/// Among a transaction's properties, the key of its message.
+pub const COMMIT_MESSAGE: &str = "__lance_commit_message";
+
 #[derive(Message)]
 pub(crate) struct Transaction {
     #[prost(uint64, tag = "1")]
@@ -234,6 +237,14 @@ pub enum OperationKind {
 pub(crate) struct Record {
     pub kind: OperationKind,
     pub restores: Option<u64>,
+    pub message: Option<String>,
+}
+
+/// A transaction, as far as it can be read without its operation.
+#[derive(Message)]
+struct Notes {
+    #[prost(btree_map = "string, string", tag = "4")]
+    properties: BTreeMap<String, String>,
 }
 
 impl Record {
@@ -266,10 +277,13 @@ impl Record {
         let kind = Self::kind(bytes).unwrap_or(OperationKind::Unknown);
         let whole =
             (kind == OperationKind::Restore).then(|| Transaction::decode(bytes).ok()?.change);
-        match whole.flatten() {
-            Some(Change::Restore(Restore { version })) => Self { kind, restores: Some(version) },
-            _ => Self { kind, restores: None },
-        }
+        let restores = match whole.flatten() {
+            Some(Change::Restore(Restore { version })) => Some(version),
+            _ => None,
+        };
+        let message =
+            Notes::decode(bytes).ok().and_then(|mut it| it.properties.remove(COMMIT_MESSAGE));
+        Self { kind, restores, message }
     }
 
     fn kind(bytes: &[u8]) -> Option<OperationKind> {

@@ -92,7 +92,8 @@ impl Dataset {
         source: impl RecordBatchReader,
         options: &MergeOptions,
     ) -> Result<Changed> {
-        options.retries.commit(&self.snapshot, merge::prepare(source, options)?).map(Changed::of)
+        let merge = merge::prepare(&self.snapshot.session, source, options)?;
+        options.retries_on(&self.snapshot).commit(&self.snapshot, merge).map(Changed::of)
     }
 
     /// Adds a column for each pair of a name and a SQL expression. Plain nulls write no data.
@@ -137,7 +138,7 @@ impl Dataset {
 
     /// Adds the columns of `data` other than `right_on`, from the row in which that equals the
     /// table's column `left_on`, which may be `_rowid` or `_rowaddr`. Null counts as a key here.
-    /// Rows with no such row get nulls. `data` is held in memory.
+    /// Rows with no such row get nulls.
     pub fn add_columns_by_key(
         &self,
         data: impl RecordBatchReader,

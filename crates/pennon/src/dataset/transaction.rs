@@ -8,11 +8,11 @@ use super::Dataset;
 use crate::{
     Result,
     change::{
-        COMMIT_MESSAGE, CompactOptions, MergeOptions, NewFragment, TransactionInfo, WriteOptions,
-        add_columns, compact, delete, given, insert, merge, new_fragments,
+        CompactOptions, MergeOptions, NewFragment, TransactionInfo, WriteOptions, add_columns,
+        compact, delete, given, insert, merge, new_fragments,
         update::{self, Target},
     },
-    commit::{OperationKind, Pending, RowCounts},
+    commit::{COMMIT_MESSAGE, OperationKind, Pending, RowCounts},
     query::Filter,
     snapshot::Snapshot,
 };
@@ -91,7 +91,7 @@ impl Transaction {
         source: impl RecordBatchReader,
         options: &MergeOptions,
     ) -> Result<Self> {
-        merge::prepare(source, options)?(&base.snapshot).map(Self)
+        merge::prepare(&base.snapshot.session, source, options)?(&base.snapshot).map(Self)
     }
 
     pub fn add_columns(base: &Dataset, columns: &[(&str, &str)]) -> Result<Self> {

@@ -64,6 +64,7 @@ pub struct VersionInfo {
     pub timestamp: DateTime<Utc>,
     /// Lance's name for the change that made it, such as `Append` or `Delete`; else `Unknown`.
     pub operation: String,
+    pub message: Option<String>,
     /// `None` for a version in the legacy format 0.1 that does not record them.
     pub rows: Option<u64>,
     pub manifest_size: u64,
@@ -130,7 +131,8 @@ fn describe(root: &Root, manifest: &Manifest) -> Result<VersionInfo> {
     Ok(VersionInfo {
         version: manifest.version,
         timestamp: manifest.timestamp(),
-        operation: record.map_or("Unknown".into(), |record| format!("{:?}", record.kind)),
+        operation: record.as_ref().map_or("Unknown".into(), |record| format!("{:?}", record.kind)),
+        message: record.and_then(|record| record.message),
         rows: is_counted.then(|| manifest.live_rows()),
         manifest_size: manifest.file.bytes.len() as u64,
         metadata: totals.map(|(key, total)| (key.to_string(), total.to_string())).collect(),

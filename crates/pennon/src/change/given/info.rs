@@ -10,16 +10,13 @@ use crate::{
     Error, Result,
     change::MetadataChanges,
     commit::{
-        OperationKind, Pending, Record, Terms,
+        COMMIT_MESSAGE, OperationKind, Pending, Record, Terms,
         record::{self, Change},
     },
     index::IndexSegment,
     manifest::{DataFileMetadata, Fragment, FragmentMetadata, Index, LanceSchema},
     snapshot::Snapshot,
 };
-
-/// Among a transaction's properties, the key of its message.
-pub const COMMIT_MESSAGE: &str = "__lance_commit_message";
 
 /// A change, and the version that it was worked out from.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

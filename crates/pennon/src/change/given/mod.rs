@@ -15,9 +15,7 @@ pub(super) use fields::storage;
 use files::Inspection;
 pub(crate) use files::fragment_of_file;
 use fragments::{Edits, compare, existing, stale};
-pub use info::{
-    COMMIT_MESSAGE, MapChange, OperationInfo, RewriteInfo, TransactionInfo, UpdateInfo,
-};
+pub use info::{MapChange, OperationInfo, RewriteInfo, TransactionInfo, UpdateInfo};
 pub(crate) use info::{hand_over, read};
 
 use super::{WriteMode, WriteOptions, compact, indexing::segments, insert::Target, metadata};

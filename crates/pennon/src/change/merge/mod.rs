@@ -8,10 +8,7 @@ mod matching;
 mod omissions;
 mod updated;
 
-use std::{
-    cell::{Cell, OnceCell},
-    collections::HashSet,
-};
+use std::collections::HashSet;
 
 use arrow_array::RecordBatchReader;
 use pennon_expr::{ColumnPath, Expr, Scope};
@@ -27,12 +24,11 @@ use crate::{
     commit::{Pending, RowCounts, Update},
     conform::allow_nulls,
     file::Uncommitted,
-    rows::{ROW_ADDRESS, ROW_ID, RowSet},
+    rows::{ROW_ADDRESS, ROW_ID, ROW_OFFSET, RowSet},
     session::Session,
     snapshot::Snapshot,
     write::FragmentWriter,
 };
-#[allow(unused_imports)]
 pub(crate) use by_key::update_by_key;
 use matching::Outcome;
 use omissions::Omitted;
@@ -100,24 +96,24 @@ impl MergeOptions {
         let on = on.into_iter().map(Into::into).collect();
         Self { on, when_matched: WhenMatched::Update, insert_unmatched: true, ..Self::default() }
     }
-}
 
-/// Like [`prepare_in`], with the session of the first version tried, which is when it reads.
-pub(crate) fn prepare(
-    source: impl RecordBatchReader,
-    options: &MergeOptions,
-) -> Result<impl Fn(&Snapshot) -> Result<Pending>> {
-    let (source, prepared) = (Cell::new(Some(source)), OnceCell::new());
-    Ok(move |snapshot: &Snapshot| {
-        if let Some(source) = source.take() {
-            let _ = prepared.set(prepare_in(&snapshot.session, source, options)?);
+    /// None if a condition goes by `_rowoffset`, as for a delete.
+    pub(crate) fn retries_on(&self, snapshot: &Snapshot) -> Retries {
+        match (&self.when_matched, &self.when_not_in_source) {
+            (WhenMatched::UpdateIf(sql), _) if sql.to_lowercase().contains(ROW_OFFSET) => {
+                Retries { count: 0, ..self.retries }
+            }
+            (_, WhenNotInSource::DeleteIf(sql)) => self.retries.for_filter(&sql.into(), snapshot),
+            (_, WhenNotInSource::DeleteIfExpr(tree)) => {
+                self.retries.for_filter(&tree.clone().into(), snapshot)
+            }
+            _ => self.retries,
         }
-        prepared.get().ok_or_else(|| Error::invalid("the source could not be read"))?(snapshot)
-    })
+    }
 }
 
 /// Reads the source, and gives what works the merge out on any version.
-pub(crate) fn prepare_in<'a, R: RecordBatchReader>(
+pub(crate) fn prepare<'a, R: RecordBatchReader>(
     session: &Session,
     source: R,
     options: &'a MergeOptions,

@@ -12,6 +12,7 @@ use pennon_format::{Schema, Sizes};
 use super::{BATCH_BYTES, copied, spill::Spill};
 use crate::{
     Error, Result,
+    blob::is_lent_item,
     conform::categories::{self, Guard},
     interrupt,
     session::Session,
@@ -130,10 +131,9 @@ fn within(data: &ArrayData) -> impl Iterator<Item = &ArrayData> {
 
 /// A blob that is an open file lasts only as long as the array with its URI, so that must stay.
 fn add_lenders(batch: &RecordBatch, lenders: &mut Vec<ArrayRef>) {
-    let is_lent = |uri: &str| uri.starts_with("pennon-loan:") && uri.matches('/').count() == 1;
     let lends = |uris: &ArrayRef| {
         let text = arrow_cast::cast(uris, &DataType::LargeUtf8);
-        text.is_ok_and(|text| text.as_string::<i64>().iter().flatten().any(is_lent))
+        text.is_ok_and(|text| text.as_string::<i64>().iter().flatten().any(is_lent_item))
     };
     for column in batch.columns().iter().filter(|it| it.data_type().is_nested()) {
         let data = column.to_data();

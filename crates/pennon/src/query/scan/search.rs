@@ -4,9 +4,9 @@ use std::sync::OnceLock;
 
 use super::Scan;
 use crate::{
-    Error, Filter, Result,
+    Error, Result,
     index::Catalogue,
-    query::{nearest, plan::Limit, ranked::Ranked, text},
+    query::{Filter, nearest, plan::Limit, ranked::Ranked, text},
     read::{Scores, Stop},
     rows::RowSet,
 };
