@@ -210,7 +210,6 @@ def test_sound_files_of_every_layout_are_accepted(tmp_path, writer, version):
         (pa.field("packed", pair, metadata={"packed": "true"}), {"x": 1, "y": 2}),
         (pa.field("vector", pa.list_(pa.float32(), 2)), [1, 2]),
         (pa.field("kind", pa.dictionary(pa.int8(), pa.string())), "a"),
-        (pa.field("body", pa.large_binary(), metadata={"lance-encoding:blob": "true"}), b"a"),
         (pa.field("deep", pa.struct([("in", pa.large_list(pa.string()))])), {"in": ["a"]}),
         (pa.field("json", pa.json_()), '{"a":1}'),
     ]
@@ -218,6 +217,11 @@ def test_sound_files_of_every_layout_are_accepted(tmp_path, writer, version):
         columns.append((pa.field("map", pa.map_(pa.string(), pair)), [("a", {"x": 1, "y": 2})]))
         columns.append((pa.field("fixed", pa.list_(pair, 1)), [{"x": 1, "y": 2}]))
     rows = pa.table([[value] for _, value in columns], schema=pa.schema(f for f, _ in columns))
+    if version == "2.2":
+        rows = rows.add_column(1, lance.blob_field("body"), lance.blob_array([b"a"]))
+    else:
+        body = pa.field("body", pa.large_binary(), metadata={"lance-encoding:blob": "true"})
+        rows = rows.add_column(1, body, pa.array([b"a"], body.type))
     [written] = writer.fragment.write_fragments(rows, tmp_path, data_storage_version=version)
     fragment = pennon.FragmentMetadata.from_json(json.dumps(written.to_json()))
     ds = pennon.LanceDataset.commit(tmp_path, Op.Overwrite(rows.schema, [fragment]))
@@ -226,4 +230,6 @@ def test_sound_files_of_every_layout_are_accepted(tmp_path, writer, version):
     pennon.LanceDataset.commit(tmp_path, Op.Overwrite(ds.lance_schema, [found]))
     for engine, number in [(pennon, 1), (lance, 1), (pennon, 2), (lance, 2)]:
         read = engine.dataset(tmp_path, version=number).scanner(blob_handling="all_binary")
-        assert read.to_table().to_pylist() == rows.to_pylist()
+        assert read.to_table().to_pylist() == [
+            rows.drop_columns("body").to_pylist()[0] | {"body": b"a"}
+        ]

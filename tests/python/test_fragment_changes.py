@@ -322,11 +322,12 @@ def test_an_overwrite_may_keep_fragments_and_refuse_rivals(tmp_path):
     ds.drop_columns(["n"])
     ds.alter_columns({"path": "text", "name": "words"})
     overwrite = Op.Overwrite(ds.lance_schema, [part.metadata for part in ds.get_fragments()[1:]])
+    ds.update_config({"a": "b"})
     with pytest.raises(pennon.commit.CommitConflictError):
-        commit(ds, overwrite, 2, max_retries=0)
-    commit(ds, overwrite, 3, max_retries=0)
+        commit(ds, overwrite, 3, max_retries=0)
+    commit(ds, overwrite, 4, max_retries=0)
     check(tmp_path, ROWS[10:30].drop_columns("n").rename_columns(["id", "words"]))
-    assert (tmp_path / "_versions" / "4.manifest").exists()
+    assert (tmp_path / "_versions" / "5.manifest").exists()
 
 
 def test_an_append_may_be_of_another_file_version(tmp_path):

@@ -299,8 +299,6 @@ class History:
             engine.LanceDataset.commit_batch(self.path, transactions)
         else:
             fragments = [f for each in transactions for f in each.operation.fragments]
-            for fragment in fragments:
-                fragment.row_id_meta = None
             self.commit(ds, engine.LanceOperation.Append(fragments))
 
     def do_update_in_parts(self, ds):

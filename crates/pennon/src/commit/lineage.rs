@@ -89,6 +89,18 @@ pub(super) fn assign(
     Ok(())
 }
 
+/// Takes back from a new fragment all that only the real commit on `base` can give it. The ids of
+/// moved rows, which come first, stay.
+pub(super) fn unnumber(fragment: &mut Fragment, base: &Manifest) -> Result<()> {
+    let given = fragment.row_ids.take().unwrap_or_default();
+    let (given, mut moved) =
+        (RowIds::of_at_most(&given, fragment.physical_rows)?, RowIds::default());
+    given.iter().take_while(|id| *id < base.head.next_row_id).for_each(|id| moved.push(id..id + 1));
+    fragment.row_ids = (moved.len() > 0).then(|| moved.encode());
+    (fragment.id, fragment.created_versions, fragment.updated_versions) = (0, None, None);
+    Ok(())
+}
+
 /// Hands the lineage of the live rows of `old` to `new`, which hold just as many.
 pub(crate) fn carry(
     manifest: &Manifest,

@@ -26,6 +26,7 @@ use draft::Draft;
 pub(crate) use lineage::{NEW_ROW, carry as carry_lineage};
 pub(crate) use operations::*;
 pub(crate) use pending::{Pending, RowCounts, Terms};
+use record::Change;
 pub(crate) use record::Record;
 pub use record::{COMMIT_MESSAGE, OperationKind};
 pub(crate) use staging::Staging;
@@ -67,11 +68,17 @@ fn commit(
 
 /// The record that `operation` would leave on `base`. The files that it names are made durable, for
 /// someone else to commit.
-fn rehearse(root: &Root, base: &Manifest, operation: &dyn Operation) -> Result<record::Change> {
+fn rehearse(root: &Root, base: &Manifest, operation: &dyn Operation) -> Result<Change> {
     sync_new_files(root, operation)?;
     let tip = Tip::new(root, base, CatchUp::Never);
     let mut staging = Staging::new(root, base.version, &Terms::default());
-    let (_, change) = Draft::of(&tip, &mut staging, operation)?;
+    let (_, mut change) = Draft::of(&tip, &mut staging, operation)?;
+    if let Change::Append(record::Contents { fragments: new, .. })
+    | Change::Overwrite(record::Overwrite { fragments: new, .. })
+    | Change::Update(record::Update { new, .. }) = &mut change
+    {
+        new.iter_mut().try_for_each(|fragment| lineage::unnumber(fragment, base))?;
+    }
     staging.keep();
     Ok(change)
 }

@@ -214,7 +214,7 @@ impl LanceSchema {
     }
 
     pub fn to_arrow(&self) -> Result<arrow_schema::Schema> {
-        Ok(self.checked()?.to_arrow()?)
+        Ok(self.stored().to_arrow()?)
     }
 
     /// The field at a dotted path.
@@ -235,10 +235,13 @@ impl LanceSchema {
         }
     }
 
+    fn stored(&self) -> Schema {
+        Schema { fields: self.fields.iter().map(stored).collect(), metadata: self.metadata.clone() }
+    }
+
     /// The schema, if a manifest can hold it.
     pub(crate) fn checked(&self) -> Result<Schema> {
-        let fields = self.fields.iter().map(stored).collect();
-        let schema = Schema { fields, metadata: self.metadata.clone() };
+        let schema = self.stored();
         if schema.walk().any(|field| field.id < 0) {
             return Err(Error::invalid("the ids of a schema's fields cannot be negative"));
         }
