@@ -19,6 +19,7 @@ from pennon._searching import Searching
 from pennon._session import Session, native_session
 from pennon._target import table_at
 from pennon._write import Settings
+from pennon.file import LanceFileSession
 
 _OPEN = Extras(
     hints="block_size index_cache_size index_cache_size_bytes metadata_cache_size "
@@ -105,10 +106,20 @@ class LanceDataset(Changing, Committing, Indexing, Searching, History, BlobReadi
     def latest_storage_options(self) -> dict[str, str] | None:
         return self.initial_storage_options
 
+    def new_file_session(self) -> LanceFileSession:
+        """For the files in its folder."""
+        return LanceFileSession(self.uri, self._storage_options)
+
     from_pydantic_model = staticmethod(_models.from_pydantic_model)
     add_bases = unsupported("writing to several base paths")
     initialize_mem_wal = mem_wal_index_details = mem_wal_writer = unsupported("MemWAL")
     migrate_manifest_paths_v2 = unsupported("renaming a table's manifests")
+    all_files = tracked_files = unsupported("listing a table's files")
+    centroids = get_ivf_model = unsupported("reading an index's centroids")
+    explain_expire_versions = unsupported("the plan of an expiry (see expire_versions)")
+    merge_index_metadata = unsupported("merge_index_metadata (see merge_existing_index_segments)")
+    index_statistics = unsupported("the deprecated index_statistics (see stats.index_stats)")
+    remap_row_addrs = unsupported("remapping row addresses (see enable_stable_row_ids)")
 
 
 def _reopen(

@@ -114,6 +114,12 @@ class MergeInsertBuilder:
     def _source(self, data: Any, schema: pa.Schema | None) -> _input.Stream:
         return _input.stream(data, schema, lambda: self._dataset._table.schema, partial=True)
 
+    execute_batches = execute_dataset = execute
+    execute_uncommitted_batches = execute_uncommitted_dataset = execute_uncommitted
+    execute_replayable = unsupported("execute_replayable (see execute)")
+    explain_plan = analyze_plan = analyze_plan_report = unsupported("the plans of merges")
+    analyze_plan_batches = analyze_plan_dataset = analyze_plan_replayable = analyze_plan
+    data_storage_version = unsupported("a merge in another file version than the table's")
     target_bases = target_all_bases = unsupported("writing to several base paths")
     mark_sstables_as_compacted = unsupported("MemWAL")
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from pennon import _pennon
-from pennon._arguments import Extras, at_least, raising
+from pennon._arguments import Extras, at_least, raising, unsupported
 from pennon._auto_cleanup import AutoCleaning
 from pennon._progress import RowProgress, of_rows
 from pennon._reading import Reading
@@ -52,6 +52,8 @@ class DatasetOptimizer(AutoCleaning):
 
     def __init__(self, dataset: Reading) -> None:
         self._dataset = dataset
+
+    inline_deletions = unsupported("inline_deletions (see compact_files)")
 
     def compact_files(
         self, *, progress: RowProgress | None = None, **options: Any

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypedDict
 
 from pennon import _pennon
-from pennon._arguments import raising
+from pennon._arguments import raising, unsupported
 from pennon.errors import IndexNotFoundError, NotFoundError
 
 
@@ -83,3 +83,6 @@ class LanceStats:
         with raising(IndexNotFoundError, NotFoundError):
             stats: dict[str, Any] = json.loads(_pennon.Indices(self._table).statistics(index_name))
         return stats
+
+    column_layout_stats = unsupported("column_layout_stats (see column_stats)")
+    zone_statistics = unsupported("listing the statistics of zones")

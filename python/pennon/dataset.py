@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from importlib import import_module
+
 import pennon
 
 TYPE_CHECKING = False  # As in the package itself, which imports this module at once.
@@ -10,6 +12,19 @@ if TYPE_CHECKING:
     from datetime import datetime
     from os import PathLike
     from typing import Any
+
+# The classes that pylance has here, and not at its top.
+_MODULE_OF = {
+    "BatchUDF": "udf",
+    "Branches": "_refs",
+    "DatasetOptimizer": "_optimizer",
+    "DeleteResult": "_changing",
+    "ExecuteResult": "_merge",
+    "FullTextQuery": "query",
+    "LanceStats": "_statistics",
+    "Tags": "_refs",
+    "UpdateResult": "_changing",
+}
 
 
 def dataset(
@@ -50,6 +65,8 @@ def dataset(
 
 def __getattr__(name: str) -> Any:
     """Serves `from pennon.dataset import LanceDataset` and its like."""
+    if name in _MODULE_OF:
+        return getattr(import_module(f"pennon.{_MODULE_OF[name]}"), name)
     if name not in pennon.__all__:
         raise AttributeError(f"module 'pennon.dataset' has no attribute {name!r}")
     return getattr(pennon, name)

@@ -68,3 +68,34 @@ def test_another_calls_argument_is_a_type_error(ds, name):
 def test_an_argument_that_asks_for_something_missing_names_it(ds):
     with pytest.raises(UnsupportedError, match="row_addr_allowlist"):
         ds.scanner(row_addr_allowlist=b"rows")
+
+
+OBJECTS = {
+    "dataset": (lambda ds: ds, {"storage_options_accessor"}),
+    # These two only raise in pylance.
+    "fragment": (lambda ds: ds.get_fragment(0), {"partition_expression", "physical_schema"}),
+    "merge": (lambda ds: ds.merge_insert("id"), set()),
+    "optimize": (lambda ds: ds.optimize, set()),
+    "stats": (lambda ds: ds.stats, set()),
+    "tags": (lambda ds: ds.tags, set()),
+    "branches": (lambda ds: ds.branches, set()),
+}
+
+
+@pytest.mark.parametrize("name", OBJECTS)
+def test_each_method_of_pylance_is_there_to_work_or_to_refuse(ds, name):
+    part, absent = OBJECTS[name]
+    theirs = {method for method in dir(part(lance.dataset(ds.uri))) if method[0] != "_"}
+    assert theirs - set(dir(part(ds))) == absent
+
+
+def test_the_dataset_module_has_the_classes_of_its_parts(ds):
+    from pennon.dataset import Branches, DatasetOptimizer, LanceStats, Tags
+
+    parts = ds.branches, ds.optimize, ds.stats, ds.tags
+    assert [type(part) for part in parts] == [Branches, DatasetOptimizer, LanceStats, Tags]
+
+
+def test_a_datasets_file_session_sees_its_files(ds):
+    (file,) = ds.get_fragments()[0].data_files()
+    assert ds.new_file_session().open_reader(f"data/{file.path}").read_all().to_table() == ROWS
