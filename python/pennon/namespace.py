@@ -188,6 +188,8 @@ def _identifier(request: Request, *honoured: str) -> list[str]:
     """The identifier in `request`, whose other fields must be `honoured` or idle."""
     if isinstance(request, str):
         raise TypeError(f"an identifier is a list of names: write [{request!r}]")
+    if isinstance(request, Mapping):
+        raise TypeError("give a list of names or a request of lance_namespace, not a dict")
     if not hasattr(request, "id"):
         return list(request)
     for name, value in vars(request).items():

@@ -428,11 +428,11 @@ def test_on_s3(tmp_path):
 def test_a_namespace_drops_no_table_that_a_clone_reads(tmp_path):
     client = pennon.namespace.connect("dir", {"root": str(tmp_path)})
     source = pennon.write_dataset({"id": [1, 2]}, namespace_client=client, table_id=["source"])
-    clone = source.shallow_clone(client.declare_table({"id": ["clone"]}).location, 1)
+    clone = source.shallow_clone(client.declare_table(["clone"]).location, 1)
     with pytest.raises(pennon.errors.PennonError, match="shallow clone"):
-        client.drop_table({"id": ["source"]})
+        client.drop_table(["source"])
     assert lance.dataset(clone.uri).to_table()["id"].to_pylist() == [1, 2]
-    client.drop_table({"id": ["clone"]})
+    client.drop_table(["clone"])
     assert source.tags.list() == {}
-    client.drop_table({"id": ["source"]})
-    assert client.list_tables({"id": []}).tables == []
+    client.drop_table(["source"])
+    assert client.list_tables([]).tables == []

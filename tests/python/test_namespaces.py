@@ -146,6 +146,8 @@ def test_no_name_can_leave_the_root(client, name, tmp_path):
 
 
 def test_what_a_client_cannot_honour_is_refused(client):
+    with pytest.raises(TypeError, match="not a dict"):
+        client.drop_table({"id": ["parcels"]})
     with pytest.raises(ours.UnsupportedOperationError, match="location"):
         client.declare_table(theirs.DeclareTableRequest(id=["t"], location="elsewhere"))
     with pytest.raises(TypeError, match="list of names"):

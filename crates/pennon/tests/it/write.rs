@@ -37,10 +37,9 @@ fn an_append_keeps_the_file_version() {
     let dataset = dataset.insert(stream(&rows(5..9)), &Default::default()).unwrap();
     assert_eq!(dataset.file_version().unwrap(), FileVersion::V2_1);
     options.file_version = Some(FileVersion::V2_2);
-    assert_eq!(
-        dataset.insert(stream(&rows(5..9)), &options).unwrap_err().kind(),
-        ErrorKind::Invalid
-    );
+    let mixed = dataset.insert(stream(&rows(9..12)), &options).unwrap();
+    assert_eq!(mixed.file_version().unwrap(), FileVersion::V2_1);
+    assert_same(&whole(&mixed.scan()), &rows(0..12), "files of two versions");
 }
 
 #[test]
