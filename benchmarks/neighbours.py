@@ -1,9 +1,9 @@
 """Ray, Daft and Hugging Face on Pennon and on pylance: `python benchmarks/neighbours.py`.
 
 The libraries are installed once, in an environment of their own, where `import lance` is either
-pylance or `python/as-lance`. Each job has a million rows with a text and a vector of 64 floats, in
-eight fragments, and checks its result. Times are medians in seconds, after a first run that starts
-the workers.
+`python/as-lance` or pylance: 15, and older ones for what fails on that. Each job has a million
+rows with a text and a vector of 64 floats, in eight fragments, and checks its result. Times are
+medians in seconds, after a first run that starts the workers.
 """
 
 import json
@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,6 @@ def jobs(folder: Path) -> dict[str, Callable[[str], int]]:
     import daft
     import datasets
     import lance
-    import lance_ray
     import numpy as np
     import pyarrow as pa
     import pyarrow.compute as pc
@@ -40,6 +40,9 @@ def jobs(folder: Path) -> dict[str, Callable[[str], int]]:
     ray.init(num_cpus=2, include_dashboard=False, logging_level="error", log_to_driver=False)
     blocks = ray.data.from_arrow([rows.slice(at, ROWS // 8) for at in range(0, ROWS, ROWS // 8)])
 
+    def lance_ray() -> Any:
+        return import_module("lance_ray")
+
     def writing(write: Callable[[str], Any]) -> Callable[[str], int]:
         def job(uri: str) -> int:
             write(uri)
@@ -53,13 +56,13 @@ def jobs(folder: Path) -> dict[str, Callable[[str], int]]:
         def length(batch: pa.RecordBatch) -> pa.RecordBatch:
             return pa.record_batch({name: pc.utf8_length(batch["text"])})
 
-        lance_ray.add_columns(filled, transform=length, read_columns=["text"], concurrency=2)
+        lance_ray().add_columns(filled, transform=length, read_columns=["text"], concurrency=2)
         return int(lance.dataset(filled).count_rows(f"{name} > 0"))
 
     return {
         "Ray Data, read_lance": lambda _: ray.data.read_lance(source).materialize().count(),
         "Ray Data, write_lance": writing(blocks.write_lance),
-        "lance-ray, write_lance": writing(lambda uri: lance_ray.write_lance(blocks, uri)),
+        "lance-ray, write_lance": writing(lambda uri: lance_ray().write_lance(blocks, uri)),
         "lance-ray, add_columns": backfill,
         "Daft, read_lance": lambda _: len(daft.read_lance(source).to_arrow()),
         "Daft, write_lance": writing(lambda uri: daft.from_arrow(rows).write_lance(uri)),
@@ -79,8 +82,8 @@ def measure(folder: Path) -> None:
                 assert job(str(folder / f"job_{number}_{turn}")) == ROWS
                 times.append(time.perf_counter() - start)
             figures[name] = f"{statistics.median(times[1:]):.2f}"
-        except TypeError as error:  # A library may pass an argument that pylance has dropped.
-            figures[name] = f"fails: {str(error).strip().splitlines()[-1][-70:]}"
+        except (ImportError, TypeError) as error:  # It needs something that pylance has dropped.
+            figures[name] = f"fails: {type(error).__name__}"
     (folder / "figures.json").write_text(json.dumps(figures))
 
 
@@ -89,20 +92,19 @@ def main() -> None:
     from side_tools import searching, stand_in, with_neighbours, with_pylance
 
     columns = {}
-    for engine in ("pennon", "pylance"):
+    for engine in ("pennon", "15.0.0", "12.0.0", "4.0.0"):
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             python, settings = with_neighbours(folder)
             is_ours = engine == "pennon"
-            paths = searching(*stand_in(folder / "name")) if is_ours else with_pylance("15.0.0")
+            paths = searching(*stand_in(folder / "name")) if is_ours else with_pylance(engine)
             done = subprocess.run(
                 [python, __file__, folder], env=paths | settings, capture_output=True, text=True
             )
             assert done.returncode == 0, done.stderr[-4000:]
             columns[engine] = json.loads((folder / "figures.json").read_text())
-    print(f"{'':30}{'pennon':>8}  pylance")
-    for job, ours in columns["pennon"].items():
-        print(f"{job:30}{ours:>8}  {columns['pylance'][job]}")
+    for job in columns["pennon"]:
+        print(job, *(f"  {engine:8}{times[job]}" for engine, times in columns.items()), sep="\n")
 
 
 if __name__ == "__main__":
