@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -19,7 +19,9 @@ from pennon._searching import Searching
 from pennon._session import Session, native_session
 from pennon._target import table_at
 from pennon._write import Settings
-from pennon.file import LanceFileSession
+
+if TYPE_CHECKING:
+    from pennon.file import LanceFileSession
 
 _OPEN = Extras(
     hints="block_size index_cache_size index_cache_size_bytes metadata_cache_size "
@@ -108,6 +110,8 @@ class LanceDataset(Changing, Committing, Indexing, Searching, History, BlobReadi
 
     def new_file_session(self) -> LanceFileSession:
         """For the files in its folder."""
+        from pennon.file import LanceFileSession
+
         return LanceFileSession(self.uri, self._storage_options)
 
     from_pydantic_model = staticmethod(_models.from_pydantic_model)

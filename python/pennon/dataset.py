@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from importlib import import_module
-
 import pennon
 
 TYPE_CHECKING = False  # As in the package itself, which imports this module at once.
@@ -66,6 +64,8 @@ def dataset(
 def __getattr__(name: str) -> Any:
     """Serves `from pennon.dataset import LanceDataset` and its like."""
     if name in _MODULE_OF:
+        from importlib import import_module
+
         return getattr(import_module(f"pennon.{_MODULE_OF[name]}"), name)
     if name not in pennon.__all__:
         raise AttributeError(f"module 'pennon.dataset' has no attribute {name!r}")
