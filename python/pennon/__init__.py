@@ -129,6 +129,7 @@ _MODULES = {
     "schema",
     "spark",
     "torch",
+    "tracing",
     "udf",
 }
 

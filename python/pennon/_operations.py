@@ -9,6 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from pennon._arguments import unsupported
 from pennon._metadata import DataFile, FragmentMetadata
 from pennon.indices import Index
 from pennon.schema import LanceSchema
@@ -37,6 +38,9 @@ class LanceOperation:
 
     class BaseOperation(_HasFragments):
         pass
+
+    class DataOverlay(BaseOperation):
+        __init__ = unsupported("overlay files")
 
     @dataclass
     class Append(BaseOperation):

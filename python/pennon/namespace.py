@@ -19,6 +19,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from pennon import _pennon, errors
+from pennon._arguments import unsupported
 
 Request = Any
 
@@ -319,6 +320,10 @@ class RestNamespace(_Client):
 
 if _interface():
     _interface().register(_Client)
+
+
+class RestAdapter:
+    __init__ = unsupported("a namespace server")
 
 
 def connect(impl: str, properties: Mapping[str, object]) -> DirectoryNamespace | RestNamespace:

@@ -99,3 +99,33 @@ def test_the_dataset_module_has_the_classes_of_its_parts(ds):
 def test_a_datasets_file_session_sees_its_files(ds):
     (file,) = ds.get_fragments()[0].data_files()
     assert ds.new_file_session().open_reader(f"data/{file.path}").read_all().to_table() == ROWS
+
+
+LATER = {
+    "several base paths": lambda ds: ds.add_bases([]),
+    "MemWAL": lambda ds: ds.initialize_mem_wal(),
+    "overlay files": lambda ds: pennon.LanceOperation.DataOverlay([]),
+    "format 0.1": lambda ds: ds.insert(ROWS, data_storage_version="0.1"),
+    "a namespace server": lambda ds: pennon.namespace.RestAdapter("dir", {}),
+    "tracing": lambda ds: pennon.tracing.trace_to_chrome(),
+}
+
+
+@pytest.mark.parametrize("feature", LATER)
+def test_what_is_left_for_later_is_refused_by_name(ds, feature):
+    with pytest.raises(UnsupportedError, match=feature):
+        LATER[feature](ds)
+    assert ds.latest_version == 1
+
+
+def test_a_merge_is_executed_under_each_of_its_names(ds):
+    def merge():
+        return ds.merge_insert("id").when_not_matched_insert_all()
+
+    other = pennon.write_dataset({"id": [3, 4]}, f"{ds.uri}-other")
+    assert merge().execute_uncommitted_dataset(other)[1]["num_inserted_rows"] == 1
+    assert merge().execute_uncommitted_batches(other.to_table())[1]["num_inserted_rows"] == 1
+    assert ds.latest_version == 1
+    merge().execute_dataset(other)
+    merge().execute_batches(pa.table({"id": [4, 5]}))
+    assert ds.to_table()["id"].to_pylist() == [1, 2, 3, 4, 5]
