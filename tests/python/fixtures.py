@@ -11,6 +11,7 @@ from decimal import Decimal
 from pathlib import Path
 
 import pyarrow as pa
+from servers import BUCKET, s3_options, s3_server
 
 import pennon
 
@@ -152,7 +153,28 @@ def exact():
     return pa.table({"size": sizes, "doc": pa.array(texts, pa.json_())})
 
 
+# Branches and clones name their parents in full, so these tables need the same place everywhere.
+HISTORY = f"s3://{BUCKET}/history"
+
+
+def write_history(folder):
+    """A commit with a message, a merge, a branch of that, and a shallow clone."""
+    with s3_server() as port:
+        data, options = rows(range(30)).select(["id", "text"]), s3_options(port)
+        ds = pennon.write_dataset(
+            data[:20], f"{HISTORY}/source", storage_options=options, commit_message="first"
+        )
+        ds.merge_insert("id").when_not_matched_insert_all().execute(data)
+        ds.create_branch("trial").delete("id < 5")
+        ds.shallow_clone(f"{HISTORY}/clone", 1).delete("id >= 10")
+        files = pennon.file.LanceFileSession(HISTORY, options)
+        for name in files.list():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            files.download_file(name, folder / name)
+
+
 if __name__ == "__main__":
+    write_history(FOLDER / pennon.__version__ / "history")
     pennon.write_dataset(exact(), FOLDER / pennon.__version__ / "exact")
     for version in FILE_VERSIONS:
         write_rows(FOLDER / pennon.__version__ / f"rows-{version}", version)

@@ -7,6 +7,7 @@ import shutil
 from datetime import timedelta
 
 import lance
+import numpy as np
 import pyarrow as pa
 import pytest
 from servers import BUCKET, Proxy, s3_options, s3_server
@@ -436,3 +437,38 @@ def test_a_namespace_drops_no_table_that_a_clone_reads(tmp_path):
     assert source.tags.list() == {}
     client.drop_table(["source"])
     assert client.list_tables([]).tables == []
+
+
+@pytest.mark.parametrize("stable", [False, True])
+def test_a_large_table_is_branched_and_cloned(tmp_path, stable):
+    rng, count = np.random.default_rng(5), 210_000
+    words = pa.array([rng.bytes(n).hex() for n in rng.integers(1, 150, 5000)])
+    data = pa.table({"id": np.arange(count), "n": rng.integers(100, size=count)})
+    data = data.append_column("text", words.take(rng.integers(len(words), size=count)))
+    options = {"max_rows_per_file": 70_000, "enable_stable_row_ids": stable}
+    main = pennon.write_dataset(data[:200_000], tmp_path / "t", **options)
+    main.delete("n < 10")
+    branch = main.create_branch("trial")
+    branch.delete("n >= 80")
+    branch.insert(data[200_000:])
+    shallow = branch.shallow_clone(tmp_path / "shallow", ("trial", None))
+    deep = branch.deep_clone(tmp_path / "deep", ("trial", None))
+    shallow.delete("n = 50")
+    shallow.optimize.compact_files()
+    main.delete("id % 2 = 0")
+    main.optimize.compact_files()
+    for ds in (main, branch, shallow):
+        ds.cleanup_old_versions(NOW, error_if_tagged_old_versions=False)
+
+    id, n = data["id"].to_numpy(), data["n"].to_numpy()
+    tried = (id >= 200_000) | ((n >= 10) & (n < 80))
+    for library in LIBRARIES:
+        for ds, kept in [
+            (library.dataset(main.uri), (id < 200_000) & (n >= 10) & (id % 2 == 1)),
+            (library.dataset(main.uri).checkout_version(("trial", None)), tried),
+            (library.dataset(deep.uri), tried),
+            (library.dataset(shallow.uri), tried & (n != 50)),
+        ]:
+            picks = rng.integers(kept.sum(), size=300)
+            assert ds.to_table() == data.filter(kept)
+            assert ds.take(picks) == data.filter(kept).take(picks)

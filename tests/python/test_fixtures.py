@@ -2,6 +2,7 @@
 
 import itertools
 import shutil
+from datetime import timedelta
 
 import lance
 import pyarrow.compute as pc
@@ -9,6 +10,7 @@ import pytest
 from fixtures import (
     FILE_VERSIONS,
     FOLDER,
+    HISTORY,
     INDICES,
     VECTOR_INDICES,
     blobs,
@@ -17,6 +19,7 @@ from fixtures import (
     scattered,
     vectors,
 )
+from servers import s3_options, s3_server
 from text_cases import Column, assert_scores, has_phrase, summed
 from text_cases import search as search_text
 from vector_cases import assert_nearest, distances, search
@@ -115,3 +118,24 @@ def test_their_text_indices_are_used(engine, file_version):
     assert_scores(search_text(ds, ("phrase", "tide north", "text")), due)
     indexed = search_text(ds, ("match", "nna", "word"), fast_search=True)
     assert sorted(indexed) == list(range(1, 420, 7)) and due
+
+
+def test_their_branches_clones_and_records_are_kept():
+    folder, data = FOLDER / "0.2.0" / "history", rows(range(30)).select(["id", "text"])
+    with s3_server() as port:
+        options = {"storage_options": s3_options(port)}
+        files = pennon.file.LanceFileSession(HISTORY, **options)
+        for path in filter(lambda path: path.is_file(), folder.rglob("*")):
+            files.upload_file(path, path.relative_to(folder).as_posix())
+        source = pennon.dataset(f"{HISTORY}/source", **options)
+        assert source.read_transaction(1).transaction_properties == {
+            "__lance_commit_message": "first"
+        }
+        assert source.read_transaction(2).operation.inserted_rows_filter.field_ids == [0]
+        with pytest.raises(pennon.errors.PennonError, match="shallow clone"):
+            pennon.LanceDataset.drop(source.uri, **options)
+        pennon.write_dataset(data[:1], source, mode="overwrite").cleanup_old_versions(timedelta(0))
+        for engine in (pennon, lance):
+            branch = engine.dataset(source.uri, **options).checkout_version(("trial", None))
+            assert branch.to_table() == data[5:]
+            assert engine.dataset(f"{HISTORY}/clone", **options).to_table() == data[:10]
