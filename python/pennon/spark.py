@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from importlib.util import find_spec
 from pathlib import Path
 
 __all__ = ["config", "jar"]
+
+# `SparkVersions.java` has the same list.
+_SUPPORTED = ("3.5", "4.0", "4.1", "4.2", "4.3")
 
 
 def jar() -> str:
@@ -20,4 +24,11 @@ def jar() -> str:
 
 def config() -> dict[str, str]:
     """The settings that load the connector: `SparkSession.builder.config(map=config())`."""
+    if find_spec("pyspark"):
+        from pyspark import __version__ as version
+
+        if ".".join(version.split(".")[:2]) not in _SUPPORTED:
+            raise RuntimeError(
+                f"Pennon's connector runs on Spark {', '.join(_SUPPORTED)}, and this is Spark {version}"
+            )
     return {"spark.jars": jar(), "spark.sql.extensions": "pennon.spark.PennonExtensions"}

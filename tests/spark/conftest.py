@@ -5,8 +5,12 @@ from dataclasses import dataclass
 
 import lance
 import lance.namespace
+import pyspark
 import pytest
 import sessions
+
+# Feast itself needs Spark 4.
+collect_ignore = ["test_feast.py"] if pyspark.__version__ < "4" else []
 
 _numbers = itertools.count()
 

@@ -2,7 +2,10 @@
 
 import os
 import sys
+from contextlib import contextmanager
+from uuid import uuid4
 
+import pyarrow as pa
 from pyspark.sql import SparkSession
 
 import pennon.spark
@@ -31,6 +34,29 @@ def start(master, folder, **more):
         **more,
     }
     return SparkSession.builder.master(master).config(map=settings).getOrCreate()
+
+
+def child():
+    """The environment of a process with a Spark of its own, which imports what this one can."""
+    return os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+
+
+def arrow(frame):
+    """`toArrow`, which Spark 3.5 lacks."""
+    return pa.Table.from_batches(frame._collect_as_arrow())
+
+
+@contextmanager
+def tasks_of(spark):
+    """A list that ends up with the number of tasks in each stage that ran meanwhile."""
+    context, group, counts = spark.sparkContext, str(uuid4()), []
+    context.setLocalProperty("spark.jobGroup.id", group)
+    yield counts
+    context.setLocalProperty("spark.jobGroup.id", None)
+    context._jsc.sc().listenerBus().waitUntilEmpty()
+    tracker = context.statusTracker()
+    for job in tracker.getJobIdsForGroup(group):
+        counts += [tracker.getStageInfo(it).numTasks for it in tracker.getJobInfo(job).stageIds]
 
 
 def rows(frame):

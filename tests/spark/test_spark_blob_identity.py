@@ -3,11 +3,12 @@
 import json
 
 import lance
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pyspark.sql import functions as f
-from sessions import metric, rows
+from sessions import arrow, metric, rows
 
 import pennon
 
@@ -52,7 +53,7 @@ def test_dataframe_operators_keep_different_blobs_apart(spark, twins, mode):
         ("SELECT count(*) FROM {t} WHERE b IN (SELECT b FROM {t} WHERE id < 10)", 10),
         ("SELECT count(*) FROM {t} WHERE b = (SELECT b FROM {t} WHERE id = 3)", 1),
         ("SELECT count(*) FROM {t} x ANTI JOIN {t} VERSION AS OF 1 y ON x.b = y.b", 3 * ROWS),
-        ("SELECT min(id) FROM (FROM {t} EXCEPT FROM {t} VERSION AS OF 3)", 3 * ROWS),
+        ("SELECT min(id) FROM (TABLE {t} EXCEPT SELECT * FROM {t} VERSION AS OF 3)", 3 * ROWS),
         (
             "SELECT count(*) FROM (SELECT b FROM {t} UNION SELECT b FROM {t} VERSION AS OF 2)",
             20_000,
@@ -105,7 +106,7 @@ def test_every_way_out_shows_the_descriptor_as_it_is_stored(spark, twins, tmp_pa
         frame.tail(1)[0].b.asDict(),
         next(frame.toLocalIterator()).b.asDict(),
         frame.rdd.first().b.asDict(),
-        frame.toArrow()["b"][0].as_py(),
+        arrow(frame)["b"][0].as_py(),
         frame.select("b.*").first().asDict(),
         frame.select(f.create_map(f.lit(1), f.array("b"))).first()[0][1][0].asDict(),
         json.loads(frame.select(f.to_json("b")).first()[0]),
@@ -139,8 +140,10 @@ def test_a_function_on_groups_is_keyed_only_by_lazy_blobs(spark, twins):
     def groupings(mode):
         frame = spark.read.option("blob_mode", mode).table(str(twins)).where("id % 5000 = 0")
         one, other = frame.groupBy("b"), frame.select("b").groupBy("b")
-        yield one.applyInArrow(lambda _: pa.table({"n": [1]}), "n long")
-        yield one.cogroup(other).applyInArrow(lambda _, __: pa.table({"n": [1]}), "n long")
+        has_arrow = hasattr(one, "applyInArrow")
+        apply, make = ("applyInArrow", pa.table) if has_arrow else ("applyInPandas", pd.DataFrame)
+        yield getattr(one, apply)(lambda _: make({"n": [1]}), "n long")
+        yield getattr(one.cogroup(other), apply)(lambda _, __: make({"n": [1]}), "n long")
 
     for groups in groupings("descriptor"):
         with pytest.raises(Exception, match="blob_mode=lazy"):

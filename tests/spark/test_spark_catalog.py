@@ -138,7 +138,6 @@ def test_alter_and_describe(spark, table):
         ("CREATE TABLE {new} (s STRING COLLATE UTF8_LCASE)", "no collations"),
         ("CREATE TABLE {new} (id INT) TBLPROPERTIES ('id.lance.encoding' = 'blob')", "only BINARY"),
         ("ALTER TABLE {old} ADD COLUMN x INT FIRST", "go last"),
-        ("UPDATE {old} SET id = 2", "UPDATE is not supported"),
     ],
 )
 def test_what_is_not_honoured_is_refused(spark, new_table, statement, message):

@@ -8,7 +8,8 @@ import pytest
 SOURCES = Path(__file__).parents[2] / "spark/src/main/java/pennon/spark"
 
 # Each may use those before it. The exception lies in the top package, where users name it.
-LAYERS = ["PennonException", "bridge", "read", "write", "catalog", "blob"]
+LAYERS = ["PennonException", "versions", "bridge", "read", "write", "catalog"]
+LAYERS += ["search", "blob", "sql"]
 ENTRY_POINTS = ["PennonCatalog", "PennonExtensions", "PennonSource"]
 
 

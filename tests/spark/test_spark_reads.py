@@ -7,7 +7,7 @@ from decimal import Decimal
 import lance
 import pyarrow as pa
 import pytest
-from sessions import bytes_read, metric, plan, rows
+from sessions import arrow, bytes_read, metric, plan, rows
 
 import pennon
 
@@ -65,7 +65,7 @@ def test_every_type_is_read_and_written_back_unchanged(spark, table):
     frame = read(spark, table.path, batch_size=5)
     assert [f.dataType.simpleString() for f in frame.schema] == [shown for *_, shown in TYPES]
 
-    got = frame.toArrow()
+    got = arrow(frame)
     for (stored, value, shown), column, given in zip(TYPES, got.columns, data.columns, strict=True):
         if pa.types.is_time(stored):
             assert column.to_pylist() == [3723 * 10**9, None, 3723 * 10**9] * 7
@@ -89,7 +89,7 @@ def test_a_large_fragment_is_split_and_small_ones_are_packed(spark, new_table, s
     setting("spark.sql.files.maxPartitionBytes", "100000")
     frame = read(spark, large.path)
     assert frame.rdd.getNumPartitions() > 2
-    assert frame.toArrow()["id"].to_pylist() == [i for i in range(50_000) if i % 3]
+    assert arrow(frame)["id"].to_pylist() == [i for i in range(50_000) if i % 3]
     assert frame.count() == 33_333
     assert frame.where("id >= 30000").count() == 13_333
 

@@ -1,4 +1,4 @@
-//! ALTER TABLE: columns added, renamed and dropped, comments, and properties.
+//! ALTER TABLE: columns added, renamed, widened and dropped, comments, and properties.
 
 use arrow_schema::{DataType, Field, Schema};
 use pennon::{Alteration, Dataset, MetadataChanges, Result, is_blob_field};
@@ -7,10 +7,10 @@ use serde::Deserialize;
 
 use crate::{
     declare::{self, Declarations},
-    properties,
+    invalid, properties, settings,
     spark_types::{self, COMMENT},
     table::Snapshot,
-    unsupported, write_job,
+    unsupported,
 };
 
 #[derive(Deserialize)]
@@ -20,6 +20,7 @@ pub enum ColumnChange {
     Rename { path: Vec<String>, name: String },
     SetNullable { path: Vec<String>, nullable: bool },
     SetComment { path: Vec<String>, comment: String },
+    SetType { path: Vec<String>, field: String },
     Drop { path: Vec<String> },
 }
 
@@ -56,6 +57,23 @@ pub fn apply(
                 let mut alteration = alteration_of(&path)?;
                 alteration.metadata.insert(COMMENT.into(), Some(comment));
                 comments.push(alteration);
+            }
+            ColumnChange::SetType { path, field } => {
+                let (mut chain, mut new) =
+                    (resolve(&dataset, &path)?, widened(&dataset, &path, &field)?);
+                // A vector's items are no field of their own.
+                while let [.., outer, _] = &chain[..]
+                    && let DataType::FixedSizeList(item, width) = outer.data_type()
+                {
+                    new = DataType::FixedSizeList(
+                        Field::clone(item).with_data_type(new).into(),
+                        *width,
+                    );
+                    chain.pop();
+                }
+                let mut alteration = alteration_of(&path[..chain.len()])?;
+                alteration.data_type = Some(new);
+                others.push(alteration);
             }
             ColumnChange::Drop { path } => drop.push(path),
         }
@@ -105,6 +123,22 @@ fn stored_path(dataset: &Dataset, path: &[String]) -> Result<String> {
     Ok(join_path(&resolve(dataset, path)?.iter().map(Field::name).collect::<Vec<_>>()))
 }
 
+/// The type to store for a wider one of Spark's. Spark allows more, but converts by rules of its own.
+fn widened(dataset: &Dataset, path: &[String], field: &str) -> Result<DataType> {
+    let old = resolve(dataset, path)?.pop().ok_or_else(|| invalid("a path is empty"))?;
+    let fields =
+        Declarations::among([]).apply(&spark_types::parse(field)?, "", dataset.file_version()?)?;
+    match (old.data_type(), fields[0].data_type()) {
+        (DataType::Null, new) | (DataType::Date32, new @ DataType::Timestamp(_, None)) => {
+            Ok(new.clone())
+        }
+        (old, new) if old.is_numeric() && new.is_numeric() || old == new => Ok(new.clone()),
+        (old, new) => Err(unsupported(format!(
+            "a column of {old} cannot be widened to {new}; make another with ADD COLUMNS ... FROM"
+        ))),
+    }
+}
+
 /// A column is declared a vector or a blob by a property that was set before it is added.
 fn new_columns(dataset: &Dataset, added: &[NewField]) -> Result<Schema> {
     let mut declarations = Declarations::among(dataset.schema().metadata());
@@ -141,8 +175,15 @@ fn set_properties(dataset: &Dataset, changes: &MetadataChanges) -> Result<()> {
     let set = changes.iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
     for (key, value) in set.clone() {
         properties::check(key)?;
-        write_job::configure(&mut Default::default(), key, value)?;
+        settings::configure(&mut Default::default(), key, value)?;
     }
     Declarations::among(set).confirm(dataset.schema().fields(), "")?;
+    let (shown, schema) = (properties::of(dataset), dataset.schema());
+    let is_fixed = |key: &&String| shown.contains_key(*key) && declare::split(key).is_some();
+    if let Some((key, _)) = changes.iter().find(|(key, value)| {
+        value.is_none() && is_fixed(key) && !schema.metadata().contains_key(key)
+    }) {
+        return Err(unsupported(format!("{key} says how a column is stored, and cannot be unset")));
+    }
     dataset.update_schema_metadata(changes, false).map(drop)
 }

@@ -1,7 +1,7 @@
 //! The Arrow fields of new columns, from Spark's types and from what the user declares of them.
 //!
-//! A table property or write option `<column>.<key>` declares a vector's width, a blob, or one of
-//! Lance's encoding settings. Spark's field metadata can say the first two as well.
+//! A table property or write option `<column>.<key>` declares a vector's width, a blob, a type that
+//! Spark lacks, or one of Lance's encoding settings. Spark's field metadata can say the first two as well.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -20,10 +20,95 @@ pub const FIXED_AT_CREATION: [&str; 2] = ["file_format_version", "enable_stable_
 pub const ENCODING: &str = "lance.encoding";
 const BLOB_V1: &str = "lance-encoding:blob";
 pub const SETTING: &str = "lance-encoding:";
+pub const FLOAT16: &str = "arrow.float16";
+pub const LARGE_STRING: &str = "arrow.large_var_char";
+
+/// lance-spark's spellings of some settings, with the values that each may have, or none for a number.
+const SPELT_OTHERWISE: [(&str, &[&str]); 5] = [
+    ("lance.compression", &["zstd", "lz4", "fsst", "none"]),
+    ("lance.compression-level", &[]),
+    ("lance.structural-encoding", &["miniblock", "fullzip"]),
+    ("lance.rle-threshold", &[]),
+    ("lance.bss", &["off", "on", "auto"]),
+];
+
+/// The keys that follow a column's name, but for those that begin with [`SETTING`].
+pub fn keys() -> impl Iterator<Item = &'static str> {
+    [WIDTH, ENCODING, FLOAT16, LARGE_STRING].into_iter().chain(SPELT_OTHERWISE.map(|it| it.0))
+}
+
+/// A declaration as a field's metadata has it.
+fn respelt((key, value): (String, String)) -> Result<(String, String)> {
+    let Some((_, values)) = SPELT_OTHERWISE.iter().find(|it| it.0 == key) else {
+        return Ok((key, value));
+    };
+    let lower = value.to_lowercase();
+    match values {
+        [] if value.parse::<f64>().is_err() => {
+            Err(invalid(format!("{key} must be a number, not {value:?}")))
+        }
+        [_, ..] if !values.contains(&&*lower) => {
+            Err(invalid(format!("{key} must be one of {}, not {value:?}", values.join(", "))))
+        }
+        _ => Ok((key.replacen("lance.", SETTING, 1), lower)),
+    }
+}
+
+fn is_on(key: &str, value: &str) -> Result<bool> {
+    value
+        .to_lowercase()
+        .parse()
+        .map_err(|_| invalid(format!("{key} must be true or false, not {value:?}")))
+}
+
+/// The type of a field's values, or of the items in its lists.
+fn innermost(field: &Field) -> &DataType {
+    item(field.data_type()).map_or(field.data_type(), |item| innermost(item))
+}
+
+fn with_innermost(field: Field, data_type: &DataType) -> Field {
+    let own = match field.data_type() {
+        DataType::List(item) => {
+            DataType::List(with_innermost(Field::clone(item), data_type).into())
+        }
+        _ => data_type.clone(),
+    };
+    field.with_data_type(own)
+}
+
+/// The keys that ask for another type, with the usual one, that other, and Spark's name.
+const RETYPING: [(&str, DataType, DataType, &str); 2] = [
+    (FLOAT16, DataType::Float32, DataType::Float16, "FLOAT"),
+    (LARGE_STRING, DataType::Utf8, DataType::LargeUtf8, "STRING"),
+];
+
+/// What would declare these columns as they are, given the types that Spark shows for them.
+pub fn declarations_of(fields: &Fields, parent: &str, all: &mut BTreeMap<String, String>) {
+    for field in fields {
+        let path = format!("{parent}{}", field.name());
+        let mut declare =
+            |key: &str, value: &str| all.insert(format!("{path}.{key}"), value.into());
+        if let DataType::FixedSizeList(_, width) = field.data_type() {
+            declare(WIDTH, &width.to_string());
+        }
+        for (key, ..) in RETYPING.iter().filter(|it| it.2 == *innermost(field)) {
+            declare(key, "true");
+        }
+        let is_setting = |key: &str| key.starts_with(SETTING) && ![BLOB, BLOB_V1].contains(&key);
+        for (key, value) in field.metadata().iter().filter(|(key, _)| is_setting(key)) {
+            declare(key, value);
+        }
+        if holds_blobs(field) {
+            declare(ENCODING, "blob");
+        } else if let DataType::Struct(children) = innermost(field) {
+            declarations_of(children, &format!("{path}."), all);
+        }
+    }
+}
 
 /// The column and the key of a declaration.
 pub fn split(name: &str) -> Option<(&str, &str)> {
-    let own = [WIDTH, ENCODING].into_iter().find(|key| name.ends_with(&format!(".{key}")));
+    let own = keys().find(|key| name.ends_with(&format!(".{key}")));
     let dot = own.map(|key| name.len() - key.len() - 1).or(name.find(&format!(".{SETTING}")))?;
     Some((&name[..dot], &name[dot + 1..]))
 }
@@ -53,8 +138,12 @@ impl Declarations {
         fields.iter().map(|field| &**field).map(declare).collect()
     }
 
+    fn take(&mut self, path: &str) -> Result<HashMap<String, String>> {
+        self.0.remove(path).unwrap_or_default().into_iter().map(respelt).collect()
+    }
+
     fn field(&mut self, field: &Field, path: &str, version: FileVersion) -> Result<Field> {
-        let mut settings = self.0.remove(path).unwrap_or_default();
+        let mut settings = self.take(path)?;
         let hints = field.metadata();
         let blob = settings.remove(ENCODING).map(|encoding| check_blob(&encoding)).transpose()?;
         let marked = [BLOB, BLOB_V1].iter().any(|&key| hints.get(key).is_some_and(|v| v == "true"));
@@ -64,6 +153,16 @@ impl Declarations {
         let mut stored = self.stored(field, path, blobs, version)?;
         if blob.is_some() && !holds_blobs(&stored) {
             return Err(invalid("only BINARY values, and STRING URIs, can be blobs"));
+        }
+        for (key, usual, other, name) in RETYPING {
+            if settings.remove(key).map_or(Ok(false), |value| is_on(key, &value))? {
+                if *innermost(&stored) != usual {
+                    return Err(invalid(format!(
+                        "{key} is only for {name} values, and arrays of them"
+                    )));
+                }
+                stored = with_innermost(stored, &other);
+            }
         }
         match (stored.data_type(), width.as_ref().or(hints.get(WIDTH))) {
             (DataType::List(item), Some(width)) => {
@@ -117,10 +216,13 @@ impl Declarations {
     pub fn confirm(&mut self, fields: &Fields, parent: &str) -> Result<()> {
         for field in fields {
             let path = format!("{parent}{}", field.name().to_lowercase());
-            for (key, value) in self.0.remove(&path).unwrap_or_default() {
+            for (key, value) in self.take(&path)? {
                 let holds = match (key.as_str(), field.data_type()) {
                     (WIDTH, DataType::FixedSizeList(_, width)) => *width == parse_width(&value)?,
                     (ENCODING, _) => check_blob(&value).map(|()| holds_blobs(field))?,
+                    _ if let Some((.., other, _)) = RETYPING.iter().find(|it| it.0 == key) => {
+                        is_on(&key, &value)? == (other == innermost(field))
+                    }
                     _ => field.metadata().get(&key) == Some(&value),
                 };
                 if !holds {

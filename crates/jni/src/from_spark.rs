@@ -1,13 +1,14 @@
 //! Spark's arrays as the types that a table stores, with references turned back into blobs.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use arrow_array::{
     Array, ArrayRef, FixedSizeListArray, Int32Array, ListArray, MapArray, StructArray,
-    cast::AsArray, new_null_array,
+    cast::AsArray, new_null_array, types::Int64Type,
 };
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_schema::{DataType, Field, FieldRef, Fields, TimeUnit};
+use base64::{Engine, engine::general_purpose::STANDARD};
 use pennon::{BlobBuilder, Result, blob_field, is_blob_field};
 use pennon_format::schema::{children, retype_children};
 
@@ -126,6 +127,22 @@ fn leaf(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     Ok(stored)
 }
 
+/// An assignment must have its column's type, so its blob is a descriptor with one of these in place of a
+/// reference, and then its bytes in base 64, or its URI. `AsDescriptors.java` has the same constants.
+const GIVEN_BYTES: &str = "lance-bytes:";
+const GIVEN_URI: &str = "lance-uri:";
+
+fn given_range(descriptors: &StructArray, row: usize) -> Result<Option<Range<u64>>> {
+    let part = |at| {
+        descriptors.column(at).slice(row, 1).as_primitive::<Int64Type>().iter().next().flatten()
+    };
+    match (part(1), part(2)) {
+        (None, None) => Ok(None),
+        (Some(start @ 0..), Some(size @ 1..)) => Ok(Some(start as u64..start as u64 + size as u64)),
+        _ => Err(invalid("a range of a file needs both a position and a size above 0")),
+    }
+}
+
 /// The blobs that references name. A version 1 column holds no URIs, so it gets their bytes.
 fn copies(
     descriptors: &StructArray,
@@ -134,15 +151,24 @@ fn copies(
 ) -> Result<ArrayRef> {
     let holds_uris = target.extension_type_name().is_some();
     let references = descriptors.column(descriptors.num_columns() - 1).as_string::<i64>();
-    let present = (0..descriptors.len()).filter(|&row| descriptors.is_valid(row));
-    let references: Vec<_> = present.map(|row| references.value(row)).collect();
-    let mut files = sources.files(&references)?.into_iter();
-    let mut builder = BlobBuilder::default();
-    for row in 0..descriptors.len() {
-        match descriptors.is_valid(row).then(|| files.next()).flatten() {
-            Some(file) if file.external().is_some() && !holds_uris => builder.push_reader(file),
-            Some(file) => builder.push_file(file),
-            None => builder.push_null(),
+    let texts =
+        (0..descriptors.len()).map(|row| descriptors.is_valid(row).then(|| references.value(row)));
+    let is_given = |text: &&str| text.starts_with(GIVEN_BYTES) || text.starts_with(GIVEN_URI);
+    let stored: Vec<_> = texts.clone().flatten().filter(|text| !is_given(text)).collect();
+    let (mut files, mut builder) = (sources.files(&stored)?.into_iter(), BlobBuilder::default());
+    for (row, text) in texts.enumerate() {
+        if let Some(digits) = text.and_then(|text| text.strip_prefix(GIVEN_BYTES)) {
+            builder.push_bytes(
+                &STANDARD.decode(digits).map_err(|_| invalid("a blob's bytes are damaged"))?,
+            );
+        } else if let Some(uri) = text.and_then(|text| text.strip_prefix(GIVEN_URI)) {
+            builder.push_uri(uri, given_range(descriptors, row)?);
+        } else {
+            match text.and_then(|_| files.next()) {
+                Some(file) if file.external().is_some() && !holds_uris => builder.push_reader(file),
+                Some(file) => builder.push_file(file),
+                None => builder.push_null(),
+            }
         }
     }
     Ok(builder.finish())

@@ -5,20 +5,28 @@
 
 mod alter;
 mod arrays;
+mod columns;
 mod condition;
 mod declare;
 mod exception;
 mod from_spark;
+mod indices;
 mod literals;
 mod namespace;
 mod natives;
+mod options;
 mod properties;
 mod reader;
 mod references;
 mod request;
+mod row_edits;
+mod search;
+mod settings;
 mod spark_types;
+mod stream;
 mod table;
 mod to_spark;
+mod upkeep;
 mod write_job;
 mod writer;
 

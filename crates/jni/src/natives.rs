@@ -1,7 +1,7 @@
 //! The `native` methods of the package `pennon.spark.bridge`.
 //!
-//! The driver's calls are each one [`Request`]. A task holds a reader, a writer or a blob fetcher
-//! by its address. Each has a Java class and methods of its own, so none can be taken for another.
+//! The driver's calls are each one [`Request`]. A task holds a reader, a writer, a searcher or a
+//! blob fetcher by its address. Each has a Java class and methods of its own, so none can be taken for another.
 
 use jni::{
     Env, EnvUnowned,
@@ -19,6 +19,7 @@ use crate::{
     reader::Reader,
     references::BlobSources,
     request::Request,
+    search::Searcher,
     writer::Writer,
 };
 
@@ -156,6 +157,41 @@ extern "system" fn Java_pennon_spark_bridge_NativeWriter_free<'local>(
     handle: jlong,
 ) {
     free_handle::<Writer>(&mut env, handle)
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_pennon_spark_bridge_NativeSearcher_open<'local>(
+    mut env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    task: JString<'local>,
+) -> jlong {
+    guarded(&mut env, |env| Ok(new_handle(Lender::new(Searcher::open(argument(env, &task)?)?))))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_pennon_spark_bridge_NativeSearcher_search<'local>(
+    mut env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    handle: jlong,
+    array: jlong,
+) -> jlong {
+    guarded(&mut env, |_| {
+        with_handle(handle, |searcher: &mut Lender<Searcher>| {
+            // SAFETY: as for a writer, in the layout of the searcher's input.
+            let query =
+                unsafe { arrays::copy_from_jvm(array as *const _, searcher.source.input_type()) }?;
+            Ok(searcher.lend(|searcher| searcher.search(&query))? as jlong)
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_pennon_spark_bridge_NativeSearcher_free<'local>(
+    mut env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    handle: jlong,
+) {
+    free_handle::<Lender<Searcher>>(&mut env, handle)
 }
 
 #[unsafe(no_mangle)]

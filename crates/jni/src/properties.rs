@@ -1,8 +1,10 @@
-//! Table properties are free text, so one that is meant for Lance but misspelt would do nothing.
+//! Table properties. They are free text, so one that is meant for Lance but misspelt would do nothing.
 
-use pennon::Result;
+use std::collections::BTreeMap;
 
-use crate::{declare, invalid, spark_types::WIDTH};
+use pennon::{Dataset, FileVersion, Result};
+
+use crate::{declare, invalid};
 
 const OF_TABLES: [&str; 7] = [
     "allow_external_blob_outside_bases",
@@ -14,7 +16,7 @@ const OF_TABLES: [&str; 7] = [
     "max_rows_per_file",
 ];
 
-/// What may follow `lance-encoding:`. Pennon obeys those of blobs, and keeps the rest for pylance.
+/// What may follow `lance-encoding:`. Those that Pennon does not obey are kept for pylance.
 const SETTINGS: [&str; 16] = [
     "blob",
     "blob-dedicated-size-threshold",
@@ -62,16 +64,29 @@ pub fn check(name: &str) -> Result<()> {
     let hint = match OF_TABLES.into_iter().find(|known| resembles(known)) {
         Some(known) => format!("did you mean {known}?"),
         None if lower == "data_storage_version" => "did you mean file_format_version?".into(),
-        None if resembles(WIDTH)
-            || resembles(declare::ENCODING)
+        None if declare::keys().any(resembles)
             || tails()
                 .any(|it| ["lance.", "lance-", "arrow."].iter().any(|p| it.starts_with(p))) =>
         {
-            format!(
-                "a column takes COLUMN.{WIDTH}, COLUMN.lance.encoding and COLUMN.lance-encoding:KEY"
-            )
+            let keys: String = declare::keys().map(|key| format!("COLUMN.{key}, ")).collect();
+            format!("a column takes {keys}and COLUMN.lance-encoding:KEY")
         }
         None => return Ok(()),
     };
     Err(invalid(format!("there is no Lance table property {name:?}; {hint}")))
+}
+
+/// Those with which `CREATE TABLE` makes the table again. So none declares a column that is not there.
+pub fn of(dataset: &Dataset) -> BTreeMap<String, String> {
+    let schema = dataset.schema();
+    let own = schema.metadata().iter().filter(|(key, _)| declare::split(key).is_none());
+    let mut all = own.map(|(key, value)| (key.clone(), value.clone())).collect();
+    declare::declarations_of(schema.fields(), "", &mut all);
+    if let Some(version) = dataset.file_version().ok().filter(|it| *it != FileVersion::default()) {
+        all.insert("file_format_version".into(), version.to_string());
+    }
+    if dataset.has_stable_row_ids() {
+        all.insert("enable_stable_row_ids".into(), "true".into());
+    }
+    all
 }

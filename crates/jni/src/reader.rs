@@ -1,24 +1,23 @@
 //! Scans for Spark: the fragments to share out, and one task's batches.
 
-use std::{collections::VecDeque, sync::Arc};
-
-use arrow_array::{
-    ArrayRef, Int64Array, RecordBatch, StructArray, cast::AsArray, types::UInt64Type,
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::Arc,
 };
-use arrow_schema::{DataType, Field, FieldRef};
+
+use arrow_array::{ArrayRef, Int64Array, RecordBatch, new_null_array};
+use arrow_schema::{Field, Fields};
 use pennon::{
-    Batches, BlobHandling, Dataset, IoStats, Projection, ROW_ADDRESS, ROW_ID, Result, Scan,
-    is_blob_field,
+    Batches, Dataset, FragmentInfo, IoStats, Projection, Result, RowSet, Scan, SortKey, col,
 };
 use pennon_format::{Sizes, schema::join_path};
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    columns::{Columns, row_struct},
     condition::Condition,
-    invalid,
-    spark_types::{self, carrier},
+    spark_types,
     table::Snapshot,
-    to_spark::{self, Origin},
 };
 
 /// Spark repeats a dictionary's value in each row that has it, so batches are cut by that size.
@@ -30,9 +29,36 @@ pub struct ScanQuery {
     snapshot: Snapshot,
     schema: String,
     filter: Option<Condition>,
+    order: Vec<Order>,
     limit: Option<u64>,
-    count: bool,
+    aggregates: Vec<Aggregate>,
     batch_size: usize,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Order {
+    path: Vec<String>,
+    descending: bool,
+    nulls_first: bool,
+}
+
+impl Order {
+    fn key(&self) -> SortKey {
+        let column = join_path(&self.path);
+        let key =
+            if self.descending { SortKey::descending(column) } else { SortKey::ascending(column) };
+        key.nulls_first(self.nulls_first).sql_floats()
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+enum Aggregate {
+    CountRows {},
+    Count { column: String },
+    Min { column: String },
+    Max { column: String },
 }
 
 impl ScanQuery {
@@ -52,19 +78,25 @@ pub struct FragmentSize {
     bytes: u64,
 }
 
+/// Those that have rows.
+pub fn sizes(fragments: Vec<FragmentInfo>) -> Vec<FragmentSize> {
+    let size = |FragmentInfo { id, physical_rows, deleted_rows, bytes, .. }| {
+        let rows = physical_rows.saturating_sub(deleted_rows);
+        (rows > 0).then_some(FragmentSize { id, physical_rows, rows, bytes })
+    };
+    fragments.into_iter().filter_map(size).collect()
+}
+
 /// The fragments that may hold matching rows, and no more of them than a limit needs.
 pub fn plan(query: ScanQuery) -> Result<Vec<FragmentSize>> {
-    let mut wanted = query.limit.filter(|_| query.filter.is_none()).unwrap_or(u64::MAX);
-    let mut fragments = Vec::new();
-    for found in query.scan(&query.snapshot.planned()?)?.candidate_fragments()? {
-        let rows = found.physical_rows.saturating_sub(found.deleted_rows);
-        if wanted > 0 && rows > 0 {
-            let (id, physical_rows, bytes) = (found.id, found.physical_rows, found.bytes);
-            fragments.push(FragmentSize { id, physical_rows, rows, bytes });
-            wanted = wanted.saturating_sub(rows);
-        }
-    }
-    Ok(fragments)
+    let takes_first = query.filter.is_none() && query.order.is_empty();
+    let mut wanted = query.limit.filter(|_| takes_first).unwrap_or(u64::MAX);
+    let is_wanted = |fragment: &FragmentSize| {
+        let left = wanted.saturating_sub(fragment.rows);
+        std::mem::replace(&mut wanted, left) > 0
+    };
+    let candidates = query.scan(&query.snapshot.planned()?)?.candidate_fragments()?;
+    Ok(sizes(candidates).into_iter().take_while(is_wanted).collect())
 }
 
 #[derive(Deserialize)]
@@ -75,72 +107,29 @@ struct RowRange {
     end: u64,
 }
 
+/// For a stream, the version to read in place of the query's, and the ids of the query's columns.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct OtherVersion {
+    snapshot: Snapshot,
+    ids: HashMap<String, i32>,
+}
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ScanTask {
     query: ScanQuery,
-    ranges: VecDeque<RowRange>,
-}
-
-/// One column that Spark wants.
-struct Column {
-    stored: FieldRef,
-    wanted: FieldRef,
-}
-
-/// What has to be read for the wanted columns.
-#[derive(Default)]
-struct Needs {
-    paths: Vec<String>,
-    addresses: bool,
-    blob_bytes: bool,
-}
-
-impl Needs {
-    fn add(&mut self, parent: &[&str], stored: &Field, wanted: &DataType) {
-        let path = [parent, &[stored.name()]].concat();
-        match (wanted, stored.data_type()) {
-            (DataType::Struct(fields), _) if is_blob_field(stored) => {
-                self.addresses |= carrier(fields).is_some();
-            }
-            _ if is_blob_field(stored) => self.blob_bytes = true,
-            (DataType::Struct(wanted), DataType::Struct(fields)) if !wanted.is_empty() => {
-                for field in wanted {
-                    if let Some((_, stored)) = fields.find(field.name()) {
-                        self.add(&path, stored, field.data_type());
-                    }
-                }
-                return;
-            }
-            (DataType::List(wanted), DataType::List(item) | DataType::LargeList(item)) => {
-                return self.add(&path, item, wanted.data_type());
-            }
-            (DataType::List(wanted), DataType::FixedSizeList(item, _)) => {
-                self.add_whole(item, wanted.data_type());
-            }
-            (DataType::Map(wanted, _), DataType::Map(entry, _)) => {
-                self.add_whole(entry, &DataType::Struct(to_spark::named_as(wanted, entry)));
-            }
-            _ => {}
-        }
-        self.paths.push(join_path(&path));
-    }
-
-    /// Notes what the blobs need inside a field that is read whole.
-    fn add_whole(&mut self, stored: &Field, wanted: &DataType) {
-        let paths = self.paths.len();
-        self.add(&[], stored, wanted);
-        self.paths.truncate(paths);
-    }
+    appended: Option<OtherVersion>,
+    ranges: Vec<RowRange>,
 }
 
 pub struct Reader {
-    task: ScanTask,
+    query: ScanQuery,
     dataset: Dataset,
-    /// The rows of the whole table that pass the filter.
-    matching: Scan,
-    columns: Vec<Column>,
-    projection: Projection,
+    /// Of the rows that pass the filter: one for each range, or else one that goes through all.
+    scans: VecDeque<Scan>,
+    /// Unless it aggregates.
+    columns: Option<Columns>,
     batches: Option<Batches>,
     /// What is left of the last of `batches`.
     parts: VecDeque<RecordBatch>,
@@ -149,109 +138,82 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn open(task: ScanTask) -> Result<Self> {
-        let dataset = task.query.snapshot.open()?;
-        let (columns, projection) = match task.query.count {
-            true => (Vec::new(), Projection::none()),
-            false => choose_columns(&dataset, &task.query.schema)?,
+    pub fn open(ScanTask { query, appended, ranges }: ScanTask) -> Result<Self> {
+        let dataset = appended.as_ref().map_or(&query.snapshot, |it| &it.snapshot).open()?;
+        let wanted = spark_types::parse(&query.schema)?;
+        let columns = match appended {
+            _ if !query.aggregates.is_empty() => None,
+            Some(other) => Some(Columns::across_versions(&dataset, &wanted, &other.ids)?),
+            None => Some(Columns::new(&dataset, &wanted, &Fields::empty())?),
         };
-        let room = if task.query.count { 1 } else { task.query.limit.unwrap_or(u64::MAX) };
-        let (matching, parts) = (task.query.scan(&dataset)?, VecDeque::new());
+        let matching = query.scan(&dataset)?;
         matching.schema()?; // Binds the filter once, for the scans of all the task's ranges.
-        Ok(Self { task, dataset, matching, columns, projection, batches: None, parts, room })
+        let scans = if columns.is_some() && query.order.is_empty() {
+            ranges
+                .iter()
+                .map(|it| matching.clone().fragment_rows(it.fragment, it.start..it.end))
+                .collect()
+        } else {
+            let each = ranges.iter().map(|it| RowSet::of_fragment(it.fragment, it.start..it.end));
+            [matching.within(&RowSet::union(each))].into()
+        };
+        let (room, parts) = (query.limit.unwrap_or(u64::MAX), VecDeque::new());
+        Ok(Self { query, dataset, scans, columns, batches: None, parts, room })
     }
 
     pub fn io_stats(&self) -> IoStats {
         self.dataset.io_stats()
     }
 
-    fn scan(&self, rows: &RowRange) -> Scan {
-        self.matching.clone().fragment_rows(rows.fragment, rows.start..rows.end)
-    }
-
     /// The next batch, as a struct.
     pub fn next(&mut self) -> Result<Option<ArrayRef>> {
+        let Some(columns) = &self.columns else {
+            return self.scans.pop_front().map(|rows| self.aggregate(rows)).transpose();
+        };
         while self.room > 0 {
-            if self.task.query.count {
-                self.room = 0;
-                return self.count().map(Some);
-            }
             if let Some(part) = self.parts.pop_front() {
                 self.room -= part.num_rows() as u64;
-                return self.convert(&part).map(Some);
+                return columns.convert(&part).map(Some);
             }
             if let Some(batch) = self.batches.as_mut().and_then(Iterator::next).transpose()? {
                 self.parts.extend(Sizes::expanded(&batch).split(batch, BATCH_BYTES));
                 continue;
             }
-            let Some(rows) = self.task.ranges.pop_front() else { break };
-            let mut scan = self.scan(&rows).project(self.projection.clone());
-            if self.task.query.limit.is_some() {
-                scan = scan.limit(self.room);
+            let Some(scan) = self.scans.pop_front() else { break };
+            let mut scan = scan.project(columns.projection.clone());
+            if self.query.limit.is_some() {
+                scan = scan.order_by(self.query.order.iter().map(Order::key)).limit(self.room);
             }
-            self.batches = Some(scan.batch_size(self.task.query.batch_size).batches()?);
+            self.batches = Some(scan.batch_size(self.query.batch_size).batches()?);
         }
         Ok(None)
     }
 
-    /// With no filter there is one task, and the manifest has its answer.
-    fn count(&self) -> Result<ArrayRef> {
-        let count: u64 = match self.task.query.filter {
-            None => self.dataset.count_rows()?,
-            Some(_) => self.task.ranges.iter().map(|r| self.scan(r).count()).sum::<Result<_>>()?,
+    /// One row, with each aggregate of the task's rows.
+    fn aggregate(&self, mut rows: Scan) -> Result<ArrayRef> {
+        if self.query.filter.is_some() && self.query.aggregates.len() > 1 {
+            rows = self.dataset.scan().project(Projection::none()).within(&rows.row_set()?);
+        }
+        let count =
+            |rows: Scan| Result::Ok(Arc::new(Int64Array::from(vec![rows.count()? as i64])) as _);
+        let first = |column: &String, descending, wanted: &Field| {
+            let fields = vec![wanted.clone().with_name(column)].into();
+            let columns = Columns::new(&self.dataset, &fields, &Fields::empty())?;
+            let key = Order { path: vec![column.clone()], descending, nulls_first: false }.key();
+            let found = rows.clone().project(columns.projection.clone()).order_by([key]).limit(1);
+            Result::Ok(match found.collect()?.first() {
+                Some(row) => columns.arrays(row)?.remove(0),
+                None => new_null_array(wanted.data_type(), 1),
+            })
         };
-        row_struct(vec![Arc::new(Int64Array::from(vec![count as i64]))], 1)
+        let wanted = spark_types::parse(&self.query.schema)?;
+        let values =
+            self.query.aggregates.iter().zip(&wanted).map(|(aggregate, field)| match aggregate {
+                Aggregate::CountRows {} => count(rows.clone()),
+                Aggregate::Count { column } => count(rows.clone().filter(!col(column).is_null())),
+                Aggregate::Min { column } => first(column, false, field),
+                Aggregate::Max { column } => first(column, true, field),
+            });
+        row_struct(values.collect::<Result<_>>()?, 1)
     }
-
-    fn convert(&self, batch: &RecordBatch) -> Result<ArrayRef> {
-        let addresses = batch.column_by_name(ROW_ADDRESS).into_iter();
-        let addresses = &addresses.flat_map(|a| a.as_primitive::<UInt64Type>()).collect::<Vec<_>>();
-        let convert = |Column { stored, wanted }: &Column| {
-            let origin = Origin { dataset: &self.dataset, path: Vec::new(), addresses };
-            let array = batch.column(batch.schema_ref().index_of(stored.name())?);
-            to_spark::convert(array, stored, wanted.data_type(), &origin)
-                .map_err(|error| error.within(format_args!("column {:?}", stored.name())))
-        };
-        row_struct(self.columns.iter().map(convert).collect::<Result<_>>()?, batch.num_rows())
-    }
-}
-
-fn row_struct(columns: Vec<ArrayRef>, rows: usize) -> Result<ArrayRef> {
-    let fields = columns.iter().map(|column| Field::new("", column.data_type().clone(), true));
-    Ok(Arc::new(StructArray::try_new_with_length(fields.collect(), columns, None, rows)?))
-}
-
-fn choose_columns(dataset: &Dataset, wanted: &str) -> Result<(Vec<Column>, Projection)> {
-    let schema = dataset.schema();
-    let find = |name: &str| schema.fields().find(name).map(|(_, field)| field.clone());
-    let (mut columns, mut needs, mut row_id) = (Vec::new(), Needs::default(), false);
-    for wanted in &spark_types::parse(wanted)? {
-        let name = wanted.name().as_str();
-        let stored = match find(name) {
-            Some(stored) => {
-                needs.add(&[], &stored, wanted.data_type());
-                stored
-            }
-            None if name == ROW_ID || name == ROW_ADDRESS => {
-                Arc::new(Field::new(name, DataType::UInt64, false))
-            }
-            None => return Err(invalid(format!("the table has no column {name:?}"))),
-        };
-        row_id |= name == ROW_ID;
-        needs.addresses |= name == ROW_ADDRESS;
-        columns.push(Column { stored, wanted: wanted.clone() });
-    }
-    needs.paths.sort();
-    needs.paths.dedup();
-    let mut projection = Projection::fields(needs.paths);
-    if needs.blob_bytes {
-        projection = projection.blobs(BlobHandling::Bytes);
-    }
-    if row_id {
-        projection = projection.with_row_id();
-    }
-    if needs.addresses {
-        projection = projection.with_row_address();
-    }
-    Ok((columns, projection))
 }

@@ -10,7 +10,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use arrow_array::{ArrayRef, LargeStringArray, builder::LargeBinaryBuilder};
-use pennon::{At, BlobFile, Dataset, IoStats, Result};
+use pennon::{At, BlobFile, Dataset, ErrorKind, IoStats, Result};
 use pennon_format::schema::join_path;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
@@ -71,7 +71,12 @@ impl BlobSources {
             ]);
         };
         let prefixes = read.iter().flat_map(|it| it.location.external_prefixes.clone());
-        let opened = first.open()?.with_external_blob_prefixes(&prefixes.collect::<Vec<_>>())?;
+        let opened = match first.open() {
+            // A stream outlives the version at which it began.
+            Err(error) if error.kind() == ErrorKind::NotFound => first.location.open(At::Latest),
+            opened => opened,
+        };
+        let opened = opened?.with_external_blob_prefixes(&prefixes.collect::<Vec<_>>())?;
         let others = read[1..].iter().map(|other| opened.checkout(&At::Version(other.version)));
         [Ok(opened.clone())].into_iter().chain(others).collect()
     }

@@ -11,8 +11,12 @@ use crate::{
     encode,
     namespace::Connection,
     reader::{self, ScanQuery},
+    search::SearchQuery,
+    settings::{self, Settings},
+    stream::{self, Limits, Position},
     table::{self, Location, Snapshot, VersionChoice},
-    write_job::{self, Settings, WriteJob, WrittenFragment},
+    upkeep::{self, Statement},
+    write_job::{Epoch, WriteJob},
 };
 
 #[derive(Deserialize)]
@@ -22,16 +26,22 @@ pub enum Request {
     AcceptsFilter { snapshot: Snapshot, filter: Condition },
     PlanScan { query: ScanQuery },
     DeleteWhere { snapshot: Snapshot, filter: Condition },
-    DeleteRows { snapshot: Snapshot, addresses: Vec<u64> },
+    DescribeSearch { query: SearchQuery },
+    AdvanceStream { location: Location, from: Position, limits: Limits },
+    PlanStream { location: Location, from: Position, to: Position },
+    PlanStatement { snapshot: Snapshot, statement: Statement, cores: usize },
+    RunTask { snapshot: Snapshot, task: String },
+    FinishStatement { snapshot: Snapshot, statement: Statement, plan: String, results: Vec<String> },
     AlterTable { snapshot: Snapshot, columns: Vec<ColumnChange>, properties: MetadataChanges },
     CheckSchema { schema: String, properties: Settings },
     CheckWrite { job: WriteJob },
-    CommitWrite { job: WriteJob, fragments: Vec<WrittenFragment> },
-    DiscardWrite { job: WriteJob, fragments: Vec<WrittenFragment> },
+    CommitWrite { job: WriteJob, results: Vec<String>, epoch: Option<Epoch> },
+    DiscardWrite { job: WriteJob, results: Vec<String> },
     LocateTable { connection: Connection, id: Vec<String> },
     DeclareTable { connection: Connection, id: Vec<String> },
     ListTables { connection: Connection, id: Vec<String> },
     DropTable { connection: Connection, id: Vec<String> },
+    RenameTable { connection: Connection, id: Vec<String>, to: Vec<String> },
     ListNamespaces { connection: Connection, id: Vec<String> },
     NamespaceExists { connection: Connection, id: Vec<String> },
     DescribeNamespace { connection: Connection, id: Vec<String> },
@@ -49,20 +59,34 @@ impl Request {
             AcceptsFilter { snapshot, filter } => reply(snapshot.accepts_filter(&filter)),
             PlanScan { query } => reply(reader::plan(query)),
             DeleteWhere { snapshot, filter } => reply(snapshot.delete_where(&filter)),
-            DeleteRows { snapshot, addresses } => reply(snapshot.delete_rows(&addresses)),
+            DescribeSearch { query } => reply(query.describe()),
+            AdvanceStream { location, from, limits } => {
+                reply(stream::advance(&location, from, &limits))
+            }
+            PlanStream { location, from, to } => reply(stream::between(&location, from, to)),
+            PlanStatement { snapshot, statement, cores } => {
+                reply(upkeep::plan(&snapshot, statement, cores))
+            }
+            RunTask { snapshot, task } => reply(upkeep::run(&snapshot, &task)),
+            FinishStatement { snapshot, statement, plan, results } => {
+                reply(upkeep::finish(&snapshot, statement, &plan, &results))
+            }
             AlterTable { snapshot, columns, properties } => {
                 reply(alter::apply(&snapshot, columns, &properties))
             }
             CheckSchema { schema, properties } => {
-                reply(write_job::check_schema(&schema, &properties))
+                reply(settings::check_schema(&schema, &properties))
             }
             CheckWrite { job } => reply(job.check()),
-            CommitWrite { job, fragments } => reply(job.commit(&fragments)),
-            DiscardWrite { job, fragments } => reply(job.discard(&fragments)),
+            CommitWrite { job, results, epoch } => reply(job.commit(&results, epoch)),
+            DiscardWrite { job, results } => reply(job.discard(&results)),
             LocateTable { connection, id } => reply(connection.locate_table(&id)),
             DeclareTable { connection, id } => reply(connection.declare_table(&id)),
             ListTables { connection, id } => reply(connection.client()?.list_tables(&id)),
             DropTable { connection, id } => reply(connection.client()?.drop_table(&id)),
+            RenameTable { connection, id, to } => {
+                reply(connection.client()?.rename_table(&id, &to))
+            }
             ListNamespaces { connection, id } => reply(connection.client()?.list_namespaces(&id)),
             NamespaceExists { connection, id } => reply(connection.client()?.namespace_exists(&id)),
             DescribeNamespace { connection, id } => {

@@ -2,9 +2,12 @@
 
 use std::collections::HashMap;
 
-use arrow_schema::{DataType, Field, Fields, TimeUnit::Microsecond};
+use arrow_schema::{
+    DataType, Field, Fields,
+    TimeUnit::{Microsecond, Nanosecond},
+};
 use pennon::{Result, is_blob_field};
-use pennon_format::schema::item;
+use pennon_format::schema::{children, item};
 use serde_json::{Map, Value, json};
 
 use crate::{decode, invalid, unsupported};
@@ -163,6 +166,25 @@ pub fn inexact_paths(fields: &Fields) -> Vec<Vec<String>> {
     paths
 }
 
+/// Whether Spark is shown some part of such values rounded.
+pub fn is_rounded(data_type: &DataType) -> bool {
+    use DataType::*;
+    match data_type {
+        Timestamp(Nanosecond, _) | Duration(Nanosecond) | Date64 => true,
+        Dictionary(_, values) => is_rounded(values),
+        other => children(other).iter().any(|child| is_rounded(child.data_type())),
+    }
+}
+
+pub fn rounded_columns(fields: &Fields) -> Vec<String> {
+    fields.iter().filter(|it| is_rounded(it.data_type())).map(|it| it.name().clone()).collect()
+}
+
+/// Whether a field has a blob anywhere inside.
+pub fn has_blobs(field: &Field) -> bool {
+    is_blob_field(field) || children(field.data_type()).iter().any(|child| has_blobs(child))
+}
+
 fn is_exact(data_type: &DataType) -> bool {
     use DataType::*;
     match data_type {
@@ -182,7 +204,9 @@ fn parse_fields(spark: &Value) -> Result<Fields> {
     let parse = |field: &Value| {
         let name = field["name"].as_str().unwrap_or_default();
         let given = field["metadata"].as_object().cloned().unwrap_or_default();
-        let parsed = match given.contains_key("__COLLATIONS") {
+        let is_plain = |name: &Value| name.as_str().is_some_and(|it| it.ends_with(".UTF8_BINARY"));
+        let collations = given.get("__COLLATIONS").and_then(Value::as_object);
+        let parsed = match collations.is_some_and(|all| !all.values().all(is_plain)) {
             true => Err(unsupported("Lance has no collations; cast it to a plain STRING")),
             false => field_of(name, &field["type"], field["nullable"] != false),
         };
@@ -240,7 +264,7 @@ fn leaf_layout(name: &str) -> Option<DataType> {
         "long" => Int64,
         "float" => Float32,
         "double" => Float64,
-        "string" | "char" | "varchar" => LargeUtf8,
+        "string" | "string collate UTF8_BINARY" | "char" | "varchar" => LargeUtf8,
         "binary" => LargeBinary,
         "date" => Date32,
         "timestamp" => Timestamp(Microsecond, Some("UTC".into())),

@@ -9,7 +9,7 @@ use chrono::DateTime;
 use pennon::{At, Dataset, Error, ErrorKind, OpenOptions, Projection, Result, Retries, Session};
 use serde::{Deserialize, Serialize};
 
-use crate::{condition::Condition, invalid, spark_types};
+use crate::{condition::Condition, invalid, properties, spark_types};
 
 /// What this process, a driver or an executor, remembers of tables from one task to the next.
 pub static SESSION: LazyLock<Session> = LazyLock::new(|| Session::new(256 << 20));
@@ -49,7 +49,7 @@ pub struct Snapshot {
 static PLANNED: Mutex<VecDeque<(Snapshot, Dataset)>> = Mutex::new(VecDeque::new());
 const MOST_PLANNED: usize = 8;
 
-fn stamp(dataset: &Dataset) -> i64 {
+pub fn stamp(dataset: &Dataset) -> i64 {
     dataset.timestamp().timestamp_nanos_opt().unwrap_or_default()
 }
 
@@ -85,13 +85,17 @@ impl Snapshot {
         dataset.delete(filter.to_expr(dataset.schema().fields())?, Retries::default()).map(drop)
     }
 
-    pub fn delete_rows(&self, addresses: &[u64]) -> Result<()> {
-        self.open()?.delete_rows(addresses).map(drop)
+    pub fn of(location: Location, dataset: &Dataset) -> Self {
+        Self {
+            location,
+            root: dataset.uri().into(),
+            version: dataset.version(),
+            stamp: stamp(dataset),
+        }
     }
 
-    fn of(location: Location, dataset: &Dataset) -> Self {
-        let root = dataset.uri().into();
-        let snapshot = Self { location, root, version: dataset.version(), stamp: stamp(dataset) };
+    fn remembered(location: Location, dataset: &Dataset) -> Self {
+        let snapshot = Self::of(location, dataset);
         let mut planned = PLANNED.lock().unwrap_or_else(PoisonError::into_inner);
         planned.retain(|(key, _)| *key != snapshot);
         planned.truncate(MOST_PLANNED - 1);
@@ -107,6 +111,24 @@ pub enum VersionChoice {
     Number { version: u64 },
     Tag { name: String },
     Time { micros: i64 },
+    Branch { name: String, at: Box<VersionChoice> },
+}
+
+impl VersionChoice {
+    pub fn among(self, latest: Dataset) -> Result<Dataset> {
+        match self {
+            Self::Latest {} => Ok(latest),
+            Self::Number { version } => latest.checkout(&At::Version(version)),
+            Self::Tag { name } => latest.checkout(&At::Tag(name)),
+            Self::Time { micros } => {
+                let time = DateTime::from_timestamp_micros(micros);
+                latest.checkout(&At::Time(time.ok_or_else(|| invalid("the time is out of range"))?))
+            }
+            Self::Branch { name, at } => {
+                at.among(latest.checkout(&At::Branch { name: Some(name), version: None })?)
+            }
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -114,6 +136,8 @@ pub struct Description {
     snapshot: Snapshot,
     schema: String,
     inexact: Vec<Vec<String>>,
+    rounded: Vec<String>,
+    ids: BTreeMap<String, i32>,
     properties: BTreeMap<String, String>,
 }
 
@@ -123,26 +147,17 @@ pub fn describe(mut location: Location, at: VersionChoice) -> Result<Option<Desc
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         opened => opened?,
     };
-    let dataset = match at {
-        VersionChoice::Latest {} => latest,
-        VersionChoice::Number { version } => latest.checkout(&At::Version(version))?,
-        VersionChoice::Tag { name } => {
-            let tagged = latest.checkout(&At::Tag(name))?;
-            if tagged.uri() != latest.uri() {
-                location.uri = tagged.uri().into(); // Its number is that of another branch.
-            }
-            tagged
-        }
-        VersionChoice::Time { micros } => {
-            let time = DateTime::from_timestamp_micros(micros);
-            latest.checkout(&At::Time(time.ok_or_else(|| invalid("the time is out of range"))?))?
-        }
-    };
+    let dataset = at.among(latest.clone())?;
+    if dataset.uri() != latest.uri() {
+        location.uri = dataset.uri().into(); // Its number is that of another branch.
+    }
     let schema = dataset.schema();
     Ok(Some(Description {
-        snapshot: Snapshot::of(location, &dataset),
+        snapshot: Snapshot::remembered(location, &dataset),
         schema: spark_types::show(schema.fields()).to_string(),
         inexact: spark_types::inexact_paths(schema.fields()),
-        properties: schema.metadata().iter().map(|(k, v)| (k.clone(), v.clone())).collect(),
+        rounded: spark_types::rounded_columns(schema.fields()),
+        ids: dataset.lance_schema().fields.into_iter().map(|it| (it.name, it.id)).collect(),
+        properties: properties::of(&dataset),
     }))
 }

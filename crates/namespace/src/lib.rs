@@ -50,6 +50,14 @@ pub trait Namespace: Client + std::fmt::Debug {
     /// Removes a table and deletes its files.
     fn drop_table(&self, id: &[String]) -> Result<()>;
 
+    /// Gives a table another name, which may be in another namespace.
+    fn rename_table(&self, id: &[String], _new_id: &[String]) -> Result<()> {
+        Err(Error::new(
+            Code::Unsupported,
+            format!("this namespace cannot rename {:?}", id.join(".")),
+        ))
+    }
+
     /// Makes a namespace inside one that exists.
     fn create_namespace(&self, id: &[String], properties: &Properties) -> Result<()>;
 

@@ -25,10 +25,11 @@ mod write;
 
 pub use blob::{BlobBuilder, BlobFile, ExternalBlobs, RowBlobs, blob_field, is_blob_field};
 pub use change::{
-    Alteration, CompactOptions, CompactionTask, FragmentEditor, IndexOptions, MapChange,
-    MergeOptions, MetadataChanges, NewColumns, NewFragment, OperationInfo, OptimizeOptions,
-    Retries, Rewrite, RewriteInfo, TransactionInfo, UpdateInfo, UpdatedColumns, WhenMatched,
-    WhenNotInSource, WriteMode, WriteOptions,
+    Alteration, CompactOptions, CompactionTask, Edit, EditOptions, FragmentEditor, Growth,
+    IndexOptions, IndexPlan, IndexTask, MapChange, MergeOptions, MetadataChanges, NewColumns,
+    NewFragment, OperationInfo, OptimizeOptions, Retries, Rewrite, RewriteInfo, TransactionInfo,
+    UpdateInfo, UpdatedColumns, WhenMatched, WhenNotInSource, WriteMode, WriteOptions,
+    WrittenEdits,
 };
 pub use commit::{COMMIT_MESSAGE, OperationKind};
 pub use dataset::{Changed, Compacted, Dataset, IoStats, OpenOptions, Transaction, verify};

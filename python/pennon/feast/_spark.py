@@ -70,6 +70,8 @@ def _frame(session: SparkSession, table: pa.Table) -> DataFrame:
 
     schema = pa.schema([(field.name, plain(field.type)) for field in table.schema])
     in_spark = from_arrow_schema(schema, prefer_timestamp_ntz=True)
+    if session.version < "4":
+        raise RuntimeError(f"Feast needs Spark 4, and this is Spark {session.version}")
     return session.createDataFrame(_columns.convert(table, schema), in_spark)
 
 

@@ -67,6 +67,10 @@ impl Object {
         Self { metadata, ..Self::new(id, Kind::Namespace) }
     }
 
+    pub fn renamed(&self, id: &[String]) -> Self {
+        Self { id: id.into(), ..self.clone() }
+    }
+
     /// A table's folder, which must lie below `root` and apart from the catalog.
     pub fn folder(&self, root: &Store) -> Result<String> {
         let folder = self.location.as_deref().unwrap_or_default().trim_end_matches('/');
@@ -176,6 +180,12 @@ impl Catalog {
 
     pub fn get(&self, id: &[String], kind: Kind) -> Option<&Object> {
         self.objects.iter().find(|object| object.id == id && object.kind == kind.name())
+    }
+
+    /// Whether it is the folder of some table's row.
+    pub fn has_folder(&self, folder: &str) -> bool {
+        let mut folders = self.objects.iter().filter_map(|object| object.location.as_deref());
+        folders.any(|own| own.trim_end_matches('/') == folder)
     }
 
     /// The row of a namespace that must exist. The root has none.

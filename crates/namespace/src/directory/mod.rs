@@ -4,6 +4,7 @@
 //! the catalog. Any other table is a folder `{8 hex digits}_{identifier}`, named by its row.
 
 mod catalog;
+mod rename;
 
 use std::{
     fmt,
@@ -93,7 +94,9 @@ impl Directory {
             return table.folder(&self.store);
         }
         match self.plain_folder(id) {
-            Some(folder) if self.holds_table(&folder)? => Ok(folder),
+            Some(folder) if !catalog.has_folder(&folder) && self.holds_table(&folder)? => {
+                Ok(folder)
+            }
             _ => Err(names::error(Code::TableNotFound, id)),
         }
     }
@@ -119,8 +122,10 @@ impl Client for Directory {
 
     fn declare_table(&self, id: &[String]) -> Result<Location> {
         names::split(id)?;
-        self.catalog()?.check_free(id, Kind::Table)?;
-        let plain = self.plain_folder(id);
+        let catalog = self.catalog()?;
+        catalog.check_free(id, Kind::Table)?;
+        // A table that has been renamed may have kept the folder.
+        let plain = self.plain_folder(id).filter(|folder| !catalog.has_folder(folder));
         let folder = plain.clone().unwrap_or_else(|| {
             format!("{:08x}_{}", RandomState::new().hash_one(id) as u32, catalog::escaped(id))
         });
@@ -136,17 +141,22 @@ impl Client for Directory {
                 },
             )?;
         }
+        if plain.is_none() {
+            self.mark_left_folder(id)?;
+        }
         Ok(self.location(&folder))
     }
 }
 
 impl Namespace for Directory {
     fn list_tables(&self, id: &[String]) -> Result<Vec<String>> {
-        let mut tables = self.catalog()?.children(id, Kind::Table)?;
+        let catalog = self.catalog()?;
+        let mut tables = catalog.children(id, Kind::Table)?;
         if id.is_empty() && self.listed {
             for folder in self.store.list_dirs("")? {
                 if let Some(name) = folder.strip_suffix(SUFFIX)
                     && !tables.contains(name)
+                    && !catalog.has_folder(&folder)
                     && self.holds_table(&folder)?
                 {
                     tables.insert(name.into());
@@ -167,7 +177,12 @@ impl Namespace for Directory {
         if let Some(table) = catalog.get(id, Kind::Table) {
             self.change(|catalog| catalog.remove(table))?;
         }
-        Ok(self.store.delete_dir(&folder)?)
+        self.store.delete_dir(&folder)?;
+        if self.plain_folder(id) == Some(folder) { Ok(()) } else { self.mark_left_folder(id) }
+    }
+
+    fn rename_table(&self, id: &[String], new_id: &[String]) -> Result<()> {
+        self.rename(id, new_id)
     }
 
     fn create_namespace(&self, id: &[String], properties: &Properties) -> Result<()> {

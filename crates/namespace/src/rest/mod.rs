@@ -181,6 +181,12 @@ impl Namespace for Rest {
         self.transport.send(&self.post("table", id, "drop")?).map(drop)
     }
 
+    fn rename_table(&self, id: &[String], new_id: &[String]) -> Result<()> {
+        let (name, parent) = names::split(new_id)?;
+        let body = Some(json!({ "id": id, "new_table_name": name, "new_namespace_id": parent }));
+        self.transport.send(&Request { body, ..self.post("table", id, "rename")? }).map(drop)
+    }
+
     fn create_namespace(&self, id: &[String], properties: &Properties) -> Result<()> {
         let body = Some(json!({ "id": id, "properties": properties }));
         self.transport.send(&Request { body, ..self.post("namespace", id, "create")? }).map(drop)

@@ -136,6 +136,11 @@ pub(crate) fn from_rows(snapshot: &Snapshot, data: impl RecordBatchReader) -> Re
 }
 
 pub(crate) fn of_nulls(snapshot: &Snapshot, columns: &Schema) -> Result<Pending> {
+    with_columns(snapshot, with_nulls(snapshot, columns)?, ColumnFiles::default(), true)
+}
+
+/// The table's schema with columns that no file holds.
+pub(super) fn with_nulls(snapshot: &Snapshot, columns: &Schema) -> Result<pennon_format::Schema> {
     let mut schema = snapshot.manifest.schema.clone();
     graft(
         &mut schema.fields,
@@ -144,7 +149,7 @@ pub(crate) fn of_nulls(snapshot: &Snapshot, columns: &Schema) -> Result<Pending>
         true,
     )?;
     pandas::carry(&snapshot.manifest.schema, &mut schema);
-    with_columns(snapshot, schema, ColumnFiles::default(), true)
+    Ok(schema)
 }
 
 fn stored_form(snapshot: &Snapshot, columns: &Schema) -> Result<pennon_format::Schema> {

@@ -12,7 +12,7 @@ use crate::{
     pool::{Ordered, Pool},
     rows::FragmentRows,
     snapshot::Snapshot,
-    write::{DataFileWriter, Progress, report},
+    write::{DataFileWriter, FileSettings, Progress, report},
 };
 
 /// How many files, and how many bytes of their rows, may be waiting to be completed and synced.
@@ -23,6 +23,8 @@ pub(super) struct ColumnFiles {
     closing: Ordered<(u64, (DataFile, Uncommitted))>,
     files: Vec<(u64, DataFile)>,
     written: Uncommitted,
+    /// By default the table's.
+    settings: Option<FileSettings>,
 }
 
 impl Default for ColumnFiles {
@@ -31,11 +33,16 @@ impl Default for ColumnFiles {
             closing: Ordered::new(Pool::Waiting),
             files: Vec::new(),
             written: Uncommitted::default(),
+            settings: None,
         }
     }
 }
 
 impl ColumnFiles {
+    pub fn with(settings: FileSettings) -> Self {
+        Self { settings: Some(settings), ..Self::default() }
+    }
+
     /// The synced files, each with the id of its fragment.
     pub fn finish(mut self) -> Result<(Vec<(u64, DataFile)>, Uncommitted)> {
         while self.collect_oldest()? {}
@@ -69,7 +76,7 @@ impl ColumnFiles {
         for fragment in fragments.iter().filter(|fragment| fragment.live_rows() > 0) {
             let deleted =
                 FragmentRows::of_bitmap(&snapshot.root.deletions(&snapshot.manifest, fragment)?)?;
-            let settings = file_settings(snapshot)?;
+            let settings = self.settings.clone().map_or_else(|| file_settings(snapshot), Ok)?;
             let mut padding = Padding::new(schema, settings.version, &deleted);
             let mut writer = DataFileWriter::new(&snapshot.root.store, schema, settings)?;
             let (id, mut left, mut bytes) = (fragment.id, fragment.live_rows() as usize, 0);

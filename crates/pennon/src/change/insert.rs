@@ -11,13 +11,12 @@ use pennon_format::{Field, FileVersion, Schema};
 use super::{WriteMode, WriteOptions, given::storage};
 use crate::{
     Error, ErrorKind, Result,
-    blob::BlobSettings,
     commit::{Append, Operation, Overwrite, Pending, RowCounts},
     conform::categories::{self, Guard},
     file::Uncommitted,
     manifest::{Fragment, Manifest, Naming, Root},
     snapshot::{Snapshot, Table},
-    write::{FileSettings, FragmentWriter},
+    write::FragmentWriter,
 };
 
 pub(crate) fn write(
@@ -118,16 +117,8 @@ impl Target {
             categories::record_first(&mut self.schema, given.fields(), &mut batches)?;
         }
         let batches = Guard::new(&self.schema)?.over(batches);
-        let mut blobs = BlobSettings::new(self.base.as_deref(), &self.table.permit);
-        (blobs.external, blobs.pack_bytes) =
-            (self.options.external_blobs, self.options.blob_pack_bytes);
-        let settings = FileSettings {
-            version: self.version,
-            max_rows: self.options.max_rows_per_file,
-            max_bytes: self.options.max_bytes_per_file,
-            favour_size: self.options.favour_size,
-            blobs,
-        };
+        let settings =
+            self.options.file_settings(self.base.as_deref(), self.version, &self.table.permit);
         let mut schema = self.schema.clone();
         if self.version == FileVersion::V2_0 && !given.fields().is_empty() {
             // This version has no null struct, but a column that a file lacks reads as null.

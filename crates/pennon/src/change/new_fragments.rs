@@ -9,7 +9,7 @@ use super::{WriteOptions, given, insert::Target};
 use crate::{
     Error, Result,
     commit::Pending,
-    manifest::{DATA, Fragment, FragmentInfo, FragmentMetadata},
+    manifest::{DATA, Fragment, FragmentInfo, FragmentMetadata, Root},
 };
 
 /// A fragment whose files are written, but which is in no version yet.
@@ -86,10 +86,17 @@ pub(crate) fn gather(
 }
 
 pub(crate) fn discard(uri: &str, fragments: &[NewFragment], options: &WriteOptions) -> Result<()> {
-    let root = options.table(uri)?.root;
+    remove_files(&options.table(uri)?.root, fragments.iter().map(|new| &new.0))
+}
+
+/// But for those that the latest version holds.
+pub(super) fn remove_files<'a>(
+    root: &Root,
+    fragments: impl Iterator<Item = &'a Fragment>,
+) -> Result<()> {
     let latest = root.try_latest()?.unwrap_or_default();
     let committed: HashSet<_> = latest.data_files().map(|file| &file.path).collect();
-    for file in fragments.iter().flat_map(|new| &new.0.files) {
+    for file in fragments.flat_map(|fragment| &fragment.files) {
         if !committed.contains(&file.path) {
             let (store, path) = root.resolve(&latest, None, DATA, &file.path)?;
             store.delete(&path)?;

@@ -5,7 +5,7 @@ use std::{collections::HashSet, iter::Peekable};
 use arrow_array::{Array, RecordBatch};
 use pennon_format::{Schema, Sizes};
 
-use super::{column_files::ColumnFiles, rewritable, source::BATCH_BYTES};
+use super::{column_files::ColumnFiles, file_settings, rewritable, source::BATCH_BYTES};
 use crate::{
     Error, Result,
     commit::Update,
@@ -14,6 +14,7 @@ use crate::{
     query::Scan,
     rows::{RowSetBuilder, address},
     snapshot::Snapshot,
+    write::FileSettings,
 };
 
 /// New values, in the types of a [`Uniform`](super::source::Uniform), for some rows. Never empty.
@@ -28,9 +29,22 @@ pub(super) fn apply(
     schema: &Schema,
     patches: impl Iterator<Item = Result<Patch>>,
 ) -> Result<(Update, Uncommitted)> {
-    let mut unapplied =
-        Unapplied { patches: patches.peekable(), used: 0, changed: RowSetBuilder::default() };
-    let mut files = ColumnFiles::default();
+    apply_with(snapshot, schema, file_settings(snapshot)?, patches)
+}
+
+pub(super) fn apply_with(
+    snapshot: &Snapshot,
+    schema: &Schema,
+    settings: FileSettings,
+    patches: impl Iterator<Item = Result<Patch>>,
+) -> Result<(Update, Uncommitted)> {
+    let mut unapplied = Unapplied {
+        patches: patches.peekable(),
+        used: 0,
+        changed: RowSetBuilder::default(),
+        lenders: Vec::new(),
+    };
+    let mut files = ColumnFiles::with(settings);
     let mut done = HashSet::new();
     while let Some(address) = unapplied.next_address()? {
         let fragment = snapshot.manifest.fragment(address::fragment(address).into());
@@ -59,6 +73,8 @@ struct Unapplied<I: Iterator> {
     /// The rows of the first patch that have been applied.
     used: usize,
     changed: RowSetBuilder,
+    /// What the last batch was made from, which may own the blobs that it names.
+    lenders: Vec<RecordBatch>,
 }
 
 impl<I: Iterator<Item = Result<Patch>>> Unapplied<I> {
@@ -113,6 +129,8 @@ impl<I: Iterator<Item = Result<Patch>>> Unapplied<I> {
             };
             Ok((field.name(), array))
         });
-        Ok(RecordBatch::try_from_iter(columns.collect::<Result<Vec<_>>>()?)?)
+        let new = RecordBatch::try_from_iter(columns.collect::<Result<Vec<_>>>()?)?;
+        self.lenders = sources;
+        Ok(new)
     }
 }

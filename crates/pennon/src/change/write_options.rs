@@ -9,9 +9,10 @@ use pennon_format::FileVersion;
 
 use crate::{
     Result,
-    blob::ExternalBlobs,
+    blob::{BlobSettings, ExternalBlobs},
+    manifest::Manifest,
     session::Session,
-    snapshot::Table,
+    snapshot::{Table, permit::Permit},
     write::{FileSettings, WriteProgress},
 };
 
@@ -91,6 +92,18 @@ impl From<WriteMode> for WriteOptions {
 }
 
 impl WriteOptions {
+    pub(super) fn file_settings(
+        &self,
+        base: Option<&Manifest>,
+        version: FileVersion,
+        permit: &Permit,
+    ) -> FileSettings {
+        let mut blobs = BlobSettings::new(base, permit);
+        (blobs.external, blobs.pack_bytes) = (self.external_blobs, self.blob_pack_bytes);
+        let (max_rows, max_bytes) = (self.max_rows_per_file, self.max_bytes_per_file);
+        FileSettings { version, max_rows, max_bytes, favour_size: self.favour_size, blobs }
+    }
+
     pub(super) fn table(&self, uri: &str) -> Result<Table> {
         Table::open(uri, &self.storage_options, self.session.as_ref())
     }

@@ -34,6 +34,19 @@ pub(super) fn repeated(file: &DataFile) -> Error {
     Error::new(ErrorKind::AlreadyExists, message)
 }
 
+/// The key, among a table's settings, of the last number that a sequence has committed.
+pub(crate) fn sequence_key(name: &str) -> String {
+    format!("pennon.sequence.{name}")
+}
+
+pub(crate) fn last_in_sequence(manifest: &Manifest, key: &str) -> Result<Option<u64>> {
+    let number = |text: &String| {
+        text.parse()
+            .map_err(|_| Error::invalid(format!("the table's setting {key} cannot be {text:?}")))
+    };
+    manifest.head.config.get(key).map(number).transpose()
+}
+
 impl<'a> Draft<'a> {
     /// What `operation` makes of the newest version, and its record.
     pub(super) fn of(
@@ -51,7 +64,18 @@ impl<'a> Draft<'a> {
         }
         let mut draft = Self::new(tip, staging)?;
         let change = operation.apply(&mut draft)?;
+        draft.advance_sequence()?;
         Ok((draft.finish(due)?, change))
+    }
+
+    fn advance_sequence(&mut self) -> Result<()> {
+        let Some((key, number)) = &self.staging.terms.sequence else { return Ok(()) };
+        if last_in_sequence(&self.tip.newest, key)? >= Some(*number) {
+            let message = format!("number {number} of {key} has been committed already");
+            return Err(Error::new(ErrorKind::AlreadyExists, message));
+        }
+        self.next.head.config.insert(key.clone(), number.to_string());
+        Ok(())
     }
 
     fn new(tip: &'a Tip, staging: &'a mut Staging) -> Result<Self> {

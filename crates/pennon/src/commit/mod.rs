@@ -21,8 +21,8 @@ use std::time::{Duration, Instant};
 use pennon_store::ErrorKind as StoreError;
 
 use conflict::{CatchUp, Tip};
-pub(crate) use draft::DeletionFiles;
 use draft::Draft;
+pub(crate) use draft::{DeletionFiles, last_in_sequence, sequence_key};
 pub(crate) use lineage::{NEW_ROW, carry as carry_lineage};
 pub(crate) use operations::*;
 pub(crate) use pending::{Pending, RowCounts, Terms};

@@ -28,6 +28,8 @@ pub(crate) struct Terms {
     pub exclusive: bool,
     /// No attempt starts later than this after the first.
     pub timeout: Option<Duration>,
+    /// A key of the table's settings, whose number it raises to this one or else fails.
+    pub sequence: Option<(String, u64)>,
     /// Of a table that it creates.
     pub naming: Naming,
 }

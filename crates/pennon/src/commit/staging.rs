@@ -26,7 +26,7 @@ pub(crate) struct Staging {
     read_version: u64,
     /// Names the record's file. A caller's own id could be that of an earlier commit.
     uuid: String,
-    terms: Terms,
+    pub terms: Terms,
     /// The last that was written for each fragment.
     deletions: DeletionFiles,
     /// Paths of everything written, and of what the current attempt names.

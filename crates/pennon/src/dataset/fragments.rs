@@ -1,9 +1,12 @@
-//! Work that many machines share: fragments changed one by one, and compaction in parts.
+//! Work that many machines share: fragments and rows changed apart, and compaction in parts.
 
 use super::Dataset;
 use crate::{
     Result,
-    change::{CompactOptions, CompactionTask, FragmentEditor, RewriteInfo, compact, given},
+    change::{
+        CompactOptions, CompactionTask, Edit, EditOptions, FragmentEditor, RewriteInfo,
+        WrittenEdits, compact, edits, given,
+    },
     manifest::{FragmentMetadata, LanceSchema},
 };
 
@@ -27,6 +30,21 @@ impl Dataset {
     /// A fragment for one worker to change.
     pub fn edit_fragment(&self, id: u32) -> Result<FragmentEditor> {
         FragmentEditor::new(&self.snapshot, id)
+    }
+
+    /// A worker's part of a change to rows: files, and no commit. The parts are committed together by
+    /// [`Transaction::of_edits`](crate::Transaction::of_edits).
+    pub fn write_edits(
+        &self,
+        edits: impl IntoIterator<Item = Result<Edit>>,
+        options: &EditOptions,
+    ) -> Result<WrittenEdits> {
+        edits::write(&self.snapshot, edits, options)
+    }
+
+    /// As [`discard_fragments`](Self::discard_fragments), for edits that will never be committed.
+    pub fn discard_edits(&self, written: &[WrittenEdits]) -> Result<()> {
+        edits::discard(&self.snapshot, written)
     }
 
     /// A new fragment of one Lance file below `data/`, whose columns the table has by name.

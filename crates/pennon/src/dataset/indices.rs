@@ -8,8 +8,8 @@ use super::Dataset;
 use crate::{
     Result,
     change::{
-        IndexOptions, OptimizeOptions, Retries,
-        indexing::{self, segments, upkeep},
+        IndexOptions, IndexPlan, IndexTask, OptimizeOptions, Retries,
+        indexing::{self, segments, tasks, upkeep},
     },
     index::{self, Catalogue, IndexInfo, IndexKind, IndexSegment},
     query,
@@ -106,6 +106,33 @@ impl Dataset {
         fragments: Option<&[u32]>,
     ) -> Result<IndexSegment> {
         segments::build(&self.snapshot, options, fragments)
+    }
+
+    /// What [`create_index`](Self::create_index) would do, in at most so many tasks. A vector index is
+    /// trained here, on a sample of all rows, so that its segments share their centroids.
+    pub fn plan_index(&self, options: &IndexOptions, most_tasks: usize) -> Result<IndexPlan> {
+        tasks::plan_new(&self.snapshot, options, most_tasks)
+    }
+
+    /// The same for what [`optimize_indices`](Self::optimize_indices) would do to the index `name`. Of
+    /// `options` only `segments_to_merge` and `retrain` count.
+    pub fn plan_index_update(
+        &self,
+        name: &str,
+        options: &OptimizeOptions,
+        most_tasks: usize,
+    ) -> Result<IndexPlan> {
+        tasks::plan_update(&self.snapshot, name, options, most_tasks)
+    }
+
+    /// Call this, and [`commit_index_plan`](Self::commit_index_plan), on the version that was planned.
+    pub fn run_index_task(&self, task: &IndexTask) -> Result<IndexSegment> {
+        tasks::run(&self.snapshot, task)
+    }
+
+    /// One version with the segments of all the plan's tasks, or none if there was nothing to do.
+    pub fn commit_index_plan(&self, plan: &IndexPlan, built: &[IndexSegment]) -> Result<Self> {
+        Self::committed(tasks::gather(&self.snapshot, plan, built)?)
     }
 
     /// One segment that covers what these do.

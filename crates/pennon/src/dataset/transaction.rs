@@ -8,11 +8,12 @@ use super::Dataset;
 use crate::{
     Result,
     change::{
-        CompactOptions, MergeOptions, NewFragment, TransactionInfo, WriteOptions, add_columns,
-        compact, delete, given, insert, merge, new_fragments,
+        CompactOptions, EditOptions, Growth, MergeOptions, NewFragment, TransactionInfo,
+        WriteOptions, WrittenEdits, add_columns, compact, delete, edits, given, insert, merge,
+        new_fragments,
         update::{self, Target},
     },
-    commit::{COMMIT_MESSAGE, OperationKind, Pending, RowCounts},
+    commit::{COMMIT_MESSAGE, OperationKind, Pending, RowCounts, last_in_sequence, sequence_key},
     query::Filter,
     snapshot::Snapshot,
 };
@@ -64,6 +65,16 @@ impl Transaction {
     /// `options` is not used.
     pub fn of_info(uri: &str, info: &TransactionInfo, options: &WriteOptions) -> Result<Self> {
         given::check(uri, info, options).map(Self)
+    }
+
+    /// All that workers have made of `base` with [`Dataset::write_edits`]. Their files are never removed.
+    /// If it adds both columns and rows, the columns are committed at once, in a version of their own.
+    pub fn of_edits(
+        base: &Dataset,
+        written: &[WrittenEdits],
+        options: &EditOptions,
+    ) -> Result<Self> {
+        edits::gather(&base.snapshot, written, options).map(Self)
     }
 
     pub fn insert(
@@ -134,6 +145,14 @@ impl Transaction {
         self.with_property(COMMIT_MESSAGE, message)
     }
 
+    /// Makes it number `number` of the sequence `name`, which the table's settings remember. Its commit
+    /// fails as `AlreadyExists` unless every number committed before was lower, so a writer that starts
+    /// again cannot repeat itself.
+    pub fn numbered(mut self, name: &str, number: u64) -> Self {
+        self.0.terms.sequence = Some((sequence_key(name), number));
+        self
+    }
+
     /// Makes any version after its read version a conflict.
     pub fn exclusive(mut self) -> Self {
         self.0.terms.exclusive = true;
@@ -163,6 +182,16 @@ impl Dataset {
     /// The transaction that made a version, whoever wrote it, unless its record is gone.
     pub fn read_transaction(&self, version: u64) -> Result<Option<TransactionInfo>> {
         given::read(&self.snapshot, version)
+    }
+
+    /// Whether this version only added rows.
+    pub fn growth(&self) -> Result<Growth> {
+        given::growth::of(&self.snapshot)
+    }
+
+    /// The highest that a [numbered](Transaction::numbered) transaction had, up to this version.
+    pub fn last_number(&self, name: &str) -> Result<Option<u64>> {
+        last_in_sequence(&self.snapshot.manifest, &sequence_key(name))
     }
 }
 

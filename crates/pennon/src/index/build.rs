@@ -69,6 +69,24 @@ pub(crate) fn new_segment(
     recipe: &Recipe,
     fragments: &RoaringBitmap,
 ) -> Result<(Index, Uncommitted)> {
+    segment(snapshot, recipe, fragments, fragments)
+}
+
+/// A segment of no rows for others to follow, with what there is to learn from those of `sampled`.
+pub(crate) fn new_pattern(
+    snapshot: &Snapshot,
+    recipe: &Recipe,
+    sampled: &RoaringBitmap,
+) -> Result<(Index, Uncommitted)> {
+    segment(snapshot, recipe, &RoaringBitmap::new(), sampled)
+}
+
+fn segment(
+    snapshot: &Snapshot,
+    recipe: &Recipe,
+    fragments: &RoaringBitmap,
+    sampled: &RoaringBitmap,
+) -> Result<(Index, Uncommitted)> {
     let (manifest, store) = (&snapshot.manifest, &snapshot.root.store);
     let (uuid, mut written) = (uuid::Uuid::new_v4(), Uncommitted::default());
     let mut index = Index {
@@ -79,8 +97,14 @@ pub(crate) fn new_segment(
         ..Default::default()
     };
     let data_type = super::segment::Reach { snapshot, index: &index }.data_type()?;
-    let build =
-        Build { snapshot, recipe, fragments, data_type, folder: format!("{INDICES}/{uuid}") };
+    let build = Build {
+        snapshot,
+        recipe,
+        fragments,
+        sampled,
+        data_type,
+        folder: format!("{INDICES}/{uuid}"),
+    };
     written.add_folder(store, build.folder.clone());
     let (type_url, mut version) = recipe.kind.written(manifest);
     let mut details = IndexDetails { type_url: type_url.into(), ..Default::default() };
@@ -113,6 +137,8 @@ pub(super) struct Build<'a> {
     pub snapshot: &'a Snapshot,
     pub recipe: &'a Recipe,
     pub fragments: &'a RoaringBitmap,
+    /// Those that it is trained on.
+    pub sampled: &'a RoaringBitmap,
     /// Of the indexed field.
     pub data_type: DataType,
     folder: String,

@@ -23,7 +23,7 @@ mod vector;
 mod zone_map;
 
 pub use build::{IndexProgress, IndexStage};
-pub(crate) use build::{Recipe, new_segment};
+pub(crate) use build::{Recipe, new_pattern, new_segment};
 pub(crate) use catalogue::{Catalogue, Listed};
 pub use describe::{IndexInfo, IndexSegment};
 pub(crate) use describe::{describe, statistics};

@@ -5,9 +5,13 @@
 
 use std::{fmt, iter::from_fn, sync::Arc};
 
-use arrow_array::{Array, ArrayRef, BooleanArray, LargeBinaryArray, RecordBatch, UInt64Array};
+use arrow_array::{
+    Array, ArrayRef, BooleanArray, LargeBinaryArray, RecordBatch, UInt64Array,
+    cast::AsArray,
+    types::{Float32Type, Float64Type},
+};
 use arrow_row::{RowConverter, SortField};
-use arrow_schema::{Field, Schema, SchemaRef, SortOptions};
+use arrow_schema::{DataType, Field, Schema, SchemaRef, SortOptions};
 use arrow_select::{concat::concat_batches, filter::filter_record_batch};
 use pennon_expr::{ColumnPath, Scope};
 use pennon_format::Sizes;
@@ -28,6 +32,7 @@ use crate::{
 pub struct SortKey {
     pub(super) column: String,
     options: SortOptions,
+    sql_floats: bool,
 }
 
 impl SortKey {
@@ -35,6 +40,7 @@ impl SortKey {
         Self {
             column: column.into(),
             options: SortOptions { descending: false, nulls_first: false },
+            sql_floats: false,
         }
     }
 
@@ -42,12 +48,33 @@ impl SortKey {
         Self {
             column: column.into(),
             options: SortOptions { descending: true, nulls_first: false },
+            sql_floats: false,
         }
     }
 
     /// By default nulls come last, in either direction.
     pub fn nulls_first(self, first: bool) -> Self {
         Self { options: self.options.with_nulls_first(first), ..self }
+    }
+
+    /// Orders a column of 32 or 64-bit floats as Spark and PostgreSQL do: the zeros tie, and so do all
+    /// NaNs, above every number.
+    pub fn sql_floats(self) -> Self {
+        Self { sql_floats: true, ..self }
+    }
+
+    fn comparable(&self, values: &ArrayRef) -> ArrayRef {
+        match values.data_type() {
+            DataType::Float32 if self.sql_floats => {
+                let plain = |it: f32| if it.is_nan() { f32::NAN.abs() } else { it + 0.0 };
+                Arc::new(values.as_primitive::<Float32Type>().unary::<_, Float32Type>(plain))
+            }
+            DataType::Float64 if self.sql_floats => {
+                let plain = |it: f64| if it.is_nan() { f64::NAN.abs() } else { it + 0.0 };
+                Arc::new(values.as_primitive::<Float64Type>().unary::<_, Float64Type>(plain))
+            }
+            _ => values.clone(),
+        }
     }
 }
 
@@ -82,7 +109,7 @@ pub(super) fn converter(keys: &[SortKey], scope: &Scope) -> Result<RowConverter>
 }
 
 pub(super) struct Sorting {
-    keys: Vec<SortOptions>,
+    keys: Vec<SortKey>,
     converter: RowConverter,
     limit: Limit,
     values: Sorter,
@@ -100,7 +127,7 @@ impl Sorting {
     ) -> Result<Self> {
         let wanted = limit.end().map_or(usize::MAX, |rows| rows as usize);
         Ok(Self {
-            keys: keys.iter().map(|key| key.options).collect(),
+            keys: keys.to_vec(),
             converter: converter(keys, scope)?,
             limit,
             values: Sorter::of_first(wanted, memory - memory / 8),
@@ -111,12 +138,14 @@ impl Sorting {
     /// The last of `columns` are the keys. `tags` ascend, from one call to the next too.
     pub(super) fn push(&mut self, tags: UInt64Array, columns: &[ArrayRef]) -> Result<()> {
         let (others, keys) = columns.split_at(columns.len() - self.keys.len());
+        let keys =
+            &Vec::from_iter(self.keys.iter().zip(keys).map(|(key, own)| key.comparable(own)));
         let batch = |key: ArrayRef| {
             let columns = [&[key, Arc::new(tags.clone())], others].concat();
             let fields = columns.iter().map(|it| Field::new("", it.data_type().clone(), true));
             RecordBatch::try_new(Schema::new(Vec::from_iter(fields)).into(), columns)
         };
-        let words = (keys.len() == 1).then(|| words(&keys[0], self.keys[0].descending));
+        let words = (keys.len() == 1).then(|| words(&keys[0], self.keys[0].options.descending));
         let Some(words) = words.flatten() else {
             let rows = self.converter.convert_columns(keys)?;
             let bytes = LargeBinaryArray::from_iter_values(rows.iter().map(|row| row.data()));
@@ -135,8 +164,11 @@ impl Sorting {
     /// The rows within the limit: their tags, and then their other columns.
     pub(super) fn finish(self) -> Result<BatchStream> {
         let (values, nulls, mut limit) = (self.values.finish()?, self.nulls.finish()?, self.limit);
-        let mut all =
-            if self.keys[0].nulls_first { nulls.chain(values) } else { values.chain(nulls) };
+        let mut all = if self.keys[0].options.nulls_first {
+            nulls.chain(values)
+        } else {
+            values.chain(nulls)
+        };
         let mut next = move || {
             while !limit.is_reached()
                 && let Some(mut batch) = all.next().transpose()?

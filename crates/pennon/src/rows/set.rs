@@ -19,6 +19,11 @@ impl RowSet {
         Self::of_parts([(id, FragmentRows::range(rows))])
     }
 
+    /// The rows that are in any of `sets`.
+    pub fn union(sets: impl IntoIterator<Item = Self>) -> Self {
+        Self::of_parts(sets.into_iter().flat_map(|set| set.0))
+    }
+
     /// Rows that are given for one fragment twice are joined.
     pub(crate) fn of_parts(parts: impl IntoIterator<Item = (u32, FragmentRows)>) -> Self {
         let mut set = BTreeMap::new();

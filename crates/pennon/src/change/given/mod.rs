@@ -7,6 +7,7 @@
 mod fields;
 mod files;
 mod fragments;
+pub(crate) mod growth;
 mod info;
 
 use std::{collections::HashSet, sync::Arc};
@@ -15,6 +16,7 @@ pub(super) use fields::storage;
 use files::Inspection;
 pub(crate) use files::fragment_of_file;
 use fragments::{Edits, compare, existing, stale};
+pub use growth::Growth;
 pub use info::{MapChange, OperationInfo, RewriteInfo, TransactionInfo, UpdateInfo};
 pub(crate) use info::{hand_over, read};
 

@@ -1,6 +1,7 @@
 //! The life of every index: making one, keeping it up with its table, and dropping it.
 
 pub(crate) mod segments;
+pub(crate) mod tasks;
 pub(crate) mod upkeep;
 
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use crate::{
     read::find_field,
     snapshot::Snapshot,
 };
+pub use tasks::{IndexPlan, IndexTask};
 pub use upkeep::OptimizeOptions;
 
 /// What index to build.

@@ -31,7 +31,11 @@ pub(crate) fn build(
     kept(snapshot, &recipe, &if options.empty { RoaringBitmap::new() } else { named })
 }
 
-fn kept(snapshot: &Snapshot, recipe: &Recipe, fragments: &RoaringBitmap) -> Result<IndexSegment> {
+pub(super) fn kept(
+    snapshot: &Snapshot,
+    recipe: &Recipe,
+    fragments: &RoaringBitmap,
+) -> Result<IndexSegment> {
     let (index, written) = new_segment(snapshot, recipe, fragments)?;
     written.keep();
     IndexSegment::of(&index, &index.coverage()?.unwrap_or_default())

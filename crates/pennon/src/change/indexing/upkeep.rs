@@ -124,6 +124,34 @@ fn packed(manifest: &Manifest, fragments: &RoaringBitmap, most: u64) -> Vec<Roar
     runs.into_iter().map(|(_, run)| run).collect()
 }
 
+/// The segment of an index that new ones follow.
+pub(super) fn model<'a>(segments: &[&'a Listed]) -> &'a Listed {
+    let newest = segments.iter().rfind(|it| !it.fragments.is_empty()).or(segments.last());
+    segments.iter().find(|it| it.kind.is_err()).or(newest).expect("an index has a segment")
+}
+
+/// How to build an index's new segments, the old ones that they replace, and their fragments.
+pub(super) fn due<'a>(
+    snapshot: &Snapshot,
+    segments: &[&'a Listed],
+    recipe: Recipe,
+    options: &OptimizeOptions,
+) -> Result<(Recipe, Vec<&'a Listed>, RoaringBitmap)> {
+    let catalogue = Catalogue::of(snapshot)?;
+    let mut recipe =
+        Recipe { memory: options.memory_bytes, progress: options.progress.clone(), ..recipe };
+    let unindexed = &catalogue.fragments - Listed::covered(segments);
+    let (mut old, mut fragments) = plan(snapshot, segments, unindexed, options)?;
+    let rows = snapshot.manifest.live_rows();
+    let is_due =
+        |plan: &mut VectorPlan| options.retrain || !fragments.is_empty() && plan.is_outgrown(rows);
+    if let Some(plan) = recipe.vector.take_if(is_due) {
+        (old, fragments) = (segments.to_vec(), catalogue.fragments.clone());
+        recipe.vector = Some(plan.untrained(rows));
+    }
+    Ok((recipe, old, fragments))
+}
+
 pub(crate) fn optimize(snapshot: &Snapshot, options: &OptimizeOptions) -> Result<Pending> {
     let (catalogue, most) = (Catalogue::of(snapshot)?, options.max_rows_per_segment);
     if most == Some(0) {
@@ -139,26 +167,13 @@ pub(crate) fn optimize(snapshot: &Snapshot, options: &OptimizeOptions) -> Result
     }
     let (mut new, mut removed, mut written) = (Vec::new(), Vec::new(), Uncommitted::default());
     for segments in indices {
-        let model = segments.iter().rfind(|it| !it.fragments.is_empty()).or(segments.last());
-        let model = segments.iter().find(|it| it.kind.is_err()).or(model);
-        let recipe = match model.expect("an index has a segment").recipe(snapshot) {
+        let recipe = match model(&segments).recipe(snapshot) {
             Err(error) if options.names.is_none() && error.kind() == ErrorKind::Unsupported => {
                 continue;
             }
             recipe => recipe?,
         };
-        let mut recipe =
-            Recipe { memory: options.memory_bytes, progress: options.progress.clone(), ..recipe };
-        let unindexed = &catalogue.fragments - Listed::covered(&segments);
-        let (mut old, mut fragments) = plan(snapshot, &segments, unindexed, options)?;
-        let rows = snapshot.manifest.live_rows();
-        let is_due = |plan: &mut VectorPlan| {
-            options.retrain || !fragments.is_empty() && plan.is_outgrown(rows)
-        };
-        if let Some(plan) = recipe.vector.take_if(is_due) {
-            (old, fragments) = (segments.clone(), catalogue.fragments.clone());
-            recipe.vector = Some(plan.untrained(rows));
-        }
+        let (mut recipe, old, fragments) = due(snapshot, &segments, recipe, options)?;
         let (runs, count) =
             (packed(&snapshot.manifest, &fragments, most.unwrap_or(u64::MAX)), new.len());
         if old.len() == segments.len() && runs.len() == 1 {

@@ -80,7 +80,11 @@ pub(in crate::index) fn build(
     }
     files.add(number, held)?;
     check_count("an index of vectors", files.rows.writer.rows, vectors)?;
-    let details = plan.details(vectors, sizes.len());
+    let due = match build.fragments.is_empty() {
+        true => build.snapshot.manifest.live_rows_in(build.sampled),
+        false => vectors,
+    };
+    let details = plan.details(due, sizes.len());
     Ok((files.finish(sizes, &plan.doubles)?, details, plan.version()))
 }
 

@@ -204,6 +204,10 @@ impl VectorPlan {
             .saturating_mul(OUTGROWN)
     }
 
+    pub(crate) fn is_trained(&self) -> bool {
+        self.model.is_some()
+    }
+
     /// For a segment that takes the place of all others.
     pub(crate) fn alone(self) -> Self {
         Self { is_alone: true, ..self }

@@ -68,7 +68,7 @@ struct Sample<'a> {
 impl<'a> Sample<'a> {
     fn new(build: &'a Build, seed: u64) -> Self {
         let (mut rows, mut firsts) = (0, Vec::new());
-        for fragment in build.snapshot.manifest.fragments_among(build.fragments) {
+        for fragment in build.snapshot.manifest.fragments_among(build.sampled) {
             firsts.push((rows, fragment.id));
             rows += fragment.physical_rows;
         }
@@ -111,7 +111,7 @@ impl<'a> Sample<'a> {
 
     /// About how many vectors the segment has.
     fn vectors(&self) -> u64 {
-        let rows = self.build.snapshot.manifest.rows_in(self.build.fragments);
+        let rows = self.build.snapshot.manifest.rows_in(self.build.sampled);
         (rows as f64 * self.read.1 as f64 / self.read.0.max(1) as f64).round() as u64
     }
 }
@@ -155,7 +155,7 @@ pub(super) fn train(build: &Build, plan: &VectorPlan) -> Result<Option<Trained>>
             ));
         }
     };
-    let trial = (queries > 0)
+    let trial = (queries > 0 && !build.fragments.is_empty())
         .then(|| Trial::new(&model, values[..queries * width].into(), ids[..queries].into()));
     let sketcher = scalar.filter(|_| plan.graph.is_some() && plan.codes != Codes::Scalar);
     Ok(Some(Trained { model, trial, sketcher }))

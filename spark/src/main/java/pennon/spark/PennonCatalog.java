@@ -8,33 +8,35 @@ import java.util.Optional;
 import java.util.Set;
 import java.util.TreeMap;
 import java.util.function.Supplier;
+import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import org.apache.spark.sql.catalyst.analysis.NamespaceAlreadyExistsException;
 import org.apache.spark.sql.catalyst.analysis.NoSuchNamespaceException;
 import org.apache.spark.sql.catalyst.analysis.NoSuchTableException;
 import org.apache.spark.sql.catalyst.analysis.NonEmptyNamespaceException;
+import org.apache.spark.sql.catalyst.analysis.TableAlreadyExistsException;
 import org.apache.spark.sql.connector.catalog.Identifier;
 import org.apache.spark.sql.connector.catalog.NamespaceChange;
 import org.apache.spark.sql.connector.catalog.SupportsNamespaces;
-import org.apache.spark.sql.connector.catalog.Table;
 import org.apache.spark.sql.connector.catalog.TableCatalog;
-import org.apache.spark.sql.connector.catalog.TableInfo;
-import org.apache.spark.sql.connector.catalog.TableWritePrivilege;
+import org.apache.spark.sql.internal.SQLConf;
 import org.apache.spark.sql.util.CaseInsensitiveStringMap;
 import pennon.spark.bridge.Location;
 import pennon.spark.bridge.NamespaceConnection;
 import pennon.spark.bridge.Native;
 import pennon.spark.bridge.Request;
 import pennon.spark.bridge.Snapshot;
+import pennon.spark.bridge.VersionChoice;
 import pennon.spark.catalog.LanceCatalog;
-import pennon.spark.catalog.LanceTable;
-import pennon.spark.read.BlobMode;
 import pennon.spark.read.TableOptions;
 
 /** A Spark catalog over a Lance namespace, of the {@code dir} or the {@code rest} kind. */
 public final class PennonCatalog extends LanceCatalog implements SupportsNamespaces {
   /** Spark's name for the root namespace. */
   private static final String DEFAULT = "default";
+
+  /** {@code table.branch_x} is the branch {@code x} of a table. */
+  private static final String BRANCH = "branch_";
 
   private static final Set<String> OWN_KEYS =
       Set.of(
@@ -57,7 +59,7 @@ public final class PennonCatalog extends LanceCatalog implements SupportsNamespa
     properties.keySet().removeIf(key -> OWN_KEYS.contains(key.toLowerCase(Locale.ROOT)));
     connection = new NamespaceConnection(implementation, properties);
     storage = TableOptions.storage(options);
-    String delimiter = java.util.regex.Pattern.quote(options.getOrDefault("parent_delimiter", "."));
+    String delimiter = Pattern.quote(options.getOrDefault("parent_delimiter", "."));
     String path = options.getOrDefault("parent", "");
     parent = path.isEmpty() ? List.of() : List.of(path.split(delimiter));
     singleLevel = options.getBoolean("single_level_ns", false);
@@ -109,11 +111,35 @@ public final class PennonCatalog extends LanceCatalog implements SupportsNamespa
   }
 
   private List<String> id(String[] namespace) {
-    return isRoot(namespace) ? parent : join(parent, namespace);
+    List<String> given = isRoot(namespace) ? parent : join(parent, namespace);
+    if (given.size() == parent.size() || SQLConf.get().caseSensitiveAnalysis() || exists(given)) {
+      return given;
+    }
+    List<String> id = parent;
+    for (String name : namespace) {
+      id = join(id, spelling(name, new Request.ListNamespaces(connection, id)));
+    }
+    return id;
   }
 
   private List<String> id(Identifier table) {
-    return join(id(table.namespace()), table.name());
+    List<String> namespace = id(table.namespace());
+    List<String> given = join(namespace, table.name());
+    if (SQLConf.get().caseSensitiveAnalysis()
+        || find(new Request.LocateTable(connection, given)).isPresent()) {
+      return given;
+    }
+    return join(namespace, spelling(table.name(), new Request.ListTables(connection, namespace)));
+  }
+
+  /** A name as it is listed, in whatever case; or as it is given, if it is not. */
+  private static String spelling(String name, Request<List<String>> listing) {
+    List<String> alike =
+        find(listing).orElse(List.of()).stream().filter(name::equalsIgnoreCase).toList();
+    if (alike.size() > 1 && !alike.contains(name)) {
+      throw PennonException.invalid(name + " may be any of " + alike + "; spell it as one of them");
+    }
+    return alike.size() == 1 ? alike.get(0) : name;
   }
 
   /** What a server hands out for a table comes before the catalog's own storage options. */
@@ -125,30 +151,62 @@ public final class PennonCatalog extends LanceCatalog implements SupportsNamespa
 
   @Override
   protected Optional<Location> locate(Identifier table) {
-    return find(new Request.LocateTable(connection, id(table))).map(this::withStorage);
+    List<String> given =
+        join(isRoot(table.namespace()) ? parent : join(parent, table.namespace()), table.name());
+    return find(new Request.LocateTable(connection, given))
+        .or(
+            () ->
+                Optional.of(id(table))
+                    .filter(id -> !id.equals(given))
+                    .flatMap(id -> find(new Request.LocateTable(connection, id))))
+        .map(this::withStorage)
+        .or(() -> locateBranch(table));
+  }
+
+  private Optional<Location> locateBranch(Identifier name) {
+    String[] path = name.namespace();
+    if (path.length == 0 || !name.name().startsWith(BRANCH)) {
+      return Optional.empty();
+    }
+    var branch =
+        new VersionChoice.Branch(
+            name.name().substring(BRANCH.length()), new VersionChoice.Latest());
+    return locate(Identifier.of(Arrays.copyOf(path, path.length - 1), path[path.length - 1]))
+        .flatMap(
+            table -> unlessMissing(() -> Snapshot.describe(table, branch)).flatMap(found -> found))
+        .map(found -> found.snapshot().location());
   }
 
   @Override
-  protected Location reserve(Identifier table, TableInfo info) throws NoSuchNamespaceException {
-    if (info.properties().containsKey(TableCatalog.PROP_LOCATION)) {
+  protected Location reserve(Identifier table, Definition definition)
+      throws NoSuchNamespaceException {
+    if (definition.properties().containsKey(TableCatalog.PROP_LOCATION)) {
       throw PennonException.unsupported(
-          "the namespace decides a table's location; use format(\"pennon\") to write to a path");
+          "the namespace decides a table's location; for one elsewhere, use pennon.`path` or a name in spark_catalog");
     }
     return find(new Request.DeclareTable(connection, id(table)))
         .map(this::withStorage)
         .orElseThrow(() -> new NoSuchNamespaceException(table.namespace()));
   }
 
+  /** A bare new name stays in the table's namespace. One that only changes case is free. */
   @Override
-  protected Table open(
-      Identifier table,
-      Location location,
-      Optional<Snapshot.Description> found,
-      BlobMode mode,
-      Set<TableWritePrivilege> privileges)
-      throws NoSuchTableException {
-    var description = found.orElseThrow(() -> new NoSuchTableException(table));
-    return LanceTable.of(name() + "." + table, description, mode, false);
+  public void renameTable(Identifier from, Identifier to)
+      throws NoSuchTableException, TableAlreadyExistsException {
+    String[] namespace = to.namespace().length == 0 ? from.namespace() : to.namespace();
+    if (namespace.length > 0
+        && namespace[0].equalsIgnoreCase(name())
+        && !namespaceExists(namespace)) {
+      namespace = Arrays.copyOfRange(namespace, 1, namespace.length);
+    }
+    Identifier target = Identifier.of(namespace, to.name());
+    List<String> id = id(from);
+    if (find(new Request.LocateTable(connection, id)).isEmpty()) {
+      throw new NoSuchTableException(from);
+    } else if (tableExists(target) && !id(target).equals(id)) {
+      throw new TableAlreadyExistsException(target);
+    }
+    Native.call(new Request.RenameTable(connection, id, join(id(namespace), to.name())));
   }
 
   @Override

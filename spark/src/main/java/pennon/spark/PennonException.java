@@ -13,13 +13,8 @@ public final class PennonException extends SparkRuntimeException {
 
   /** Called from Rust. */
   PennonException(String kind, String message) {
-    // Spark's constructors take only its own conditions, so this stands in for ours.
-    super(
-        "USER_RAISED_EXCEPTION",
-        new Map.Map1<>("errorMessage", message),
-        null,
-        new QueryContext[0],
-        "");
+    // Spark's constructors take only its own conditions, so one that every version has stands in.
+    super("INTERNAL_ERROR", new Map.Map1<>("message", message), null, new QueryContext[0], "");
     this.message = message;
     this.kind = kind;
   }
@@ -30,6 +25,10 @@ public final class PennonException extends SparkRuntimeException {
 
   public static PennonException unsupported(String message) {
     return new PennonException("UNSUPPORTED", message);
+  }
+
+  public static PennonException notFound(String message) {
+    return new PennonException("NOT_FOUND", message);
   }
 
   public boolean isNotFound() {
@@ -52,5 +51,12 @@ public final class PennonException extends SparkRuntimeException {
   @Override
   public String getCondition() {
     return "PENNON_" + kind;
+  }
+
+  /** Spark 3.5's name for the condition. */
+  @Override
+  @SuppressWarnings("deprecation")
+  public String getErrorClass() {
+    return getCondition();
   }
 }

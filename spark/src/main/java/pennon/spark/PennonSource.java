@@ -1,40 +1,50 @@
 package pennon.spark;
 
+import java.util.HashMap;
 import java.util.Map;
 import java.util.Optional;
+import org.apache.spark.sql.SQLContext;
 import org.apache.spark.sql.connector.catalog.Identifier;
 import org.apache.spark.sql.connector.catalog.SupportsCatalogOptions;
 import org.apache.spark.sql.connector.catalog.Table;
 import org.apache.spark.sql.connector.expressions.Transform;
 import org.apache.spark.sql.internal.SQLConf;
+import org.apache.spark.sql.sources.BaseRelation;
 import org.apache.spark.sql.sources.DataSourceRegister;
+import org.apache.spark.sql.sources.RelationProvider;
 import org.apache.spark.sql.types.StructType;
 import org.apache.spark.sql.util.CaseInsensitiveStringMap;
 import pennon.spark.catalog.LanceTable;
 import pennon.spark.catalog.PathCatalog;
-import pennon.spark.read.TableOptions;
+import pennon.spark.sql.RegisteredTables;
+import pennon.spark.versions.SparkVersions;
+import pennon.spark.versions.StructTable;
 
-/** {@code format("pennon")}: Lance tables by path. */
-public final class PennonSource implements DataSourceRegister, SupportsCatalogOptions {
+/** {@code format("pennon")} and {@code USING pennon}: Lance tables by path. */
+public class PennonSource implements DataSourceRegister, SupportsCatalogOptions, RelationProvider {
 
   @Override
   public String shortName() {
     return LanceTable.PROVIDER;
   }
 
-  @Override
-  public Identifier extractIdentifier(CaseInsensitiveStringMap options) {
+  private static String path(Map<String, String> options) {
+    SparkVersions.check();
     String path = options.get("path");
     if (path == null || path.isEmpty()) {
-      throw PennonException.invalid("give the path of one table to load() or save()");
+      throw PennonException.invalid("give the path of one table to load(), save() or start()");
     }
-    return PathCatalog.identify(path, TableOptions.storage(options));
+    return path;
+  }
+
+  @Override
+  public Identifier extractIdentifier(CaseInsensitiveStringMap options) {
+    return PathCatalog.identify(path(options), options, SparkVersions.isSaving());
   }
 
   @Override
   public String extractCatalog(CaseInsensitiveStringMap options) {
-    SQLConf.get()
-        .setConfString("spark.sql.catalog." + PathCatalog.NAME, PathCatalog.class.getName());
+    PathCatalog.install(SQLConf.get());
     return PathCatalog.NAME;
   }
 
@@ -48,20 +58,26 @@ public final class PennonSource implements DataSourceRegister, SupportsCatalogOp
     return Optional.ofNullable(options.get("timestampAsOf"));
   }
 
-  /** Spark asks only for a table of its session catalog, which would not follow our versions. */
+  /** A table has its own. */
   @Override
   public StructType inferSchema(CaseInsensitiveStringMap options) {
-    throw outsideCatalog();
+    return new StructType();
   }
 
+  /** For a stream, and for a table of Spark's own catalog. */
   @Override
-  public Table getTable(StructType schema, Transform[] partitions, Map<String, String> options) {
-    throw outsideCatalog();
+  public Table getTable(StructType schema, Transform[] partitions, Map<String, String> given) {
+    var options = new CaseInsensitiveStringMap(given);
+    return PathCatalog.tableAt(
+        RegisteredTables.plain(path(options)), options, SparkVersions.isSaving());
   }
 
-  private static PennonException outsideCatalog() {
-    return PennonException.unsupported(
-        "Pennon has no streaming, and no tables in Spark's own catalog; use load() and save() with "
-            + "a path, or a table of a pennon.spark.PennonCatalog");
+  /** Spark 3.5 asks for this instead, and {@link RegisteredTables} takes the table out of it. */
+  @Override
+  public BaseRelation createRelation(
+      SQLContext context, scala.collection.immutable.Map<String, String> given) {
+    Map<String, String> options = new HashMap<>();
+    given.foreach(entry -> options.put(entry._1(), entry._2()));
+    return new RegisteredTables.Holder(context, () -> (StructTable) getTable(null, null, options));
   }
 }

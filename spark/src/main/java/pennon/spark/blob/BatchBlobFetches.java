@@ -5,14 +5,15 @@ import java.util.Optional;
 import java.util.stream.Stream;
 import org.apache.spark.sql.catalyst.expressions.And;
 import org.apache.spark.sql.catalyst.expressions.Expression;
-import org.apache.spark.sql.catalyst.expressions.NamedExpression;
 import org.apache.spark.sql.catalyst.rules.Rule;
 import org.apache.spark.sql.execution.FilterExec;
 import org.apache.spark.sql.execution.LimitExec;
 import org.apache.spark.sql.execution.ProjectExec;
 import org.apache.spark.sql.execution.SparkPlan;
 import org.apache.spark.sql.execution.TakeOrderedAndProjectExec;
-import scala.collection.immutable.Seq;
+import pennon.spark.versions.Members;
+import pennon.spark.versions.Scala;
+import pennon.spark.versions.Trees;
 
 /** Puts a {@link FetchBlobsExec} just below each projection or filter that needs blobs' bytes. */
 final class BatchBlobFetches extends Rule<SparkPlan> {
@@ -35,11 +36,12 @@ final class BatchBlobFetches extends Rule<SparkPlan> {
     if (node instanceof FilterExec filter && HoistedBlobCalls.areIn(filter.condition())) {
       split = filter(filter, rows);
     } else if (node instanceof TakeOrderedAndProjectExec top
-        && ScalaCollections.list(top.projectList()).stream()
-            .anyMatch(e -> HoistedBlobCalls.areIn((Expression) e))) {
-      Seq<NamedExpression> all = ScalaCollections.seq(ScalaCollections.list(top.child().output()));
-      SparkPlan taken = top.copy(top.limit(), top.sortOrder(), all, top.child(), top.offset());
-      split = fetchBelow(new ProjectExec(top.projectList(), taken), rows);
+        && Members.<Expression>items(top, "projectList").stream()
+            .anyMatch(HoistedBlobCalls::areIn)) {
+      SparkPlan taken = Members.with(top, "projectList", Trees.output(top.child()));
+      split =
+          fetchBelow(
+              Members.make(ProjectExec.class, Members.items(top, "projectList"), taken), rows);
     }
     split.copyTagsFrom(node);
     return split;
@@ -50,8 +52,7 @@ final class BatchBlobFetches extends Rule<SparkPlan> {
     SparkPlan rest = node.mapExpressions(fetches::hoist);
     return fetches.isEmpty()
         ? node
-        : rest.mapChildren(
-            child -> new FetchBlobsExec(ScalaCollections.seq(fetches.aliases()), rows, child));
+        : rest.mapChildren(child -> new FetchBlobsExec(Scala.seq(fetches.aliases()), rows, child));
   }
 
   /** Applies the conditions one by one, those that need no bytes first. */
@@ -66,7 +67,7 @@ final class BatchBlobFetches extends Rule<SparkPlan> {
     Expression costly =
         conditions.stream().filter(HoistedBlobCalls::areIn).reduce(And::new).orElseThrow();
     plan = fetchBelow(new FilterExec(costly, plan), rows);
-    return new ProjectExec(ScalaCollections.seq(ScalaCollections.list(filter.output())), plan);
+    return Members.make(ProjectExec.class, Trees.output(filter), plan);
   }
 
   private static Stream<Expression> conjuncts(Expression condition) {

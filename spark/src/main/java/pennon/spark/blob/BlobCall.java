@@ -12,8 +12,7 @@ import org.apache.spark.sql.types.StructType;
 import pennon.spark.PennonException;
 import pennon.spark.bridge.Snapshot;
 import pennon.spark.read.BlobMode;
-import scala.collection.immutable.IndexedSeq;
-import scala.collection.immutable.Seq;
+import pennon.spark.versions.UnaryCall;
 
 /** {@code lance_blob} and {@code lance_blob_size}. Public for Spark's generated code. */
 public final class BlobCall extends UnaryCall {
@@ -44,11 +43,11 @@ public final class BlobCall extends UnaryCall {
     this.sources = sources;
   }
 
-  static Expression of(Part part, Seq<Expression> arguments) {
+  static Expression of(Part part, List<Expression> arguments) {
     if (arguments.size() != 1) {
       throw PennonException.invalid(part.function + " takes one argument, a blob column");
     }
-    return new BlobCall(arguments.head(), part, null);
+    return new BlobCall(arguments.get(0), part, null);
   }
 
   @Override
@@ -108,8 +107,8 @@ public final class BlobCall extends UnaryCall {
   }
 
   @Override
-  public Expression withNewChildrenInternal(IndexedSeq<Expression> children) {
-    return new BlobCall(children.head(), part, sources);
+  protected Expression withChild(Expression other) {
+    return new BlobCall(other, part, sources);
   }
 
   /** A cached call serves a larger query too, which reads more tables. */

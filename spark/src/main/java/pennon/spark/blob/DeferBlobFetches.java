@@ -16,6 +16,8 @@ import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan;
 import org.apache.spark.sql.catalyst.plans.logical.Project;
 import org.apache.spark.sql.catalyst.plans.logical.Sort;
 import org.apache.spark.sql.catalyst.rules.Rule;
+import pennon.spark.versions.Members;
+import pennon.spark.versions.Trees;
 
 /**
  * Moves a projection's blob fetches above the sorts and joins that do not look at the bytes. Then
@@ -42,27 +44,27 @@ final class DeferBlobFetches extends Rule<LogicalPlan> {
     }
     // An outer join makes its inputs nullable, which expressions above it must know.
     Map<ExprId, Attribute> inputs = new HashMap<>();
-    ScalaCollections.list(below.output()).forEach(column -> inputs.put(column.exprId(), column));
+    Trees.output(below).forEach(column -> inputs.put(column.exprId(), column));
     List<NamedExpression> columns = new ArrayList<>();
-    for (Attribute column : ScalaCollections.list(node.output())) {
+    for (Attribute column : Trees.output(node)) {
       Alias fetch = deferred.get(column.exprId());
       columns.add(fetch == null ? column : (NamedExpression) BlobPlans.over(inputs, fetch));
     }
-    return new Project(ScalaCollections.seq(columns), below);
+    return Trees.project(columns, below);
   }
 
   /** A projection that gives the inputs of its fetches in their place. */
   private static Project without(Project project, LogicalPlan parent, Map<ExprId, Alias> deferred) {
     Set<NamedExpression> columns = new LinkedHashSet<>();
-    for (NamedExpression column : ScalaCollections.list(project.projectList())) {
+    for (NamedExpression column : Members.<NamedExpression>items(project, "projectList")) {
       if (column instanceof Alias named && canWait(named, parent)) {
         deferred.put(named.exprId(), named);
-        columns.addAll(ScalaCollections.list(named.references().toSeq()));
+        columns.addAll(Trees.list(named.references()));
       } else {
         columns.add(column);
       }
     }
-    return new Project(ScalaCollections.seq(columns), project.child());
+    return Trees.project(columns, project.child());
   }
 
   /** A join can repeat rows and add nulls, so only the plain fetch of a column passes one. */

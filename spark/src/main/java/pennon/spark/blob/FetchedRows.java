@@ -1,13 +1,13 @@
 package pennon.spark.blob;
 
+import java.io.Serializable;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.Deque;
+import java.util.Iterator;
 import java.util.List;
-import org.apache.spark.PartitionEvaluator;
-import org.apache.spark.PartitionEvaluatorFactory;
 import org.apache.spark.sql.catalyst.InternalRow;
 import org.apache.spark.sql.catalyst.expressions.Attribute;
 import org.apache.spark.sql.catalyst.expressions.Expression;
@@ -22,25 +22,30 @@ import org.apache.spark.sql.types.StructType;
 import org.apache.spark.sql.vectorized.ColumnVector;
 import pennon.spark.bridge.NativeBlobFetcher;
 import pennon.spark.bridge.Snapshot;
-import scala.collection.immutable.Seq;
+import pennon.spark.versions.Members;
+import pennon.spark.versions.Scala;
+import scala.Function1;
 
 /** Rows with their blobs' bytes added, fetched for a batch of rows at a time. */
-final class FetchedRows extends scala.collection.AbstractIterator<InternalRow> {
+final class FetchedRows implements Iterator<InternalRow> {
   private static final long BATCH_BYTES = 32 << 20;
 
   /** {@code blobs} are the expressions, over {@code input}, whose bytes are wanted. */
   record Plan(
-      Seq<Attribute> input,
-      Seq<Expression> blobs,
+      List<Attribute> input,
+      List<Expression> blobs,
       List<Snapshot> sources,
       int batchRows,
       SQLMetric fetched,
       SQLMetric reads,
       SQLMetric bytesRead)
-      implements PartitionEvaluatorFactory<InternalRow, InternalRow> {
+      implements Function1<
+              scala.collection.Iterator<InternalRow>, scala.collection.Iterator<InternalRow>>,
+          Serializable {
     @Override
-    public PartitionEvaluator<InternalRow, InternalRow> createEvaluator() {
-      return (partition, inputs) -> new FetchedRows(this, inputs.head());
+    public scala.collection.Iterator<InternalRow> apply(
+        scala.collection.Iterator<InternalRow> rows) {
+      return Scala.iterator(new FetchedRows(this, rows));
     }
   }
 
@@ -60,11 +65,11 @@ final class FetchedRows extends scala.collection.AbstractIterator<InternalRow> {
     this.plan = plan;
     this.input = input;
     List<DataType> types = new ArrayList<>();
-    ScalaCollections.list(plan.input()).forEach(column -> types.add(column.dataType()));
+    plan.input().forEach(column -> types.add(column.dataType()));
     keep = UnsafeProjection.create(types.toArray(DataType[]::new));
     types.addAll(Collections.nCopies(plan.blobs().size(), DataTypes.BinaryType));
     emit = UnsafeProjection.create(types.toArray(DataType[]::new));
-    describe = UnsafeProjection.create(plan.blobs(), plan.input());
+    describe = Members.call(UnsafeProjection.class, "create", plan.blobs(), plan.input());
     fetcher = new BlobFetcher(plan.sources());
   }
 
@@ -94,7 +99,7 @@ final class FetchedRows extends scala.collection.AbstractIterator<InternalRow> {
       for (int i = 0; i < places.length; i++) {
         places[i] = descriptors.isNullAt(i) ? -1 : blobs.size();
         if (places[i] >= 0) {
-          int fields = ((StructType) plan.blobs().apply(i).dataType()).size();
+          int fields = ((StructType) plan.blobs().get(i).dataType()).size();
           blobs.add(BlobFetcher.Blob.of(descriptors.getStruct(i, fields)));
           size += fetcher.size(blobs.get(places[i]));
         }

@@ -11,6 +11,8 @@ import org.apache.spark.sql.catalyst.expressions.LambdaFunction;
 import org.apache.spark.sql.catalyst.expressions.Or;
 import org.apache.spark.sql.catalyst.expressions.TryEval;
 import org.apache.spark.sql.types.Metadata;
+import pennon.spark.versions.Members;
+import pennon.spark.versions.Trees;
 
 /** Takes the calls of {@code lance_blob} out of expressions, to be evaluated ahead of them. */
 final class HoistedBlobCalls {
@@ -25,7 +27,7 @@ final class HoistedBlobCalls {
     if (expression instanceof BlobCall call && call.fetches() && call.deterministic()) {
       return found
           .computeIfAbsent(
-              call.canonicalized(), key -> BlobPlans.alias(call, "bytes", Metadata.empty()))
+              call.canonicalized(), key -> Trees.alias(call, "bytes", Metadata.empty()))
           .toAttribute();
     }
     if (expression instanceof LambdaFunction || expression instanceof TryEval) {
@@ -34,9 +36,9 @@ final class HoistedBlobCalls {
     if (expression instanceof ConditionalExpression
         || expression instanceof And
         || expression instanceof Or) {
-      List<Expression> children = ScalaCollections.list(expression.children());
+      List<Expression> children = Trees.children(expression);
       children.set(0, hoist(children.get(0)));
-      return expression.withNewChildren(ScalaCollections.seq(children));
+      return Members.call(expression, "withNewChildren", children);
     }
     return expression.mapChildren(this::hoist);
   }

@@ -1,5 +1,6 @@
 package pennon.spark.blob;
 
+import java.util.ArrayList;
 import java.util.List;
 import org.apache.spark.sql.catalyst.expressions.Expression;
 import org.apache.spark.sql.catalyst.expressions.GetArrayStructFields;
@@ -9,16 +10,16 @@ import org.apache.spark.sql.catalyst.expressions.aggregate.AggregateExpression;
 import org.apache.spark.sql.catalyst.plans.logical.Aggregate;
 import org.apache.spark.sql.catalyst.plans.logical.Command;
 import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan;
-import org.apache.spark.sql.catalyst.plans.logical.Project;
 import org.apache.spark.sql.catalyst.plans.logical.RowLevelWrite;
-import org.apache.spark.sql.catalyst.plans.logical.V2WriteCommand;
 import org.apache.spark.sql.catalyst.rules.Rule;
-import org.apache.spark.sql.execution.datasources.v2.DataSourceV2Relation;
+import org.apache.spark.sql.connector.catalog.Table;
 import org.apache.spark.sql.types.ArrayType;
 import pennon.spark.PennonException;
 import pennon.spark.bridge.Snapshot;
-import pennon.spark.catalog.LanceTable;
 import pennon.spark.read.BlobMode;
+import pennon.spark.versions.Members;
+import pennon.spark.versions.SparkVersions;
+import pennon.spark.versions.Trees;
 import pennon.spark.write.WritableTable;
 
 /**
@@ -30,25 +31,19 @@ final class NameBlobSources extends Rule<LogicalPlan> {
 
   @Override
   public LogicalPlan apply(LogicalPlan given) {
-    boolean deletes =
-        given instanceof RowLevelWrite && BlobPlans.nodes(given).anyMatch(BlobPlans::givesBlobs);
-    LogicalPlan plan = deletes ? given.mapChildren(NameBlobSources::withTrueSizes) : given;
-    if (BlobPlans.nodes(plan).noneMatch(node -> writesBlobs(node) || hasPendingCalls(node))) {
+    boolean changesRows =
+        given instanceof RowLevelWrite && Trees.nodes(given).anyMatch(BlobPlans::givesBlobs);
+    LogicalPlan plan = changesRows ? given.mapChildren(NameBlobSources::withTrueSizes) : given;
+    if (Trees.nodes(plan).noneMatch(node -> writesBlobs(node) || hasPendingCalls(node))) {
       return plan;
     }
-    List<Snapshot> sources =
-        BlobPlans.nodes(plan)
-            .flatMap(node -> BlobPlans.tableOf(node).stream())
-            .filter(LanceTable::hasBlobs)
-            .map(LanceTable::snapshot)
-            .distinct()
-            .toList();
-    return BlobPlans.rewrite(plan, node -> name(node, sources));
+    List<Snapshot> sources = BlobPlans.sourcesOf(plan);
+    return Trees.rewrite(plan, node -> name(node, sources));
   }
 
-  /** A descriptor says 0 for a whole external file, which a DELETE must not take for empty. */
+  /** A descriptor says 0 for a whole external file, which a change must not take for empty. */
   private static LogicalPlan withTrueSizes(LogicalPlan rows) {
-    return BlobPlans.rewrite(rows, node -> node.mapExpressions(NameBlobSources::withTrueSizes));
+    return Trees.rewrite(rows, node -> node.mapExpressions(NameBlobSources::withTrueSizes));
   }
 
   private static Expression withTrueSizes(Expression tree) {
@@ -57,7 +52,7 @@ final class NameBlobSources extends Rule<LogicalPlan> {
         && sizes.ordinal() == SIZE
         && BlobMode.isBlob(((ArrayType) sizes.child().dataType()).elementType())) {
       throw PennonException.invalid(
-          "in a DELETE, ask each blob of an array for its size: exists(blobs, b -> b.size = 0)");
+          "in a change of rows, ask each blob of an array for its size: exists(blobs, b -> b.size = 0)");
     }
     return expression instanceof GetStructField size
             && size.ordinal() == SIZE
@@ -67,8 +62,8 @@ final class NameBlobSources extends Rule<LogicalPlan> {
   }
 
   private static boolean writesBlobs(LogicalPlan node) {
-    return BlobPlans.writesToLance(node)
-        && ((V2WriteCommand) node).query().schema().existsRecursively(BlobMode::isBlob);
+    return BlobPlans.targetOf(node).isPresent()
+        && Trees.children(node).get(0).schema().existsRecursively(BlobMode::isBlob);
   }
 
   private static boolean isPending(Expression expression) {
@@ -76,12 +71,13 @@ final class NameBlobSources extends Rule<LogicalPlan> {
   }
 
   private static boolean hasPendingCalls(LogicalPlan node) {
-    return node.expressions().exists(tree -> tree.exists(NameBlobSources::isPending));
+    return Trees.expressions(node).stream()
+        .anyMatch(tree -> tree.exists(NameBlobSources::isPending));
   }
 
   private static LogicalPlan name(LogicalPlan node, List<Snapshot> sources) {
     if (writesBlobs(node)) {
-      return nameToWrite((V2WriteCommand) node, sources);
+      return nameToWrite(node, sources);
     } else if (node instanceof Command || !hasPendingCalls(node)) {
       return node;
     }
@@ -96,17 +92,12 @@ final class NameBlobSources extends Rule<LogicalPlan> {
         : expression;
   }
 
-  private static LogicalPlan nameToWrite(V2WriteCommand write, List<Snapshot> sources) {
-    var relation = (DataSourceV2Relation) write.table();
-    return (LogicalPlan)
-        write.withNewTable(
-            relation.copy(
-                ((WritableTable) relation.table()).copyingFrom(sources),
-                relation.output(),
-                relation.catalog(),
-                relation.identifier(),
-                relation.options(),
-                relation.timeTravelSpec()));
+  private static LogicalPlan nameToWrite(LogicalPlan node, List<Snapshot> sources) {
+    WritableTable table = BlobPlans.targetOf(node).orElseThrow().copyingFrom(sources);
+    String name = SparkVersions.targetName(node);
+    Object target = Members.get(node, name);
+    return Members.with(
+        node, name, target instanceof Table ? table : Members.with(target, "table", table));
   }
 
   /** Moves fetches out of aggregate functions to a projection, where they can be batched. */
@@ -116,9 +107,9 @@ final class NameBlobSources extends Rule<LogicalPlan> {
     if (fetches.isEmpty()) {
       return aggregate;
     }
-    List<NamedExpression> columns = ScalaCollections.list(aggregate.child().output());
+    List<NamedExpression> columns = new ArrayList<>(Trees.output(aggregate.child()));
     columns.addAll(fetches.aliases());
-    return rest.mapChildren(child -> new Project(ScalaCollections.seq(columns), child));
+    return rest.mapChildren(child -> Trees.project(columns, child));
   }
 
   private static Expression hoistFromFunctions(Expression expression, HoistedBlobCalls fetches) {

@@ -5,7 +5,6 @@ import java.util.List;
 import java.util.Set;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
-import org.apache.spark.sql.catalyst.expressions.Attribute;
 import org.apache.spark.sql.catalyst.expressions.BinaryComparison;
 import org.apache.spark.sql.catalyst.expressions.ExprId;
 import org.apache.spark.sql.catalyst.expressions.Expression;
@@ -15,10 +14,6 @@ import org.apache.spark.sql.catalyst.expressions.aggregate.AggregateExpression;
 import org.apache.spark.sql.catalyst.plans.logical.Aggregate;
 import org.apache.spark.sql.catalyst.plans.logical.CTERelationRef;
 import org.apache.spark.sql.catalyst.plans.logical.Command;
-import org.apache.spark.sql.catalyst.plans.logical.FlatMapCoGroupsInArrow;
-import org.apache.spark.sql.catalyst.plans.logical.FlatMapCoGroupsInPandas;
-import org.apache.spark.sql.catalyst.plans.logical.FlatMapGroupsInArrow;
-import org.apache.spark.sql.catalyst.plans.logical.FlatMapGroupsInPandas;
 import org.apache.spark.sql.catalyst.plans.logical.LocalRelation;
 import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan;
 import org.apache.spark.sql.catalyst.plans.logical.SerializeFromObject;
@@ -28,7 +23,9 @@ import org.apache.spark.sql.catalyst.rules.Rule;
 import org.apache.spark.sql.execution.LogicalRDD;
 import org.apache.spark.sql.execution.columnar.InMemoryRelation;
 import pennon.spark.PennonException;
-import scala.collection.immutable.Seq;
+import pennon.spark.versions.Members;
+import pennon.spark.versions.SparkVersions;
+import pennon.spark.versions.Trees;
 
 /**
  * Refuses to compare descriptors that have lost their references, as equal ones may be different
@@ -51,14 +48,13 @@ final class RefuseBareDescriptors extends Rule<LogicalPlan> {
 
   @Override
   public LogicalPlan apply(LogicalPlan plan) {
-    if (BlobPlans.nodes(plan)
-        .anyMatch(node -> keysOfFunction(node).exists(BlobPlans::holdsBlobs))) {
+    if (Trees.nodes(plan).anyMatch(node -> anyHoldsBlobs(keysOfFunction(node)))) {
       throw PennonException.invalid(
           "a function on groups gets only descriptors, which different blobs can share, so a blob"
               + " cannot be their key. Read the table with the option blob_mode=lazy");
     }
-    if (BlobPlans.nodes(plan).noneMatch(BlobPlans::givesBlobs)
-        || BlobPlans.nodes(plan).noneMatch(RefuseBareDescriptors::comparesBlobs)) {
+    if (Trees.nodes(plan).noneMatch(BlobPlans::givesBlobs)
+        || Trees.nodes(plan).noneMatch(RefuseBareDescriptors::comparesBlobs)) {
       return plan;
     }
     List<Origin> origins = origins(plan).distinct().toList();
@@ -72,23 +68,23 @@ final class RefuseBareDescriptors extends Rule<LogicalPlan> {
   }
 
   /** What a user's function on groups is grouped by. */
-  private static Seq<Attribute> keysOfFunction(LogicalPlan node) {
-    if (node instanceof FlatMapGroupsInPandas groups) {
-      return groups.groupingAttributes();
-    } else if (node instanceof FlatMapGroupsInArrow groups) {
-      return groups.groupingAttributes();
-    } else if (node instanceof FlatMapCoGroupsInPandas groups) {
-      return groups.leftAttributes();
-    }
-    return node instanceof FlatMapCoGroupsInArrow groups
-        ? groups.leftAttributes()
-        : ScalaCollections.seq(List.of());
+  private static List<Expression> keysOfFunction(LogicalPlan node) {
+    return switch (node.nodeName()) {
+      case "FlatMapGroupsInPandas", "FlatMapGroupsInArrow" ->
+          Members.items(node, "groupingAttributes");
+      case "FlatMapCoGroupsInPandas", "FlatMapCoGroupsInArrow" ->
+          Members.items(node, "leftAttributes");
+      default -> List.of();
+    };
+  }
+
+  private static boolean anyHoldsBlobs(List<Expression> values) {
+    return values.stream().anyMatch(BlobPlans::holdsBlobs);
   }
 
   private static boolean comparesBlobs(LogicalPlan node) {
-    if (node instanceof Aggregate groups
-            && groups.groupingExpressions().exists(BlobPlans::holdsBlobs)
-        || node instanceof Window window && window.partitionSpec().exists(BlobPlans::holdsBlobs)) {
+    if (node instanceof Aggregate && anyHoldsBlobs(Members.items(node, "groupingExpressions"))
+        || node instanceof Window && anyHoldsBlobs(Members.items(node, "partitionSpec"))) {
       return true;
     }
     return expressions(node).anyMatch(tree -> tree.exists(RefuseBareDescriptors::comparesBlobs));
@@ -96,46 +92,46 @@ final class RefuseBareDescriptors extends Rule<LogicalPlan> {
 
   private static boolean comparesBlobs(Expression expression) {
     if (expression instanceof AggregateExpression call && call.isDistinct()) {
-      return call.aggregateFunction().children().exists(BlobPlans::holdsBlobs);
+      return anyHoldsBlobs(Trees.children(call.aggregateFunction()));
     }
     return (expression instanceof BinaryComparison
             || COMPARES.matcher(expression.nodeName()).matches())
-        && expression.children().exists(BlobPlans::holdsBlobs);
+        && anyHoldsBlobs(Trees.children(expression));
   }
 
   private static Stream<Expression> expressions(LogicalPlan node) {
-    return node instanceof Command
-        ? Stream.empty()
-        : ScalaCollections.list(node.expressions()).stream();
+    return node instanceof Command ? Stream.empty() : Trees.expressions(node).stream();
   }
 
   /** Where the descriptors that a plan uses are from. */
   private static Stream<Origin> origins(LogicalPlan plan) {
     Set<ExprId> used = new HashSet<>();
-    plan.output().foreach(column -> used.add(column.exprId()));
-    for (LogicalPlan node : BlobPlans.nodes(plan).toList()) {
-      (node instanceof Union ? node.inputSet() : node.references())
-          .toSeq()
-          .foreach(column -> used.add(column.exprId()));
+    Trees.output(plan).forEach(column -> used.add(column.exprId()));
+    for (LogicalPlan node : Trees.nodes(plan).toList()) {
+      Trees.list(node instanceof Union ? node.inputSet() : node.references())
+          .forEach(column -> used.add(column.exprId()));
     }
-    return BlobPlans.nodes(plan).flatMap(node -> Stream.concat(made(node, used), computed(node)));
+    return Trees.nodes(plan).flatMap(node -> Stream.concat(made(node, used), computed(node)));
   }
 
   private static Stream<Origin> made(LogicalPlan node, Set<ExprId> used) {
-    if (!node.output()
-            .exists(column -> BlobPlans.holdsBlobs(column) && used.contains(column.exprId()))
+    if (Trees.output(node).stream()
+            .noneMatch(column -> BlobPlans.holdsBlobs(column) && used.contains(column.exprId()))
         || node instanceof CTERelationRef
-        || node instanceof LocalRelation rows && rows.data().isEmpty()) {
+        || node instanceof LocalRelation
+            && Members.<scala.collection.Seq<?>>get(node, "data").isEmpty()) {
       return Stream.empty();
     } else if (node instanceof InMemoryRelation cached) {
-      return origins(cached.cacheBuilder().logicalPlan());
+      return SparkVersions.planOf(cached).stream().flatMap(RefuseBareDescriptors::origins);
     } else if (node instanceof LogicalRDD
         || node instanceof SerializeFromObject
         || BlobPlans.handsOutRows(node)) {
       return Stream.of(Origin.PROGRAM);
     }
-    Origin origin = BlobPlans.tableOf(node).isPresent() ? Origin.SCAN : Origin.DATA;
-    return node.children().isEmpty() ? Stream.of(origin) : Stream.empty();
+    if (BlobPlans.tableOf(node).isPresent()) {
+      return Stream.of(Origin.SCAN);
+    }
+    return Trees.children(node).isEmpty() ? Stream.of(Origin.DATA) : Stream.empty();
   }
 
   private static Stream<Origin> computed(LogicalPlan node) {
@@ -148,6 +144,6 @@ final class RefuseBareDescriptors extends Rule<LogicalPlan> {
     } else if (tree instanceof Literal constant && constant.value() != null) {
       return BlobPlans.holdsBlobs(tree) ? Stream.of(Origin.DATA) : Stream.empty();
     }
-    return ScalaCollections.list(tree.children()).stream().flatMap(RefuseBareDescriptors::computed);
+    return Trees.children(tree).stream().flatMap(RefuseBareDescriptors::computed);
   }
 }

@@ -14,7 +14,7 @@ import org.apache.spark.sql.types.MapType;
 import org.apache.spark.sql.types.StructType;
 import org.apache.spark.unsafe.types.UTF8String;
 import pennon.spark.read.BlobMode;
-import scala.collection.immutable.IndexedSeq;
+import pennon.spark.versions.UnaryCall;
 
 /**
  * A value as users see it, with the true {@code blob_uri} in place of each reference. The argument
@@ -89,8 +89,8 @@ public final class RevealBlobUris extends UnaryCall {
   }
 
   @Override
-  public Expression withNewChildrenInternal(IndexedSeq<Expression> children) {
-    return new RevealBlobUris(children.head());
+  protected Expression withChild(Expression other) {
+    return new RevealBlobUris(other);
   }
 
   @Override

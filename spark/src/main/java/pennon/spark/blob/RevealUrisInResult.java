@@ -13,6 +13,10 @@ import org.apache.spark.sql.catalyst.plans.logical.V2WriteCommand;
 import org.apache.spark.sql.catalyst.rules.Rule;
 import org.apache.spark.sql.execution.CacheManager;
 import org.apache.spark.sql.execution.command.DataWritingCommand;
+import org.apache.spark.sql.execution.datasources.v2.WriteToDataSourceV2;
+import org.apache.spark.sql.execution.streaming.sources.MicroBatchWrite;
+import pennon.spark.versions.Trees;
+import pennon.spark.write.EpochWrite;
 
 /**
  * Takes the references out of the rows that leave Spark's plans: a query's result, and a write to
@@ -23,12 +27,17 @@ final class RevealUrisInResult extends Rule<LogicalPlan> {
   public LogicalPlan apply(LogicalPlan plan) {
     if (plan instanceof Subquery
         || plan instanceof RowLevelWrite
-        || BlobPlans.writesToLance(plan)) {
+        || BlobPlans.targetOf(plan).isPresent()) {
       return plan;
+    } else if (plan instanceof WriteToDataSourceV2 stream) {
+      boolean toLance =
+          stream.batchWrite() instanceof MicroBatchWrite batch
+              && batch.writeSupport() instanceof EpochWrite;
+      return toLance ? plan : plan.mapChildren(BlobPlans::revealed);
     } else if (plan instanceof Command) {
       boolean writes = plan instanceof V2WriteCommand || plan instanceof DataWritingCommand;
       return writes ? plan.mapChildren(BlobPlans::revealed) : plan;
-    } else if (plan instanceof Union && plan.output().isEmpty()) {
+    } else if (plan instanceof Union && Trees.output(plan).isEmpty()) {
       // One statement can hold several inserts.
       return plan.mapChildren(this::apply);
     }

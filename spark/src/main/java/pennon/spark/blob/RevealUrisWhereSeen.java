@@ -1,6 +1,7 @@
 package pennon.spark.blob;
 
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import org.apache.spark.sql.catalyst.expressions.Alias;
 import org.apache.spark.sql.catalyst.expressions.Attribute;
@@ -16,7 +17,6 @@ import org.apache.spark.sql.catalyst.expressions.Inline;
 import org.apache.spark.sql.catalyst.expressions.LambdaFunction;
 import org.apache.spark.sql.catalyst.expressions.SubqueryExpression;
 import org.apache.spark.sql.catalyst.expressions.UserDefinedExpression;
-import org.apache.spark.sql.catalyst.expressions.With;
 import org.apache.spark.sql.catalyst.plans.logical.Command;
 import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan;
 import org.apache.spark.sql.catalyst.rules.Rule;
@@ -25,8 +25,9 @@ import org.apache.spark.sql.types.BinaryType;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.ObjectType;
 import org.apache.spark.sql.types.StringType;
-import org.apache.spark.sql.types.VariantType;
 import pennon.spark.read.BlobMode;
+import pennon.spark.versions.Trees;
+import pennon.spark.versions.UnaryCall;
 
 /**
  * Keeps references out of sight.
@@ -42,9 +43,9 @@ final class RevealUrisWhereSeen extends Rule<LogicalPlan> {
   @Override
   public LogicalPlan apply(LogicalPlan plan) {
     boolean hasBlobs =
-        BlobPlans.nodes(plan)
+        Trees.nodes(plan)
             .anyMatch(node -> BlobPlans.givesBlobs(node) || BlobMode.LAZY.isWithin(node.schema()));
-    return hasBlobs ? BlobPlans.rewrite(plan, RevealUrisWhereSeen::rewrite) : plan;
+    return hasBlobs ? Trees.rewrite(plan, RevealUrisWhereSeen::rewrite) : plan;
   }
 
   private static LogicalPlan rewrite(LogicalPlan node) {
@@ -56,8 +57,9 @@ final class RevealUrisWhereSeen extends Rule<LogicalPlan> {
         node.mapChildren(
             child -> {
               LogicalPlan revealed = BlobPlans.revealed(child);
-              for (int i = 0; i < child.output().size(); i++) {
-                shown.put(child.output().apply(i).exprId(), revealed.output().apply(i));
+              List<Attribute> hidden = Trees.output(child), seen = Trees.output(revealed);
+              for (int i = 0; i < hidden.size(); i++) {
+                shown.put(hidden.get(i).exprId(), seen.get(i));
               }
               return revealed;
             });
@@ -67,14 +69,16 @@ final class RevealUrisWhereSeen extends Rule<LogicalPlan> {
   private static Expression rewrite(Expression tree) {
     if (tree instanceof CreateNamedStruct && BlobMode.DESCRIPTOR.isForm(tree.dataType())) {
       // Spark puts a struct together anew to fit a table, and it stays the same blob.
-      Expression uri = tree.children().last();
+      List<Expression> parts = Trees.children(tree);
+      Expression uri = parts.get(parts.size() - 1);
       return tree.mapChildren(part -> part == uri ? keepingReference(part) : rewrite(part));
     }
     Expression expression = tree.mapChildren(RevealUrisWhereSeen::rewrite);
     if (isUri(expression)) {
       return new RevealBlobUris(expression);
     }
-    return expression.children().exists(BlobPlans::holdsBlobs) && looksInside(expression)
+    return Trees.children(expression).stream().anyMatch(BlobPlans::holdsBlobs)
+            && looksInside(expression)
         ? expression.mapChildren(
             child -> BlobPlans.holdsBlobs(child) ? new RevealBlobUris(child) : child)
         : expression;
@@ -111,7 +115,7 @@ final class RevealUrisWhereSeen extends Rule<LogicalPlan> {
             || expression instanceof LambdaFunction
             || expression instanceof SubqueryExpression
             || BlobPlans.isTypeless(expression)
-            || expression instanceof With;
+            || expression.nodeName().equals("With");
     return !passesOn
         && !BlobPlans.holdsBlobs(expression)
         && expression.dataType().existsRecursively(RevealUrisWhereSeen::canHoldText);
@@ -120,7 +124,7 @@ final class RevealUrisWhereSeen extends Rule<LogicalPlan> {
   private static boolean canHoldText(DataType type) {
     return type instanceof StringType
         || type instanceof BinaryType
-        || type instanceof VariantType
+        || type.typeName().equals("variant")
         || type instanceof ObjectType;
   }
 }

@@ -8,7 +8,7 @@ import java.util.List;
  * A filter on the values that Spark is shown. {@code condition.rs} has a variant of the same name
  * and fields for each record. A {@code path} names a column or a nested field.
  */
-@JsonTypeInfo(use = JsonTypeInfo.Id.SIMPLE_NAME, include = JsonTypeInfo.As.WRAPPER_OBJECT)
+@JsonTypeInfo(use = JsonTypeInfo.Id.NAME, include = JsonTypeInfo.As.WRAPPER_OBJECT)
 public sealed interface Condition extends Serializable {
   /**
    * How deep conditions may nest. Rust's JSON reader takes 127 levels, and each condition costs

@@ -9,7 +9,7 @@ import java.util.List;
  * Exact values of one type, any of which may be null. They are lists and not arrays so that equal
  * scans are equal. {@code literals.rs} has a variant for each record.
  */
-@JsonTypeInfo(use = JsonTypeInfo.Id.SIMPLE_NAME, include = JsonTypeInfo.As.WRAPPER_OBJECT)
+@JsonTypeInfo(use = JsonTypeInfo.Id.NAME, include = JsonTypeInfo.As.WRAPPER_OBJECT)
 public sealed interface Literals extends Serializable {
   record Booleans(List<Boolean> values) implements Literals {}
 

@@ -3,6 +3,8 @@ package pennon.spark.bridge;
 import com.fasterxml.jackson.core.JsonProcessingException;
 import com.fasterxml.jackson.databind.JavaType;
 import com.fasterxml.jackson.databind.ObjectMapper;
+import com.fasterxml.jackson.databind.introspect.AnnotatedClass;
+import com.fasterxml.jackson.databind.introspect.JacksonAnnotationIntrospector;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.UncheckedIOException;
@@ -15,7 +17,18 @@ import pennon.spark.PennonException;
  * the address of an {@code ArrowArray} of the Arrow C Data Interface.
  */
 public final class Native {
-  private static final ObjectMapper JSON = new ObjectMapper();
+  /** Names a variant by its record, as Spark 3.5's Jackson cannot be told to. */
+  private static final class SimpleNames extends JacksonAnnotationIntrospector {
+    private static final long serialVersionUID = 1L;
+
+    @Override
+    public String findTypeName(AnnotatedClass type) {
+      return type.getRawType().getSimpleName();
+    }
+  }
+
+  private static final ObjectMapper JSON =
+      new ObjectMapper().setAnnotationIntrospector(new SimpleNames());
   private static boolean loaded;
 
   private Native() {}

@@ -1,7 +1,5 @@
 package pennon.spark.bridge;
 
-import java.util.List;
-
 /** Writes one task's fragments in Rust. Closing it before it finishes removes their files. */
 public final class NativeWriter implements AutoCloseable {
   private final NativeHandle handle;
@@ -15,8 +13,9 @@ public final class NativeWriter implements AutoCloseable {
     handle.run(writer -> write(writer, rows.export()));
   }
 
-  public List<WrittenFragment> finishFragments() {
-    return List.of(Native.decode(handle.apply(NativeWriter::finish), WrittenFragment[].class));
+  /** What was written, as JSON for the driver's commit. */
+  public String finishFiles() {
+    return handle.apply(NativeWriter::finish);
   }
 
   @Override

@@ -10,7 +10,7 @@ import java.util.Map;
  *
  * @param <R> the reply
  */
-@JsonTypeInfo(use = JsonTypeInfo.Id.SIMPLE_NAME, include = JsonTypeInfo.As.WRAPPER_OBJECT)
+@JsonTypeInfo(use = JsonTypeInfo.Id.NAME, include = JsonTypeInfo.As.WRAPPER_OBJECT)
 public sealed interface Request<R> {
   /** The reply is null if no table is there. */
   record DescribeTable(Location location, VersionChoice at)
@@ -24,7 +24,25 @@ public sealed interface Request<R> {
 
   record DeleteWhere(Snapshot snapshot, Condition filter) implements Request<Void> {}
 
-  record DeleteRows(Snapshot snapshot, long[] addresses) implements Request<Void> {}
+  /** The reply is a struct, in Spark's JSON, of the columns that the search adds. */
+  record DescribeSearch(SearchQuery query) implements Request<String> {}
+
+  /** Where a stream's next batch ends. */
+  record AdvanceStream(Location location, StreamPosition from, StreamPosition.Limits limits)
+      implements Request<StreamPosition> {}
+
+  record PlanStream(Location location, StreamPosition from, StreamPosition to)
+      implements Request<List<StreamPosition.Appended>> {}
+
+  record PlanStatement(Snapshot snapshot, Statement statement, int cores)
+      implements Request<Statement.Work> {}
+
+  /** The one request that executors make. */
+  record RunTask(Snapshot snapshot, String task) implements Request<String> {}
+
+  /** The reply is the statement's rows. */
+  record FinishStatement(Snapshot snapshot, Statement statement, String plan, List<String> results)
+      implements Request<List<Map<String, Object>>> {}
 
   /** One commit. A property whose value is null is removed. */
   record AlterTable(Snapshot snapshot, List<ColumnChange> columns, Map<String, String> properties)
@@ -36,10 +54,12 @@ public sealed interface Request<R> {
   /** Refuses wrong options and columns before any task starts. */
   record CheckWrite(WriteJob job) implements Request<Void> {}
 
-  record CommitWrite(WriteJob job, List<WrittenFragment> fragments) implements Request<Void> {}
+  /** {@code epoch} is null but in a stream. */
+  record CommitWrite(WriteJob job, List<String> results, WriteJob.Epoch epoch)
+      implements Request<Void> {}
 
-  /** Removes the files of fragments that will not be committed. */
-  record DiscardWrite(WriteJob job, List<WrittenFragment> fragments) implements Request<Void> {}
+  /** Removes the files of tasks that will not be committed. */
+  record DiscardWrite(WriteJob job, List<String> results) implements Request<Void> {}
 
   record LocateTable(NamespaceConnection connection, List<String> id)
       implements Request<Location> {}
@@ -52,6 +72,9 @@ public sealed interface Request<R> {
       implements Request<List<String>> {}
 
   record DropTable(NamespaceConnection connection, List<String> id) implements Request<Void> {}
+
+  record RenameTable(NamespaceConnection connection, List<String> id, List<String> to)
+      implements Request<Void> {}
 
   record ListNamespaces(NamespaceConnection connection, List<String> id)
       implements Request<List<String>> {}

@@ -20,12 +20,17 @@ public record Snapshot(Location location, String root, long version, long stamp)
    *
    * @param schema in Spark's JSON, with blobs as descriptors
    * @param inexact the paths of fields that Rust would compare otherwise than Spark does
+   * @param rounded the columns in which Spark is shown some values rounded
+   * @param ids those of the columns, which outlast their names
    */
   public record Description(
       Snapshot snapshot,
       String schema,
       List<List<String>> inexact,
-      Map<String, String> properties) {
+      List<String> rounded,
+      Map<String, Integer> ids,
+      Map<String, String> properties)
+      implements Serializable {
     public StructType struct() {
       return (StructType) DataType.fromJson(schema);
     }

@@ -7,4 +7,11 @@ import java.util.Map;
 /** All that a writing task needs. {@code input} is the schema of its rows, in Spark's JSON. */
 public record WriteJob(
     WriteTarget target, String input, Map<String, String> options, List<Snapshot> sources)
-    implements Serializable {}
+    implements Serializable {
+  /** One batch of a streaming query. */
+  public record Epoch(String query, long number) {}
+
+  public WriteJob withTarget(WriteTarget other) {
+    return new WriteJob(other, input, options, sources);
+  }
+}

@@ -1,13 +1,15 @@
 package pennon.spark.catalog;
 
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.EnumSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.Set;
 import java.util.TreeMap;
-import org.apache.spark.sql.connector.catalog.CatalogV2Util;
-import org.apache.spark.sql.connector.catalog.Column;
+import java.util.WeakHashMap;
+import org.apache.spark.sql.SparkSession;
 import org.apache.spark.sql.connector.catalog.MetadataColumn;
 import org.apache.spark.sql.connector.catalog.SupportsDeleteV2;
 import org.apache.spark.sql.connector.catalog.SupportsMetadataColumns;
@@ -21,6 +23,8 @@ import org.apache.spark.sql.connector.write.LogicalWriteInfo;
 import org.apache.spark.sql.connector.write.RowLevelOperation;
 import org.apache.spark.sql.connector.write.RowLevelOperationBuilder;
 import org.apache.spark.sql.connector.write.RowLevelOperationInfo;
+import org.apache.spark.sql.connector.write.SupportsDynamicOverwrite;
+import org.apache.spark.sql.connector.write.SupportsOverwriteV2;
 import org.apache.spark.sql.connector.write.SupportsTruncate;
 import org.apache.spark.sql.connector.write.Write;
 import org.apache.spark.sql.connector.write.WriteBuilder;
@@ -37,13 +41,15 @@ import pennon.spark.read.LanceScanBuilder;
 import pennon.spark.read.PushableFilters;
 import pennon.spark.read.RowNumber;
 import pennon.spark.read.TableOptions;
+import pennon.spark.versions.SparkVersions;
 import pennon.spark.write.LanceWrite;
-import pennon.spark.write.RowDeletion;
+import pennon.spark.write.NewTable;
+import pennon.spark.write.RowChange;
 import pennon.spark.write.WritableTable;
 
-/** One version of a Lance table, as Spark reads, appends to, overwrites and deletes from it. */
+/** One version of a Lance table, as Spark reads, writes to and changes it. */
 public record LanceTable(
-    String name, Snapshot.Description description, BlobMode mode, WriteInput writeInput)
+    String name, Snapshot.Description description, Loading loading, WriteInput writeInput)
     implements SupportsRead,
         WritableTable,
         SupportsMetadataColumns,
@@ -55,26 +61,52 @@ public record LanceTable(
    *
    * @param columns the columns that Spark fits a query to; null while it takes them as they come
    * @param sources the tables from which blobs may be copied
+   * @param assigned the columns that an UPDATE or a MERGE sets; null if that is not known
    */
-  public record WriteInput(StructType columns, boolean byPath, List<Snapshot> sources) {}
+  public record WriteInput(StructType columns, List<Snapshot> sources, List<String> assigned) {}
 
   /** The name of the format in Spark. */
   public static final String PROVIDER = "pennon";
 
-  /** A blob can be written in several forms, so Spark cannot fit a query to its column unaided. */
-  public static LanceTable of(
-      String name, Snapshot.Description description, BlobMode mode, boolean byPath) {
-    StructType struct = description.struct();
-    StructType columns = BlobMode.DESCRIPTOR.isWithin(struct) ? null : struct;
-    return new LanceTable(name, description, mode, new WriteInput(columns, byPath, List.of()));
+  private static final Set<SparkSession> FITTING =
+      Collections.synchronizedSet(Collections.newSetFromMap(new WeakHashMap<>()));
+
+  /** Says that a session has the rules that give a table its columns for each write. */
+  public static void fitWritesIn(SparkSession session) {
+    FITTING.add(session);
   }
 
-  public LanceTable taking(StructType columns) {
+  /**
+   * Unaided, Spark cannot fit a query to a blob's several forms, nor to columns that are to be
+   * added.
+   */
+  static LanceTable of(String name, Snapshot.Description description, Loading loading) {
+    boolean waits =
+        BlobMode.DESCRIPTOR.isWithin(description.struct())
+            || loading.access() == Loading.Access.TO_SAVE
+            || FITTING.contains(SparkSession.active());
     return new LanceTable(
         name,
         description,
-        mode,
-        new WriteInput(columns, writeInput.byPath(), writeInput.sources()));
+        loading,
+        new WriteInput(waits ? null : description.struct(), List.of(), null));
+  }
+
+  /** Before 4.3, Spark gives a catalog no options. This is the same table unless they say more. */
+  public LanceTable loadedWith(CaseInsensitiveStringMap options) {
+    Loading wanted = loading.with(options);
+    if (wanted.equals(loading)) {
+      return this;
+    }
+    return of(
+        name,
+        wanted.describe().orElseThrow(() -> PennonException.notFound(name + " is gone")),
+        wanted);
+  }
+
+  public LanceTable taking(StructType columns, List<String> assigned) {
+    return new LanceTable(
+        name, description, loading, new WriteInput(columns, writeInput.sources(), assigned));
   }
 
   @Override
@@ -82,36 +114,37 @@ public record LanceTable(
     return new LanceTable(
         name,
         description,
-        mode,
-        new WriteInput(writeInput.columns(), writeInput.byPath(), sources));
+        loading,
+        new WriteInput(writeInput.columns(), sources, writeInput.assigned()));
   }
 
   public Snapshot snapshot() {
     return description.snapshot();
   }
 
-  StructType struct() {
+  @Override
+  public StructType struct() {
     return writeInput.columns() != null
         ? writeInput.columns()
-        : (StructType) mode.show(description.struct());
+        : (StructType) loading.mode().show(description.struct());
   }
 
   public boolean hasBlobs() {
     return BlobMode.DESCRIPTOR.isWithin(description.struct());
   }
 
-  private PushableFilters pushable() {
-    return new PushableFilters(struct(), description);
+  /** Whether an overwrite brings columns of its own. */
+  public boolean isBeingSaved() {
+    return loading.access() == Loading.Access.TO_SAVE;
   }
 
-  @Override
-  public Column[] columns() {
-    return CatalogV2Util.structTypeToV2Columns(struct(), false);
+  private Optional<Condition> translate(Predicate[] predicates) {
+    return new PushableFilters(description.struct(), description).translate(predicates);
   }
 
   @Override
   public MetadataColumn[] metadataColumns() {
-    return new MetadataColumn[] {RowNumber.ID, RowNumber.ADDRESS};
+    return new MetadataColumn[] {RowNumber.ID, RowNumber.ADDRESS, RowNumber.FRAGMENT};
   }
 
   @Override
@@ -119,6 +152,9 @@ public record LanceTable(
     Map<String, String> properties = new TreeMap<>(description.properties());
     properties.put(TableCatalog.PROP_PROVIDER, PROVIDER);
     properties.put(TableCatalog.PROP_LOCATION, snapshot().location().uri());
+    if (loading.access() == Loading.Access.BY_NAME) {
+      properties.put(TableCatalog.PROP_IS_MANAGED_LOCATION, "true");
+    }
     return properties;
   }
 
@@ -126,7 +162,14 @@ public record LanceTable(
   public Set<TableCapability> capabilities() {
     Set<TableCapability> capabilities =
         EnumSet.of(
-            TableCapability.BATCH_READ, TableCapability.BATCH_WRITE, TableCapability.TRUNCATE);
+            TableCapability.BATCH_READ,
+            TableCapability.MICRO_BATCH_READ,
+            TableCapability.BATCH_WRITE,
+            TableCapability.STREAMING_WRITE,
+            TableCapability.TRUNCATE,
+            TableCapability.OVERWRITE_BY_FILTER,
+            TableCapability.OVERWRITE_DYNAMIC);
+    SparkVersions.capability("AUTOMATIC_SCHEMA_EVOLUTION").ifPresent(capabilities::add);
     if (writeInput.columns() == null) {
       capabilities.add(TableCapability.ACCEPT_ANY_SCHEMA);
     }
@@ -135,58 +178,112 @@ public record LanceTable(
 
   @Override
   public ScanBuilder newScanBuilder(CaseInsensitiveStringMap options) {
-    TableOptions.checkRead(options, writeInput.byPath());
-    boolean materializing = mode == BlobMode.MATERIALIZE && hasBlobs();
-    return new LanceScanBuilder(snapshot(), struct(), pushable(), materializing, options);
+    TableOptions.checkRead(options, loading.access() != Loading.Access.BY_NAME);
+    LanceTable table = loadedLike(options);
+    boolean materializing = table.loading.mode() == BlobMode.MATERIALIZE && hasBlobs();
+    return new LanceScanBuilder(table.description, struct(), materializing, options);
+  }
+
+  /** With options that come once Spark has taken the table's columns. */
+  public LanceTable loadedLike(CaseInsensitiveStringMap options) {
+    LanceTable table = loadedWith(options);
+    if (table != this && !table.struct().equals(struct())) {
+      throw PennonException.unsupported(
+          "these options change the columns of "
+              + name
+              + ", which this Spark allows only in spark.read.option(...).table(...), with spark.sql.extensions=pennon.spark.PennonExtensions");
+    }
+    return table;
   }
 
   @Override
   public WriteBuilder newWriteBuilder(LogicalWriteInfo info) {
-    boolean unfitted = writeInput.columns() == null && !writeInput.byPath();
-    if (unfitted && !Arrays.equals(info.schema().fieldNames(), struct().fieldNames())) {
-      throw PennonException.invalid(
-          "to write to "
-              + name
-              + ", which has blobs, give all its columns by name and in order, or set "
-              + "spark.sql.extensions=pennon.spark.PennonExtensions");
+    TableOptions.checkWrite(info.options());
+    LanceTable table = loadedWith(info.options());
+    return new Writes(table, info);
+  }
+
+  private WriteTarget target(WriteTarget.Mode mode) {
+    return new WriteTarget(snapshot().location(), mode, snapshot(), null, Map.of());
+  }
+
+  private static final class Writes implements SupportsOverwriteV2, SupportsDynamicOverwrite {
+    private final LanceTable table;
+    private final LogicalWriteInfo info;
+    private WriteTarget.Mode mode = new WriteTarget.Mode.Append();
+
+    Writes(LanceTable table, LogicalWriteInfo info) {
+      this.table = table;
+      this.info = info;
     }
-    Map<String, String> settings = info.options().asCaseSensitiveMap();
-    return new SupportsTruncate() {
-      private WriteTarget.Mode how = WriteTarget.Mode.APPEND;
 
-      @Override
-      public WriteBuilder truncate() {
-        how = WriteTarget.Mode.OVERWRITE;
-        return this;
+    @Override
+    public WriteBuilder truncate() {
+      if (table.isBeingSaved()) {
+        NewTable anew =
+            NewTable.saved(table.name, table.snapshot().location(), Optional.of(table.description));
+        return ((SupportsTruncate)
+                anew.copyingFrom(table.writeInput.sources()).newWriteBuilder(info))
+            .truncate();
       }
+      return overwriteDynamicPartitions();
+    }
 
-      @Override
-      public Write build() {
-        var target = new WriteTarget(snapshot().location(), how, snapshot(), null, Map.of());
-        return new LanceWrite(
-            target, info.schema(), settings, writeInput.sources(), LanceWrite::commit);
+    /** The whole table is its one partition. */
+    @Override
+    public WriteBuilder overwriteDynamicPartitions() {
+      mode = new WriteTarget.Mode.Overwrite();
+      return this;
+    }
+
+    @Override
+    public WriteBuilder overwrite(Predicate[] predicates) {
+      Condition filter =
+          table
+              .translate(predicates)
+              .orElseThrow(
+                  () ->
+                      PennonException.unsupported(
+                          "an overwrite's condition must compare columns with literals, unlike "
+                              + Arrays.toString(predicates)
+                              + "; use MERGE, or DELETE and INSERT"));
+      mode = new WriteTarget.Mode.OverwriteWhere(filter);
+      return this;
+    }
+
+    @Override
+    public Write build() {
+      boolean unfitted =
+          table.writeInput.columns() == null
+              && table.hasBlobs()
+              && !table.isBeingSaved()
+              && !FITTING.contains(SparkSession.active());
+      if (unfitted && !Arrays.equals(info.schema().fieldNames(), table.struct().fieldNames())) {
+        throw PennonException.invalid(
+            "to write to "
+                + table.name
+                + ", which has blobs, give all its columns by name and in order, or set "
+                + "spark.sql.extensions=pennon.spark.PennonExtensions");
       }
-    };
+      return LanceWrite.of(table.target(mode), info, table.writeInput.sources());
+    }
   }
 
   @Override
   public boolean canDeleteWhere(Predicate[] predicates) {
-    return pushable().translate(predicates).isPresent();
+    return translate(predicates).isPresent();
   }
 
   @Override
   public void deleteWhere(Predicate[] predicates) {
-    Condition filter = pushable().translate(predicates).orElseThrow();
-    Native.call(new Request.DeleteWhere(snapshot(), filter));
+    Native.call(new Request.DeleteWhere(snapshot(), translate(predicates).orElseThrow()));
   }
 
   @Override
   public RowLevelOperationBuilder newRowLevelOperationBuilder(RowLevelOperationInfo info) {
-    if (info.command() != RowLevelOperation.Command.DELETE) {
-      throw PennonException.unsupported(
-          info.command() + " is not supported from Spark; use Pennon's Python or Rust library");
-    }
-    return () -> new RowDeletion(this, snapshot());
+    boolean inPlace = hasBlobs() && info.command() != RowLevelOperation.Command.DELETE;
+    WriteTarget target = target(new WriteTarget.Mode.EditRows(writeInput.assigned()));
+    return () -> new RowChange(info.command(), this, target, writeInput.sources(), inPlace);
   }
 
   @Override

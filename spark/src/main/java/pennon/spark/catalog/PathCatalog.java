@@ -1,25 +1,20 @@
 package pennon.spark.catalog;
 
 import java.io.File;
-import java.util.List;
 import java.util.Map;
 import java.util.Optional;
-import java.util.Set;
+import java.util.TreeMap;
 import java.util.UUID;
 import java.util.concurrent.ConcurrentHashMap;
 import org.apache.spark.sql.catalyst.analysis.NoSuchTableException;
 import org.apache.spark.sql.connector.catalog.Identifier;
 import org.apache.spark.sql.connector.catalog.Table;
-import org.apache.spark.sql.connector.catalog.TableInfo;
-import org.apache.spark.sql.connector.catalog.TableWritePrivilege;
-import org.apache.spark.sql.types.StructType;
+import org.apache.spark.sql.internal.SQLConf;
+import org.apache.spark.sql.util.CaseInsensitiveStringMap;
 import pennon.spark.PennonException;
 import pennon.spark.bridge.Location;
-import pennon.spark.bridge.Snapshot;
-import pennon.spark.bridge.WriteTarget;
-import pennon.spark.read.BlobMode;
+import pennon.spark.read.TableOptions;
 import pennon.spark.write.NewTable;
-import scala.jdk.javaapi.CollectionConverters;
 
 /**
  * The catalog behind {@code format("pennon")}, in which a table's name is its path. Spark offers
@@ -28,33 +23,58 @@ import scala.jdk.javaapi.CollectionConverters;
 public final class PathCatalog extends LanceCatalog {
   public static final String NAME = "pennon_paths";
 
+  private record Options(Map<String, String> storage, Map<String, String> loading, boolean saves) {}
+
+  private static final Options NONE = new Options(Map.of(), Map.of(), false);
+
   /**
-   * Storage options by a key that stands in the identifier. Spark passes nothing else to a catalog,
-   * and it prints identifiers.
+   * By a key that stands in the identifier. Spark passes nothing else to a catalog, and it prints
+   * identifiers.
    */
-  private static final Map<String, Map<String, String>> STORAGE = new ConcurrentHashMap<>();
+  private static final Map<String, Options> OPTIONS = new ConcurrentHashMap<>();
 
-  private static final Map<Map<String, String>, String> KEYS = new ConcurrentHashMap<>();
+  private static final Map<Options, String> KEYS = new ConcurrentHashMap<>();
 
-  public static Identifier identify(String path, Map<String, String> storage) {
-    if (storage.isEmpty()) {
+  /** Gives a session this catalog. */
+  public static void install(SQLConf settings) {
+    settings.setConfString("spark.sql.catalog." + NAME, PathCatalog.class.getName());
+  }
+
+  public static Identifier identify(String path, CaseInsensitiveStringMap given, boolean saves) {
+    if (saves) {
+      TableOptions.checkWrite(given);
+    }
+    var options = new Options(TableOptions.storage(given), TableOptions.ofLoading(given), saves);
+    if (options.equals(NONE)) {
       return Identifier.of(new String[0], path);
     }
-    String key = KEYS.computeIfAbsent(storage, options -> UUID.randomUUID().toString());
-    STORAGE.put(key, storage);
+    String key = KEYS.computeIfAbsent(options, it -> UUID.randomUUID().toString());
+    OPTIONS.put(key, options);
     return Identifier.of(new String[] {key}, path);
   }
 
-  private static Location location(Identifier table) {
-    String[] key = table.namespace();
-    Map<String, String> storage = key.length == 0 ? Map.of() : STORAGE.get(key[0]);
-    if (storage == null) {
-      throw PennonException.invalid("give the path alone, as in " + NAME + ".`/data/table.lance`");
+  /** The identifier of a table that has been loaded by its path. */
+  public static Identifier identify(LanceTable table) {
+    Location location = table.snapshot().location();
+    Map<String, String> options = new TreeMap<>();
+    location.storage().forEach((key, value) -> options.put(TableOptions.STORAGE + key, value));
+    return identify(location.uri(), new CaseInsensitiveStringMap(options), false);
+  }
+
+  private static Options options(Identifier table) {
+    Options options = table.namespace().length == 0 ? NONE : OPTIONS.get(table.namespace()[0]);
+    if (options == null) {
+      throw PennonException.invalid("give the path alone, as in pennon.`/data/table.lance`");
     }
+    return options;
+  }
+
+  private static Location location(Identifier table) {
     // Executors have working directories of their own.
     String path = table.name();
     boolean uri = path.matches("(?s)[A-Za-z][A-Za-z0-9+.-]+:/.*") || path.startsWith("~");
-    return new Location(uri ? path : new File(path).getAbsolutePath(), storage, null);
+    return new Location(
+        uri ? path : new File(path).getAbsolutePath(), options(table).storage(), null);
   }
 
   @Override
@@ -63,37 +83,46 @@ public final class PathCatalog extends LanceCatalog {
   }
 
   @Override
-  protected Location reserve(Identifier table, TableInfo info) {
+  protected Location reserve(Identifier table, Definition definition) {
+    if (options(table).loading().containsKey(TableOptions.BRANCH)) {
+      throw PennonException.notFound("there is no table at " + table.name() + ", and so no branch");
+    }
     return location(table);
   }
 
-  /** As with files, a save creates a table that is absent, and an overwrite brings its columns. */
   @Override
-  protected Table open(
-      Identifier table,
-      Location location,
-      Optional<Snapshot.Description> found,
-      BlobMode mode,
-      Set<TableWritePrivilege> privileges)
-      throws NoSuchTableException {
-    boolean inserting = privileges.contains(TableWritePrivilege.INSERT);
-    boolean overwriting = inserting && privileges.contains(TableWritePrivilege.DELETE);
-    if (overwriting || inserting && found.isEmpty()) {
-      return NewTable.saved(
-          table.name(),
-          new WriteTarget(
-              location,
-              overwriting ? WriteTarget.Mode.OVERWRITE : WriteTarget.Mode.APPEND,
-              found.map(Snapshot.Description::snapshot).orElse(null),
-              found.map(Snapshot.Description::struct).orElse(new StructType()).json(),
-              Map.of()));
+  protected Table load(Identifier table, Wanted wanted) throws NoSuchTableException {
+    Options options = options(table);
+    var access =
+        options.saves() && !wanted.onlyAppends() ? Loading.Access.TO_SAVE : Loading.Access.BY_PATH;
+    var loading =
+        new Loading(location(table), false, travel(wanted), options.loading(), access)
+            .with(wanted.options());
+    var found = loading.describe();
+    if (found.isPresent()) {
+      return LanceTable.of(table.name(), found.get(), loading);
+    } else if (options.saves()) {
+      return NewTable.saved(table.name(), reserve(table, null), found);
     }
-    var description =
-        found.orElseThrow(
-            () ->
-                new NoSuchTableException(
-                    CollectionConverters.asScala(List.of(table.name())).toList()));
-    return LanceTable.of(table.name(), description, mode, true);
+    throw new NoSuchTableException(table);
+  }
+
+  /** For a stream, or a table of Spark's own catalog, which must load before it can be dropped. */
+  public static Table tableAt(String path, CaseInsensitiveStringMap options, boolean saves) {
+    Identifier table = identify(path, options, saves);
+    var loading = Loading.byPath(location(table), options, Loading.Access.BY_PATH);
+    try {
+      var found = loading.describe();
+      if (found.isEmpty() && saves && !options.containsKey(TableOptions.BRANCH)) {
+        return NewTable.saved(path, location(table), found);
+      }
+      return LanceTable.of(
+          path,
+          found.orElseThrow(() -> PennonException.notFound("there is no table at " + path)),
+          loading);
+    } catch (PennonException e) {
+      return new UnusableTable(path, e);
+    }
   }
 
   @Override
@@ -104,5 +133,10 @@ public final class PathCatalog extends LanceCatalog {
   @Override
   public boolean dropTable(Identifier table) {
     throw PennonException.unsupported("a table that is addressed by path cannot be dropped");
+  }
+
+  @Override
+  public void renameTable(Identifier from, Identifier to) {
+    throw PennonException.unsupported("a table that is addressed by path cannot be renamed");
   }
 }

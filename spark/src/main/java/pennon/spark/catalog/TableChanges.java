@@ -39,6 +39,10 @@ final class TableChanges {
       columns.add(new ColumnChange.SetNullable(List.of(c.fieldNames()), c.nullable()));
     } else if (change instanceof TableChange.UpdateColumnComment c) {
       columns.add(new ColumnChange.SetComment(List.of(c.fieldNames()), c.newComment()));
+    } else if (change instanceof TableChange.UpdateColumnType c) {
+      columns.add(
+          new ColumnChange.SetType(
+              List.of(c.fieldNames()), new StructType().add("value", c.newDataType()).json()));
     } else if (change instanceof TableChange.DeleteColumn c) {
       columns.add(new ColumnChange.Drop(List.of(c.fieldNames())));
     } else if (change instanceof TableChange.SetProperty c) {

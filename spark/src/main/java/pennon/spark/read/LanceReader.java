@@ -31,14 +31,16 @@ final class LanceReader implements PartitionReader<ColumnarBatch> {
     }
   }
 
-  record Task(List<RowRange> ranges) implements InputPartition {}
+  /** {@code appended} is null but in a stream. */
+  record Task(NativeReader.OtherVersion appended, List<RowRange> ranges)
+      implements InputPartition {}
 
   private final NativeReader reader;
   private ColumnarBatch batch;
   private long bytesRead;
 
   private LanceReader(ScanQuery query, Task task) {
-    reader = new NativeReader(query, task.ranges());
+    reader = new NativeReader(query, task.appended(), task.ranges());
   }
 
   @Override

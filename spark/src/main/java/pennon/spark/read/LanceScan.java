@@ -1,10 +1,8 @@
 package pennon.spark.read;
 
-import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.OptionalLong;
-import org.apache.spark.sql.SparkSession;
 import org.apache.spark.sql.catalyst.expressions.UnsafeRow;
 import org.apache.spark.sql.connector.metric.CustomMetric;
 import org.apache.spark.sql.connector.metric.CustomTaskMetric;
@@ -14,32 +12,47 @@ import org.apache.spark.sql.connector.read.PartitionReaderFactory;
 import org.apache.spark.sql.connector.read.Scan;
 import org.apache.spark.sql.connector.read.Statistics;
 import org.apache.spark.sql.connector.read.SupportsReportStatistics;
-import org.apache.spark.sql.internal.SQLConf;
+import org.apache.spark.sql.connector.read.streaming.MicroBatchStream;
 import org.apache.spark.sql.types.StructType;
+import org.apache.spark.sql.util.CaseInsensitiveStringMap;
 import pennon.spark.bridge.FragmentSize;
 import pennon.spark.bridge.Native;
 import pennon.spark.bridge.Request;
-import pennon.spark.bridge.RowRange;
 import pennon.spark.bridge.ScanQuery;
+import pennon.spark.bridge.Snapshot;
 
 /**
  * A planned read: the fragments that statistics leave, their size, and their share-out to tasks.
  */
-final class LanceScan implements Scan, Batch, SupportsReportStatistics {
+public final class LanceScan implements Scan, Batch, SupportsReportStatistics {
   private record Size(OptionalLong sizeInBytes, OptionalLong numRows) implements Statistics {}
 
-  /** Tasks are cut at multiples of this many rows, so that few chunks are decoded twice. */
-  private static final long GRAIN = 1024;
-
   private final ScanQuery query;
-  private final String shownFilters;
+  private final Snapshot.Description table;
+  private final CaseInsensitiveStringMap options;
+  private final String shownPushes;
   private final boolean materializing;
   private List<FragmentSize> fragments;
 
-  LanceScan(ScanQuery query, String shownFilters, boolean materializing) {
+  LanceScan(
+      ScanQuery query,
+      Snapshot.Description table,
+      CaseInsensitiveStringMap options,
+      String shownPushes,
+      boolean materializing) {
     this.query = query;
-    this.shownFilters = shownFilters;
+    this.table = table;
+    this.options = options;
+    this.shownPushes = shownPushes;
     this.materializing = materializing;
+  }
+
+  public Snapshot.Description table() {
+    return table;
+  }
+
+  private boolean aggregates() {
+    return !query.aggregates().isEmpty();
   }
 
   private synchronized List<FragmentSize> fragments() {
@@ -58,11 +71,8 @@ final class LanceScan implements Scan, Batch, SupportsReportStatistics {
   public String description() {
     return "Pennon Version: "
         + query.snapshot().version()
-        + ", PushedFilters: ["
-        + shownFilters
-        + "]"
-        + (query.limit() == null ? "" : ", PushedLimit: " + query.limit())
-        + (query.count() ? ", PushedAggregation: [COUNT(*)]" : "")
+        + ", "
+        + shownPushes
         + ", ReadSchema: "
         + readSchema().catalogString();
   }
@@ -71,9 +81,10 @@ final class LanceScan implements Scan, Batch, SupportsReportStatistics {
   @Override
   public Statistics estimateStatistics() {
     StructType schema = readSchema();
-    long rows = query.count() ? 1 : fragments().stream().mapToLong(FragmentSize::rows).sum();
+    long rows = aggregates() ? 1 : fragments().stream().mapToLong(FragmentSize::rows).sum();
     long bytes = rows * (8 + schema.defaultSize());
-    if (Arrays.stream(schema.fields()).anyMatch(f -> !UnsafeRow.isMutable(f.dataType()))) {
+    if (!aggregates()
+        && Arrays.stream(schema.fields()).anyMatch(f -> !UnsafeRow.isMutable(f.dataType()))) {
       bytes = Math.max(bytes, fragments().stream().mapToLong(FragmentSize::bytes).sum());
     }
     boolean unknown = materializing && BlobMode.MATERIALIZE.isWithin(schema);
@@ -82,55 +93,30 @@ final class LanceScan implements Scan, Batch, SupportsReportStatistics {
 
   @Override
   public Batch toBatch() {
+    TableOptions.checkBatch(options);
     return this;
   }
 
   @Override
   public InputPartition[] planInputPartitions() {
-    boolean fromMetadata = query.count() && query.filter() == null;
-    List<List<RowRange>> tasks = share(fromMetadata ? Long.MAX_VALUE : bytesPerTask());
-    if (tasks.isEmpty() && query.count()) {
+    boolean fromMetadata =
+        query.filter() == null
+            && query.aggregates().equals(List.of(new ScanQuery.Aggregate.CountRows()));
+    var tasks =
+        TaskShares.share(
+            fragments(), fromMetadata ? Long.MAX_VALUE : TaskShares.bytesPerTask(fragments()));
+    if (tasks.isEmpty() && aggregates()) {
       // The sum of no counts would be null.
       tasks.add(List.of());
     }
-    return tasks.stream().map(LanceReader.Task::new).toArray(InputPartition[]::new);
+    return tasks.stream()
+        .map(ranges -> new LanceReader.Task(null, ranges))
+        .toArray(InputPartition[]::new);
   }
 
-  /** Even shares, in whole rounds of the cluster's cores, under Spark's settings for files. */
-  private long bytesPerTask() {
-    SQLConf conf = SQLConf.get();
-    long cores = Math.max(1, SparkSession.active().sparkContext().defaultParallelism());
-    long total = fragments().stream().mapToLong(LanceScan::cost).sum();
-    long largest = Math.max(1, conf.filesMaxPartitionBytes());
-    long tasks = cores * (1 + total / cores / largest);
-    return Math.max(1 + total / tasks, Math.min(conf.filesOpenCostInBytes(), largest));
-  }
-
-  /** The bytes of a fragment, which old manifests leave out, and a charge for opening it. */
-  private static long cost(FragmentSize fragment) {
-    return Math.max(fragment.bytes(), 8 * fragment.physicalRows()) + (64 << 10);
-  }
-
-  /** Fills one task after another, in table order, splitting a fragment where a task is full. */
-  private List<List<RowRange>> share(long bytesPerTask) {
-    List<List<RowRange>> tasks = new ArrayList<>();
-    double room = 0;
-    for (FragmentSize fragment : fragments()) {
-      double perRow = (double) cost(fragment) / fragment.physicalRows();
-      long grain = fragment.physicalRows() > 16 * GRAIN ? GRAIN : 1;
-      for (long start = 0; start < fragment.physicalRows(); ) {
-        if (room <= 0) {
-          tasks.add(new ArrayList<>());
-          room = bytesPerTask;
-        }
-        double fitting = Math.ceil(room / perRow / grain) * grain;
-        long rows = (long) Math.min(fitting, fragment.physicalRows() - start);
-        tasks.get(tasks.size() - 1).add(new RowRange(fragment.id(), start, start + rows));
-        room -= rows * perRow;
-        start += rows;
-      }
-    }
-    return tasks;
+  @Override
+  public MicroBatchStream toMicroBatchStream(String checkpoint) {
+    return new AppendStream(query, table.ids(), options);
   }
 
   @Override
@@ -149,8 +135,11 @@ final class LanceScan implements Scan, Batch, SupportsReportStatistics {
   }
 
   @Override
-  public CustomTaskMetric[] reportDriverMetrics() {
-    return new CustomTaskMetric[] {new ScanMetrics.Fragments().of(fragments().size())};
+  public synchronized CustomTaskMetric[] reportDriverMetrics() {
+    // A stream asks too, and may have outlived the version that it began at.
+    return fragments == null
+        ? new CustomTaskMetric[0]
+        : new CustomTaskMetric[] {new ScanMetrics.Fragments().of(fragments.size())};
   }
 
   /** Equal scans let Spark reuse an exchange. */

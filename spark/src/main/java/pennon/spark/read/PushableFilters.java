@@ -14,6 +14,7 @@ import org.apache.spark.sql.connector.expressions.Expression;
 import org.apache.spark.sql.connector.expressions.Literal;
 import org.apache.spark.sql.connector.expressions.NamedReference;
 import org.apache.spark.sql.connector.expressions.filter.Predicate;
+import org.apache.spark.sql.types.AtomicType;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.Decimal;
 import org.apache.spark.sql.types.DecimalType;
@@ -70,6 +71,21 @@ public final class PushableFilters {
     } catch (NotPushable e) {
       return Optional.empty();
     }
+  }
+
+  /** The path of a field whose stored values are in the order of those that Spark is shown. */
+  Optional<List<String>> orderedField(Expression expression) {
+    try {
+      Field field = field(expression, table.struct());
+      return Optional.of(field.path()).filter(path -> field.type() instanceof AtomicType);
+    } catch (NotPushable e) {
+      return Optional.empty();
+    }
+  }
+
+  /** Whether values that differ as they are stored can tie in Spark. */
+  boolean isRounded(List<String> path) {
+    return table.rounded().contains(path.get(0));
   }
 
   /** The terms of a whole chain of one junction, which Spark nests in pairs, from left to right. */
@@ -139,11 +155,15 @@ public final class PushableFilters {
   }
 
   private Field field(Expression expression) throws NotPushable {
+    return field(expression, schema);
+  }
+
+  private Field field(Expression expression, StructType columns) throws NotPushable {
     if (!(expression instanceof NamedReference reference)) {
       throw new NotPushable();
     }
     List<String> path = List.of(reference.fieldNames());
-    DataType type = schema;
+    DataType type = columns;
     for (String name : path) {
       if (!(type instanceof StructType struct) || struct.getFieldIndex(name).isEmpty()) {
         throw new NotPushable();
@@ -189,7 +209,8 @@ public final class PushableFilters {
   private static Object value(DataType type, Expression operand) throws NotPushable {
     if (!(operand instanceof Literal<?> literal)
         || !literal.dataType().equals(type)
-        || literal.value() instanceof UTF8String text && !text.isValid()) {
+        || literal.value() instanceof UTF8String text
+            && !UTF8String.fromString(text.toString()).equals(text)) {
       throw new NotPushable();
     }
     return literal.value();

@@ -1,2 +1,2 @@
-/** Scans: their options, what is pushed down to them, and their tasks. */
+/** Scans and streams: their options, what is pushed down to them, and their tasks. */
 package pennon.spark.read;

@@ -1,69 +1,92 @@
 package pennon.spark.write;
 
-import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
-import java.util.Map;
-import java.util.Objects;
 import java.util.function.BiConsumer;
 import org.apache.spark.sql.catalyst.InternalRow;
 import org.apache.spark.sql.connector.write.BatchWrite;
 import org.apache.spark.sql.connector.write.DataWriter;
 import org.apache.spark.sql.connector.write.DataWriterFactory;
+import org.apache.spark.sql.connector.write.LogicalWriteInfo;
 import org.apache.spark.sql.connector.write.PhysicalWriteInfo;
 import org.apache.spark.sql.connector.write.Write;
 import org.apache.spark.sql.connector.write.WriterCommitMessage;
+import org.apache.spark.sql.connector.write.streaming.StreamingDataWriterFactory;
+import org.apache.spark.sql.connector.write.streaming.StreamingWrite;
+import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.StructType;
+import org.apache.spark.sql.util.CaseInsensitiveStringMap;
 import pennon.spark.bridge.Native;
 import pennon.spark.bridge.Request;
 import pennon.spark.bridge.Snapshot;
 import pennon.spark.bridge.WriteJob;
 import pennon.spark.bridge.WriteTarget;
-import pennon.spark.bridge.WrittenFragment;
+import pennon.spark.read.TableOptions;
 
-/** The driver's side of a write: it collects the tasks' fragments, and commits them once. */
-public final class LanceWrite implements Write, BatchWrite {
-  private record WriterFactory(WriteJob job) implements DataWriterFactory {
+/** The driver's side of a write: it collects the tasks' files, and commits them once. */
+public class LanceWrite implements Write, BatchWrite {
+  record WriterFactory(WriteJob job) implements DataWriterFactory, StreamingDataWriterFactory {
     @Override
     public DataWriter<InternalRow> createWriter(int partition, long task) {
-      return new LanceWriter(job);
+      return new LanceWriter(job, DataType.fromJson(job.input()));
+    }
+
+    @Override
+    public DataWriter<InternalRow> createWriter(int partition, long task, long epoch) {
+      return createWriter(partition, task);
     }
   }
 
-  /** The fragments of one task. */
-  record Written(List<WrittenFragment> fragments) implements WriterCommitMessage {}
-
-  private final WriteJob job;
-  private final BiConsumer<WriteJob, List<WrittenFragment>> finish;
+  final WriteJob job;
+  private final String query;
+  private final BiConsumer<WriteJob, List<String>> finish;
   private boolean finishing;
 
-  public LanceWrite(
+  LanceWrite(WriteJob job, String query, BiConsumer<WriteJob, List<String>> finish) {
+    this.job = job;
+    this.query = query;
+    this.finish = finish;
+  }
+
+  public static LanceWrite of(WriteTarget target, LogicalWriteInfo info, List<Snapshot> sources) {
+    return new LanceWrite(
+        job(target, info.schema(), info.options(), sources), info.queryId(), LanceWrite::commit);
+  }
+
+  static WriteJob job(
       WriteTarget target,
       StructType input,
-      Map<String, String> options,
-      List<Snapshot> sources,
-      BiConsumer<WriteJob, List<WrittenFragment>> finish) {
-    job = new WriteJob(target, input.json(), new HashMap<>(options), sources);
-    this.finish = finish;
-    Native.call(new Request.CheckWrite(job));
+      CaseInsensitiveStringMap options,
+      List<Snapshot> sources) {
+    TableOptions.checkWrite(options);
+    return new WriteJob(target, input.json(), new HashMap<>(options.asCaseSensitiveMap()), sources);
   }
 
-  public static void commit(WriteJob job, List<WrittenFragment> fragments) {
-    Native.call(new Request.CommitWrite(job, fragments));
+  static void commit(WriteJob job, List<String> results) {
+    Native.call(new Request.CommitWrite(job, results, null));
   }
 
-  static void discard(WriteJob job, List<WrittenFragment> fragments) {
-    Native.call(new Request.DiscardWrite(job, fragments));
+  static void discard(WriteJob job, List<String> results) {
+    Native.call(new Request.DiscardWrite(job, results));
   }
 
   @Override
   public String description() {
-    return "Pennon " + job.target().mode() + " " + job.target().location();
+    return "Pennon "
+        + job.target().mode().getClass().getSimpleName()
+        + " "
+        + job.target().location();
   }
 
   @Override
   public BatchWrite toBatch() {
+    Native.call(new Request.CheckWrite(job));
     return this;
+  }
+
+  @Override
+  public StreamingWrite toStreaming() {
+    return new EpochWrite(job, query);
   }
 
   @Override
@@ -80,22 +103,15 @@ public final class LanceWrite implements Write, BatchWrite {
   @Override
   public void commit(WriterCommitMessage[] messages) {
     finishing = true;
-    finish.accept(job, fragments(messages));
+    finish.accept(job, TaskResult.of(messages));
   }
 
   /** A commit that reported failure may yet have happened, so its files are left to cleanup. */
   @Override
   public void abort(WriterCommitMessage[] messages) {
     if (!finishing) {
-      discard(job, fragments(messages));
+      discard(job, TaskResult.of(messages));
     }
-  }
-
-  private static List<WrittenFragment> fragments(WriterCommitMessage[] messages) {
-    return Arrays.stream(messages)
-        .filter(Objects::nonNull)
-        .flatMap(message -> ((Written) message).fragments().stream())
-        .toList();
   }
 
   @Override

@@ -17,9 +17,9 @@ final class LanceWriter implements DataWriter<InternalRow> {
   private final ArrowBuilder batch;
   private long batchBytes;
 
-  LanceWriter(WriteJob job) {
+  LanceWriter(WriteJob job, DataType rows) {
     writer = new NativeWriter(job);
-    batch = new ArrowBuilder(DataType.fromJson(job.input()));
+    batch = new ArrowBuilder(rows);
   }
 
   @Override
@@ -41,7 +41,7 @@ final class LanceWriter implements DataWriter<InternalRow> {
   @Override
   public WriterCommitMessage commit() {
     flush();
-    return new LanceWrite.Written(writer.finishFragments());
+    return new TaskResult(writer.finishFiles());
   }
 
   @Override

@@ -4,9 +4,8 @@ import java.util.ArrayList;
 import java.util.EnumSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.Set;
-import org.apache.spark.sql.connector.catalog.CatalogV2Util;
-import org.apache.spark.sql.connector.catalog.Column;
 import org.apache.spark.sql.connector.catalog.StagedTable;
 import org.apache.spark.sql.connector.catalog.TableCapability;
 import org.apache.spark.sql.connector.write.LogicalWriteInfo;
@@ -18,10 +17,10 @@ import org.apache.spark.sql.types.Metadata;
 import org.apache.spark.sql.types.MetadataBuilder;
 import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
+import pennon.spark.bridge.Location;
 import pennon.spark.bridge.Snapshot;
 import pennon.spark.bridge.WriteJob;
 import pennon.spark.bridge.WriteTarget;
-import pennon.spark.bridge.WrittenFragment;
 
 /**
  * A table whose columns come with its rows: one to be created, or replaced. Its columns and rows
@@ -29,7 +28,7 @@ import pennon.spark.bridge.WrittenFragment;
  */
 public final class NewTable implements WritableTable, StagedTable {
   /** A finished job that waits for Spark to commit the staged table. */
-  private record Finished(WriteJob job, List<WrittenFragment> fragments) {}
+  private record Finished(WriteJob job, List<String> results) {}
 
   /** Other metadata, such as MLlib's labels, describes the rows that are being replaced. */
   private static final List<String> INHERITED =
@@ -54,9 +53,16 @@ public final class NewTable implements WritableTable, StagedTable {
     return new NewTable(name, target, List.of(), new ArrayList<>());
   }
 
-  /** For a DataFrame that is saved to a path; {@code target} has the columns that are there. */
-  public static NewTable saved(String name, WriteTarget target) {
-    return new NewTable(name, target, List.of(), null);
+  /** For a DataFrame that is saved to a path, in place of the table that is there, if one is. */
+  public static NewTable saved(
+      String name, Location location, Optional<Snapshot.Description> found) {
+    Snapshot base = found.map(Snapshot.Description::snapshot).orElse(null);
+    String columns = found.map(Snapshot.Description::struct).orElse(new StructType()).json();
+    return new NewTable(
+        name,
+        new WriteTarget(location, new WriteTarget.Mode.Append(), base, columns, Map.of()),
+        List.of(),
+        null);
   }
 
   @Override
@@ -70,17 +76,17 @@ public final class NewTable implements WritableTable, StagedTable {
   }
 
   @Override
-  public Column[] columns() {
-    return staged == null ? new Column[0] : CatalogV2Util.structTypeToV2Columns(struct(), false);
+  public StructType struct() {
+    return staged == null ? new StructType() : declared();
   }
 
-  private StructType struct() {
+  private StructType declared() {
     return (StructType) DataType.fromJson(target.schema());
   }
 
   /** A column that is written anew stays a vector or a blob, if its type still allows. */
   private StructType inherit(StructType columns) {
-    StructType previous = struct();
+    StructType previous = declared();
     StructField[] fields = columns.fields().clone();
     for (int i = 0; i < fields.length; i++) {
       StructField field = fields[i];
@@ -96,42 +102,40 @@ public final class NewTable implements WritableTable, StagedTable {
   }
 
   private static void inherit(String key, Metadata from, MetadataBuilder to) {
-    to.putString(key, from.map().apply(key).toString());
+    Object value = from.map().get(key).get();
+    to.putString(key, value.toString());
   }
 
   @Override
   public Set<TableCapability> capabilities() {
     return EnumSet.of(
-        TableCapability.BATCH_WRITE, TableCapability.TRUNCATE, TableCapability.ACCEPT_ANY_SCHEMA);
+        TableCapability.BATCH_WRITE,
+        TableCapability.STREAMING_WRITE,
+        TableCapability.TRUNCATE,
+        TableCapability.ACCEPT_ANY_SCHEMA);
   }
 
   @Override
   public WriteBuilder newWriteBuilder(LogicalWriteInfo info) {
-    Map<String, String> settings = info.options().asCaseSensitiveMap();
-    LanceWrite write =
-        staged == null
-            ? new LanceWrite(
-                target.withSchema(inherit(info.schema().asNullable())),
-                info.schema(),
-                settings,
-                sources,
-                LanceWrite::commit)
-            : new LanceWrite(
-                target,
-                info.schema(),
-                settings,
-                sources,
-                (job, fragments) -> staged.add(new Finished(job, fragments)));
-    // The target's mode already says whether rows are replaced.
     return new SupportsTruncate() {
+      private WriteTarget own =
+          staged == null ? target.withSchema(inherit(info.schema().asNullable())) : target;
+
+      /** The mode of a staged table already says whether it replaces one. */
       @Override
       public WriteBuilder truncate() {
+        own = staged == null ? own.withMode(new WriteTarget.Mode.Overwrite()) : own;
         return this;
       }
 
       @Override
       public Write build() {
-        return write;
+        return staged == null
+            ? LanceWrite.of(own, info, sources)
+            : new LanceWrite(
+                LanceWrite.job(own, info.schema(), info.options(), sources),
+                null,
+                (job, results) -> staged.add(new Finished(job, results)));
       }
     };
   }
@@ -142,12 +146,12 @@ public final class NewTable implements WritableTable, StagedTable {
         staged.isEmpty()
             ? new Finished(new WriteJob(target, target.schema(), Map.of(), sources), List.of())
             : staged.remove(0);
-    LanceWrite.commit(finished.job(), finished.fragments());
+    LanceWrite.commit(finished.job(), finished.results());
   }
 
   @Override
   public void abortStagedChanges() {
-    staged.forEach(finished -> LanceWrite.discard(finished.job(), finished.fragments()));
+    staged.forEach(finished -> LanceWrite.discard(finished.job(), finished.results()));
     staged.clear();
   }
 

@@ -1,2 +1,2 @@
-/** Writes and deletions of rows: their tasks, and the driver's commit. */
+/** Writes, changes to rows and backfills: their tasks, and the driver's commit. */
 package pennon.spark.write;

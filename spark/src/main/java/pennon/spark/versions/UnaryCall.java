@@ -1,4 +1,4 @@
-package pennon.spark.blob;
+package pennon.spark.versions;
 
 import java.io.Serializable;
 import java.util.List;
@@ -11,28 +11,43 @@ import org.apache.spark.sql.catalyst.expressions.codegen.CodeGenerator;
 import org.apache.spark.sql.catalyst.expressions.codegen.CodegenContext;
 import org.apache.spark.sql.catalyst.expressions.codegen.ExprCode;
 import org.apache.spark.sql.catalyst.expressions.codegen.Inline;
+import org.apache.spark.sql.catalyst.trees.TreeNode;
 import scala.collection.immutable.Seq;
 
-/** An expression of one argument that is null where that is. Public for Spark's generated code. */
-public abstract class UnaryCall extends Expression implements CaseClass, Serializable {
+/** An expression of one argument that is null where that is. */
+public abstract class UnaryCall extends Expression
+    implements CaseClass, Scala212.Tree<Expression>, Serializable {
   private static final long serialVersionUID = 1L;
 
-  final Expression child;
+  protected final Expression child;
 
-  UnaryCall(Expression child) {
+  protected UnaryCall(Expression child) {
     this.child = child;
   }
 
   /** The result for an argument that is not null. */
   public abstract Object evaluate(Object argument);
 
-  Expression child() {
+  protected abstract Expression withChild(Expression child);
+
+  public Expression child() {
     return child;
   }
 
   @Override
   public Seq<Expression> children() {
-    return ScalaCollections.seq(List.of(child));
+    return Scala.seq(List.of(child));
+  }
+
+  @Override
+  public Expression withNewChildrenInternal(
+      scala.collection.immutable.IndexedSeq<Expression> children) {
+    return withChild(Scala.<Expression>list(children).get(0));
+  }
+
+  /** For Scala 2.12. */
+  public TreeNode<?> withNewChildrenInternal(scala.collection.IndexedSeq<Expression> children) {
+    return withChild(Scala.<Expression>list(children).get(0));
   }
 
   @Override
@@ -57,6 +72,7 @@ public abstract class UnaryCall extends Expression implements CaseClass, Seriali
         %4$s %5$s = %6$s;
         if (!%2$s) {
           %5$s = (%7$s) %8$s.evaluate(%9$s);
+          %10$s
         }
         """
             .formatted(
@@ -68,17 +84,17 @@ public abstract class UnaryCall extends Expression implements CaseClass, Seriali
                 CodeGenerator.defaultValue(dataType(), false),
                 CodeGenerator.boxedType(dataType()),
                 call,
-                argument.value());
-    Block block =
-        new CodeBlock(
-            ScalaCollections.seq(List.of("", "")),
-            ScalaCollections.seq(List.of(new Inline(source))));
+                argument.value(),
+                CodeGenerator.isPrimitiveType(dataType())
+                    ? ""
+                    : code.isNull() + " = " + code.value() + " == null;");
+    Block block = Members.make(CodeBlock.class, List.of("", ""), List.of(new Inline(source)));
     return code.copy(block, code.isNull(), code.value());
   }
 
   @Override
   public scala.collection.Iterator<Object> stringArgs() {
-    return ScalaCollections.<Object>seq(List.of(child)).iterator();
+    return Scala.iterator(List.<Object>of(child).iterator());
   }
 
   @Override

@@ -1,9 +1,9 @@
-package pennon.spark.blob;
+package pennon.spark.versions;
 
 import java.util.List;
 
 /** What Scala gives a case class, by which Spark copies and compares the nodes of its trees. */
-interface CaseClass extends scala.Product {
+public interface CaseClass extends scala.Product {
   List<Object> constructorArguments();
 
   @Override

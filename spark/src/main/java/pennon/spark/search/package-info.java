@@ -1,0 +1,2 @@
+/** The table functions that search by vector and by text. */
+package pennon.spark.search;
