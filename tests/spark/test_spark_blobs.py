@@ -97,6 +97,7 @@ def test_filters_on_descriptors(spark, kinds):
         ("materialize", "binary"),
     ],
 )
+@pytest.mark.short
 def test_each_mode_gives_bytes_and_sizes_and_is_copied(
     spark, kinds, outside, tmp_path, mode, shown
 ):
@@ -149,7 +150,7 @@ def test_neighbours_are_fetched_together(spark, table):
             "SELECT payload FROM {t} VERSION AS OF 1",
             "ad",
         ),
-        ("WITH c AS (FROM {t}) SELECT b.payload p FROM c a JOIN c b ON a.id + 2 = b.id", "cd"),
+        ("WITH c AS (TABLE {t}) SELECT b.payload p FROM c a JOIN c b ON a.id + 2 = b.id", "cd"),
         ("SELECT DISTINCT payload AS p FROM {t}, range(2)", "abcd"),
         ("SELECT payload AS p FROM {t} GROUP BY id, payload", "abcd"),
         ("SELECT max_by(payload, id) AS p FROM {t} GROUP BY id % 2", "cd"),
@@ -198,6 +199,7 @@ def test_a_descriptor_is_never_stored_as_the_blob(spark, alike, new_table, tmp_p
     assert stored(lance.dataset(tmp_path / "t")) == {0: b"a", 1: b"b", 2: b"c", 3: b"d"}
 
 
+@pytest.mark.short
 def test_blobs_are_written_from_bytes_and_uris(spark, table, external, tmp_path):
     spark.sql(
         f"CREATE TABLE {table} (id INT, payload BINARY) "
@@ -207,7 +209,10 @@ def test_blobs_are_written_from_bytes_and_uris(spark, table, external, tmp_path)
     spark.sql(f"INSERT INTO {table} (id) VALUES (2)")
     with pytest.raises(Exception, match=EXTERNAL):
         spark.sql(f"INSERT INTO {table} VALUES (3, '{external}')")
-    spark.sql(f"INSERT INTO {table} WITH ({EXTERNAL} = true) VALUES (3, '{external}')")
+    if spark.version < "4":
+        spark.sql(f"SELECT 3 id, '{external}' payload").writeTo(str(table)).option(EXTERNAL, True).append()
+    else:
+        spark.sql(f"INSERT INTO {table} WITH ({EXTERNAL} = true) VALUES (3, '{external}')")
     spark.sql(f"ALTER TABLE {table} SET TBLPROPERTIES ({EXTERNAL} = true)")
     part = f"named_struct('uri', '{external}', 'position', 5, 'size', 3)"
     spark.sql(f"SELECT {part} AS payload, 4 AS id").writeTo(str(table)).append()

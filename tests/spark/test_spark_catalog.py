@@ -134,8 +134,9 @@ def test_alter_and_describe(spark, table):
     [
         ("CREATE TABLE {new} (id INT, x INT) PARTITIONED BY (id)", "not partitioned"),
         ("CREATE TABLE {new} (id INT) LOCATION '/elsewhere'", "namespace decides"),
-        ("CREATE TABLE {new} (v VARIANT)", 'column "v".*variant'),
-        ("CREATE TABLE {new} (s STRING COLLATE UTF8_LCASE)", "no collations"),
+        ("CREATE TABLE {new} (v VARIANT)", 'column "v".*variant|UNSUPPORTED_DATATYPE'),
+        ("CREATE TABLE {new} AS SELECT INTERVAL 1 YEAR v", 'column "v".*interval year'),
+        ("CREATE TABLE {new} (s STRING COLLATE UTF8_LCASE)", "no collations|near 'COLLATE'"),
         ("CREATE TABLE {new} (id INT) TBLPROPERTIES ('id.lance.encoding' = 'blob')", "only BINARY"),
         ("ALTER TABLE {old} ADD COLUMN x INT FIRST", "go last"),
     ],
@@ -154,7 +155,7 @@ def test_a_damaged_table_is_named_in_the_error_and_can_be_dropped(spark, table):
     manifest.write_bytes(b"not a manifest" * 9)
     with pytest.raises(SparkRuntimeException, match=manifest.name) as raised:
         spark.table(str(table))
-    assert raised.value.getCondition() == "PENNON_CORRUPT"
+    assert raised.value.getErrorClass() == "PENNON_CORRUPT"
     spark.sql(f"DROP TABLE {table}")
     assert not Path(table.path).exists()
 
@@ -184,7 +185,7 @@ def test_one_alter_table_is_one_commit_or_none(spark, table):
     for version, change in enumerate(
         [
             "ADD COLUMNS (a INT COMMENT 'first', b STRING, s.y INT)",
-            "ALTER COLUMN a COMMENT 'one', b COMMENT 'two'",
+            "ALTER COLUMN a COMMENT 'one'" + ", b COMMENT 'two'" * (spark.version >= "4"),
             "SET TBLPROPERTIES ('p' = '1', 'q' = '2')",
             "UNSET TBLPROPERTIES ('p', 'q')",
             "DROP COLUMNS (a, b)",

@@ -111,7 +111,9 @@ def test_tables_are_renamed(spark, lake, tmp_path):
     spark.sql(f"ALTER TABLE {lake}.c RENAME TO ns.d")
     assert (names(spark, f"{lake}.default"), names(spark, f"{lake}.ns")) == (["b"], ["d"])
     assert rows(spark.table(f"{lake}.ns.d.branch_trial")) == [(1,)]
-    assert (theirs("b").as_py(), theirs("ns", "d").as_py()) == (2, 1)
+    assert (rows(spark.table(f"{lake}.b")), theirs("ns", "d").as_py()) == ([(2,)], 1)
+    with pytest.raises(Exception, match="not found"):
+        theirs("b")
     for rename, message in [
         ("b RENAME TO ns.D", "ALREADY_EXISTS"),
         ("c RENAME TO e", "NOT_FOUND"),
@@ -122,8 +124,6 @@ def test_tables_are_renamed(spark, lake, tmp_path):
             spark.sql(f"ALTER TABLE {lake}.{rename}")
     spark.sql(f"DROP TABLE {lake}.b")
     assert rows(spark.table(f"{lake}.ns.d")) == [(1,)]
-    with pytest.raises(Exception, match="not found"):
-        theirs("b")
 
 
 def test_names_are_found_in_any_case(spark, lake, tmp_path, setting):

@@ -6,6 +6,7 @@ from decimal import Decimal
 
 import lance
 import pyarrow as pa
+import pyspark
 import pytest
 from sessions import arrow, bytes_read, metric, plan, rows
 
@@ -177,12 +178,13 @@ LEFT = [
     "f + 0.1D > 0.2D",
     "d IN (0.0D, 1.0D)",
     "half = float(0.1)",
-    "s COLLATE UTF8_LCASE = 'a'",
     "id % 2 = 0",
     "s > CAST(X'ff' AS STRING)",
 ]
+LEFT += ["s COLLATE UTF8_LCASE = 'a'"] if pyspark.__version__ >= "4" else []
 
 
+@pytest.mark.short
 def test_a_filter_means_what_spark_means(tricky, setting):
     setting("spark.sql.session.timeZone", "America/Los_Angeles")
     frame, in_memory = tricky

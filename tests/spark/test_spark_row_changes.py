@@ -176,7 +176,7 @@ def test_blobs_that_are_left_alone_are_not_copied(spark, table):
         f"UPDATE {table} SET label = 'b', payload = payload WHERE payload.size > 100000",
         f"""MERGE INTO {table} t USING (SELECT id, payload, 'c' label FROM {table} WHERE id < 2) s
             ON t.id = s.id WHEN MATCHED THEN UPDATE SET *""",
-        f"""MERGE INTO {table} t USING (FROM range(6, 9) SELECT id) s ON t.id = s.id
+        f"""MERGE INTO {table} t USING (SELECT * FROM range(6, 9)) s ON t.id = s.id
             WHEN MATCHED AND s.id = 7 THEN UPDATE SET payload = X'07'
             WHEN MATCHED THEN UPDATE SET label = 'd'
             WHEN NOT MATCHED THEN INSERT (id, payload) VALUES (s.id, X'08')""",
@@ -209,8 +209,8 @@ def test_a_blob_is_set_in_any_of_its_forms(spark, new_table, outside):
         spark.sql(f"UPDATE {table} SET payload = {value} WHERE id = {i}")
     spark.sql(f"""MERGE INTO {table} t USING {other} s ON t.id = s.id
                   WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *""")
-    spark.sql(f"""MERGE INTO {table} t USING (FROM range(7, 8) SELECT id) s ON t.id = s.id
-                  WHEN NOT MATCHED THEN INSERT VALUES (s.id, X'07')""")
+    spark.sql(f"""MERGE INTO {table} t USING (SELECT * FROM range(7, 8)) s ON t.id = s.id
+                  WHEN NOT MATCHED THEN INSERT (id, payload) VALUES (s.id, X'07')""")
     expected = [b"\0\xff", b"0123456789", b"234", None, b"old!", large, b"new", b"\7"]
     assert stored(table.dataset()) == dict(enumerate(expected))
     for assignment, message in [("payload = 1", "cannot be INT"), ("payload.size = 1", "whole")]:
@@ -258,7 +258,7 @@ def test_values_that_are_not_set_stay_exactly(spark, table, with_blob):
     data = pa.table(columns)
     blobs = data.append_column("b", pennon.blob_array([b"b"] * 4))
     pennon.write_dataset(blobs if with_blob else data, table.path)
-    spark.sql(f"""MERGE INTO {table} t USING (FROM range(4) SELECT id) s ON t.id = s.id
+    spark.sql(f"""MERGE INTO {table} t USING (SELECT * FROM range(4)) s ON t.id = s.id
                   WHEN MATCHED AND t.id = 3 THEN UPDATE SET at = TIMESTAMP_NTZ '1970-01-01 00:00:01'
                   WHEN MATCHED THEN UPDATE SET t.s.n = 2""")
     found = table.dataset().to_table(data.column_names)

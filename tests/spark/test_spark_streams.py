@@ -7,6 +7,7 @@ from pathlib import Path
 
 import lance
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import sessions
 from fixtures import FOLDER
@@ -47,7 +48,7 @@ def test_a_stream_reads_each_appended_row_once(spark, new_table, tmp_path, setti
     source.dataset().optimize.compact_files()
     source.dataset().create_scalar_index("id", "BTREE")
     spark.sql(f"OPTIMIZE {sink}")
-    spark.sql(f"""MERGE INTO {source} t USING (FROM range(99990, 100010) SELECT id) s ON t.id = s.id
+    spark.sql(f"""MERGE INTO {source} t USING (SELECT * FROM range(99990, 100010)) s ON t.id = s.id
                   WHEN MATCHED AND t.id < 0 THEN DELETE WHEN NOT MATCHED THEN INSERT *""")
     spark.sql(f"OPTIMIZE {source}")
     catch_up()
@@ -150,10 +151,15 @@ def test_blobs_are_streamed_to_a_table_and_shown_elsewhere(spark, new_table, tmp
         drain(spark.readStream.table(str(source)), tmp_path, sink)
     assert stored(sink.dataset()) == {0: b"a", 1: bytes(200_000)}
     frame = spark.readStream.table(str(source)).selectExpr("payload", "lance_blob(payload) bytes")
-    writer = frame.writeStream.format("memory").queryName("seen").trigger(availableNow=True)
-    writer.start().awaitTermination()
-    seen = rows(spark.sql("SELECT payload.blob_uri, length(bytes) FROM seen"))
-    assert sorted(seen) == [("", 1), ("", 200_000)]
+    writer = frame.writeStream.trigger(availableNow=True)
+    in_memory = writer.format("memory").queryName("seen").start()
+    in_memory.awaitTermination()
+    assert "lance-blob:" not in in_memory._jsq.streamingQuery().sink().toDebugString()
+    writer.format("parquet").option("checkpointLocation", f"{tmp_path}/other")
+    writer.start(f"{tmp_path}/files").awaitTermination()
+    seen = spark.table("seen").selectExpr("length(bytes)", "payload.blob_uri")
+    assert sorted(rows(seen)) == [(1, ""), (200_000, "")]
+    assert set(pq.read_table(tmp_path / "files")["payload"].flatten()[4].to_pylist()) == {""}
 
 
 def test_a_stream_of_this_release_goes_on(spark, tmp_path):

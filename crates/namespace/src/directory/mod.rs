@@ -141,9 +141,6 @@ impl Client for Directory {
                 },
             )?;
         }
-        if plain.is_none() {
-            self.mark_left_folder(id)?;
-        }
         Ok(self.location(&folder))
     }
 }
@@ -177,8 +174,7 @@ impl Namespace for Directory {
         if let Some(table) = catalog.get(id, Kind::Table) {
             self.change(|catalog| catalog.remove(table))?;
         }
-        self.store.delete_dir(&folder)?;
-        if self.plain_folder(id) == Some(folder) { Ok(()) } else { self.mark_left_folder(id) }
+        Ok(self.store.delete_dir(&folder)?)
     }
 
     fn rename_table(&self, id: &[String], new_id: &[String]) -> Result<()> {

@@ -3,7 +3,7 @@
 //! branches and clones know their files by their paths.
 
 use super::{
-    DEREGISTERED, Directory,
+    DEREGISTERED, Directory, SUFFIX,
     catalog::{Kind, Object},
 };
 use crate::{Code, Error, Result, error::found, names};
@@ -44,19 +44,12 @@ impl Directory {
             None if catalog.has_folder(&folder) => Err(names::error(Code::TableNotFound, id)),
             None => catalog.add(Object::table(new_id, &folder)),
         })?;
-        self.mark_left_folder(id)?;
-        self.mark_left_folder(new_id)
-    }
-
-    /// A renamed table may be in the folder that other clients take for that of `id`. A marker there
-    /// keeps them from finding it by that name, but also from finding a true table of that name.
-    pub(super) fn mark_left_folder(&self, id: &[String]) -> Result<()> {
-        let Some(folder) = self.plain_folder(id) else { return Ok(()) };
-        let (catalog, marker) = (self.catalog()?, format!("{folder}/{DEREGISTERED}"));
-        match catalog.get(id, Kind::Table) {
-            _ if !catalog.has_folder(&folder) => Ok(()),
-            Some(_) => Ok(self.store.delete(&marker)?),
-            None => Ok(self.store.put(&marker, b"renamed")?),
+        // Other clients look for a name's own folder first, and must not take this one for it.
+        let marker = format!("{folder}/{DEREGISTERED}");
+        match self.plain_folder(new_id) {
+            Some(own) if own == folder => Ok(self.store.delete(&marker)?),
+            _ if folder.ends_with(SUFFIX) => Ok(self.store.put(&marker, b"renamed")?),
+            _ => Ok(()),
         }
     }
 

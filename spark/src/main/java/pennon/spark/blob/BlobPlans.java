@@ -35,7 +35,7 @@ import pennon.spark.write.WritableTable;
 public final class BlobPlans {
   /** Spark has no common type for the steps that hand whole rows to a user's program. */
   private static final Pattern HANDS_OUT_ROWS =
-      Pattern.compile("(MapIn|FlatMap(Co)?GroupsIn|TransformWithStateIn).*|ScriptTransformation");
+      Pattern.compile("((Python)?MapIn|FlatMap(Co)?GroupsIn|TransformWithStateIn).*|ScriptTransformation");
 
   private BlobPlans() {}
 

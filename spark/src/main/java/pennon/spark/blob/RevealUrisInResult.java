@@ -13,10 +13,8 @@ import org.apache.spark.sql.catalyst.plans.logical.V2WriteCommand;
 import org.apache.spark.sql.catalyst.rules.Rule;
 import org.apache.spark.sql.execution.CacheManager;
 import org.apache.spark.sql.execution.command.DataWritingCommand;
-import org.apache.spark.sql.execution.datasources.v2.WriteToDataSourceV2;
-import org.apache.spark.sql.execution.streaming.sources.MicroBatchWrite;
+import org.apache.spark.sql.execution.streaming.sources.WriteToMicroBatchDataSource;
 import pennon.spark.versions.Trees;
-import pennon.spark.write.EpochWrite;
 
 /**
  * Takes the references out of the rows that leave Spark's plans: a query's result, and a write to
@@ -29,11 +27,8 @@ final class RevealUrisInResult extends Rule<LogicalPlan> {
         || plan instanceof RowLevelWrite
         || BlobPlans.targetOf(plan).isPresent()) {
       return plan;
-    } else if (plan instanceof WriteToDataSourceV2 stream) {
-      boolean toLance =
-          stream.batchWrite() instanceof MicroBatchWrite batch
-              && batch.writeSupport() instanceof EpochWrite;
-      return toLance ? plan : plan.mapChildren(BlobPlans::revealed);
+    } else if (plan instanceof WriteToMicroBatchDataSource) {
+      return plan.mapChildren(BlobPlans::revealed);
     } else if (plan instanceof Command) {
       boolean writes = plan instanceof V2WriteCommand || plan instanceof DataWritingCommand;
       return writes ? plan.mapChildren(BlobPlans::revealed) : plan;

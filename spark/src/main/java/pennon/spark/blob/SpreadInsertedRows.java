@@ -1,18 +1,18 @@
 package pennon.spark.blob;
 
+import java.util.ArrayList;
 import java.util.List;
 import org.apache.spark.sql.catalyst.expressions.Attribute;
 import org.apache.spark.sql.catalyst.expressions.Expression;
 import org.apache.spark.sql.catalyst.expressions.If;
 import org.apache.spark.sql.catalyst.expressions.IsNull;
 import org.apache.spark.sql.catalyst.expressions.Murmur3Hash;
+import org.apache.spark.sql.catalyst.expressions.NamedExpression;
 import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan;
-import org.apache.spark.sql.catalyst.plans.logical.Project;
-import org.apache.spark.sql.catalyst.plans.logical.RepartitionByExpression;
-import org.apache.spark.sql.catalyst.plans.logical.Sort;
 import org.apache.spark.sql.catalyst.plans.logical.WriteDelta;
 import org.apache.spark.sql.catalyst.rules.Rule;
 import org.apache.spark.sql.types.AtomicType;
+import pennon.spark.read.RowNumber;
 import pennon.spark.versions.Members;
 import pennon.spark.versions.Trees;
 import pennon.spark.write.RowChange;
@@ -31,21 +31,12 @@ final class SpreadInsertedRows extends Rule<LogicalPlan> {
     return isOurs ? plan.mapChildren(SpreadInsertedRows::spread) : plan;
   }
 
-  private static LogicalPlan spread(LogicalPlan node) {
-    if (node instanceof Sort || node instanceof Project) {
-      return node.mapChildren(SpreadInsertedRows::spread);
-    }
-    if (!(node instanceof RepartitionByExpression shuffle)) {
-      return node;
-    }
-    List<Attribute> values =
-        Trees.output(shuffle.child()).stream()
-            .filter(
-                it ->
-                    it.dataType() instanceof AtomicType
-                        && !it.dataType().typeName().equals("variant"))
-            .toList();
+  private static LogicalPlan spread(LogicalPlan rows) {
+    List<Attribute> all = Trees.output(rows);
+    List<Attribute> values = all.stream().filter(it -> it.dataType() instanceof AtomicType && !it.dataType().typeName().equals("variant")).toList();
     Expression hash = Members.make(Murmur3Hash.class, values, 42);
-    return shuffle.mapExpressions(fragment -> new If(new IsNull(fragment), hash, fragment));
+    List<NamedExpression> columns = new ArrayList<>(all);
+    columns.replaceAll(it -> it instanceof Attribute own && own.name().equals(RowNumber.FRAGMENT.name()) ? Trees.alias(new If(new IsNull(own), hash, own), own.name(), own.metadata()) : it);
+    return Trees.project(columns, rows);
   }
 }

@@ -3,9 +3,11 @@ package pennon.spark.sql;
 import java.util.HashMap;
 import java.util.Locale;
 import java.util.Map;
+import java.util.stream.Stream;
 import org.apache.spark.sql.SparkSession;
 import org.apache.spark.sql.catalyst.expressions.Attribute;
 import org.apache.spark.sql.catalyst.expressions.ExprId;
+import org.apache.spark.sql.catalyst.plans.logical.AppendData;
 import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan;
 import org.apache.spark.sql.catalyst.plans.logical.OverwriteByExpression;
 import org.apache.spark.sql.catalyst.plans.logical.Union;
@@ -52,6 +54,10 @@ final class FitWrites extends Rule<LogicalPlan> {
           (StructType) BlobForms.accept(table.description().struct(), given, write.isByName());
       if ("true".equalsIgnoreCase(options.get("mergeSchema"))) {
         columns = withNew(columns, given, write.isByName());
+      }
+      if (write instanceof AppendData && write.isByName() && conf().useNullsForMissingDefaultColumnValues()) {
+        // The writer makes the others null, which Spark 3.5 would not.
+        columns = new StructType(Stream.of(columns.fields()).filter(it -> !it.nullable() || BlobForms.match(given, it.name(), 0, true) != null).toArray(StructField[]::new));
       }
       return onto(write, relation, Trees.replacing(relation, table.taking(columns, null)));
     }

@@ -7,6 +7,7 @@ import org.apache.spark.sql.execution.datasources.v2.DataSourceV2Relation;
 import pennon.spark.catalog.LanceTable;
 import pennon.spark.versions.Members;
 import pennon.spark.versions.Trees;
+import scala.Option;
 
 /**
  * Loads a table again with the options of its read or write, which Spark before 4.3 keeps from
@@ -21,7 +22,12 @@ final class LoadWithOptions extends Rule<LogicalPlan> {
     } else if (plan instanceof DataSourceV2Relation relation
         && relation.table() instanceof LanceTable table) {
       LanceTable loaded = table.loadedWith(relation.options());
-      return loaded == table ? plan : Trees.replacing(relation, loaded);
+      if (loaded == table) {
+        return plan;
+      }
+      // A temporary view would load a named relation again, without the options.
+      LogicalPlan unnamed = Members.with(Trees.replacing(relation, loaded), "catalog", Option.empty());
+      return Members.with(unnamed, "identifier", Option.empty());
     }
     return within(plan);
   }

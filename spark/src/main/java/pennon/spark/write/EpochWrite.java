@@ -17,7 +17,7 @@ import pennon.spark.bridge.WriteTarget;
  * One batch of a streaming query. Its commit also records its number under the query's id, so a
  * batch that Spark runs again after a restart adds nothing.
  */
-public final class EpochWrite implements StreamingWrite {
+final class EpochWrite implements StreamingWrite {
   private final WriteJob planned;
   private final String query;
   private WriteJob job;
