@@ -3,11 +3,12 @@
     python benchmarks/spark_lineitem.py [--scale 1] [--runs 5] [--no-lance-spark]
 
 Each engine gets a JVM of its own, with Spark's default settings on every core. It writes the
-table from the same Parquet file, and then queries what it wrote. A figure is the median of
-`--runs` runs after two that warm the JVM, and the engines' answers must agree.
+table from the same Parquet file, queries what it wrote, and changes copies of it. A figure is the
+median of `--runs` runs after two that warm the JVM, and the engines' answers must agree.
 
 lance-spark runs on the newest Spark that it supports, which `uv` installs, and Maven fetches its
-bundle. Parquet is timed on that Spark too, to show how much of a difference is Spark's own.
+bundle. It is not given the changes. Parquet is timed on that Spark too, to show how much of
+a difference is Spark's own.
 """
 
 from __future__ import annotations
@@ -39,12 +40,55 @@ QUERIES = {
         SELECT * FROM lineitem WHERE l_orderkey BETWEEN 30000 AND 31000""",
     "filter, scattered": """
         SELECT * FROM lineitem WHERE l_partkey = 1234""",
+    "top 10": """
+        SELECT * FROM lineitem ORDER BY l_extendedprice DESC, l_orderkey, l_linenumber LIMIT 10""",
 }
 
 
-def median_seconds(work: Callable[[], object], runs: int) -> float:
+# One row in a hundred, of which a tenth are new.
+CHANGES = """
+    SELECT l_orderkey, l_linenumber + IF(l_partkey % 1000 = 0, 10, 0) AS l_linenumber,
+           'changed' AS l_comment, * EXCEPT (l_orderkey, l_linenumber, l_comment)
+    FROM lineitem WHERE l_partkey % 100 = 0"""
+KEY = ["l_orderkey", "l_linenumber"]
+REVENUE = "l_extendedprice * (1 - l_discount) AS revenue"
+CHECKS = {
+    "1% MERGE": "SELECT count(*), count_if(l_comment = 'changed'), sum(l_linenumber) FROM {t}",
+    "backfill": "SELECT count(*), sum(revenue * l_linenumber) FROM {t}",
+}
+
+
+def changes_to_lance(spark: Any, table: Path) -> dict[str, Callable[[], object]]:
+    name = f"pennon.`{table}`"
+    merge = f"""MERGE INTO {name} t USING changes s ON {" AND ".join(f"t.{k} = s.{k}" for k in KEY)}
+                WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"""
+
+    def backfill() -> None:
+        spark.sql(f"SELECT _rowaddr, {REVENUE} FROM {name}").createOrReplaceTempView("revenues")
+        spark.sql(f"ALTER TABLE {name} ADD COLUMNS revenue FROM revenues")
+
+    index = f"ALTER TABLE {name} CREATE INDEX by_part USING btree (l_partkey)"
+    return {
+        "1% MERGE": partial(spark.sql, merge),
+        "backfill": backfill,
+        "index build": partial(spark.sql, index),
+    }
+
+
+def changes_to_parquet(spark: Any, table: Path) -> dict[str, Callable[[], object]]:
+    """Parquet's files cannot be changed, so these write them all again."""
+    old, changes = spark.table("lineitem"), spark.table("changes")
+    merged = old.join(changes, KEY, "anti").unionByName(changes)
+    frames = {"1% MERGE": merged, "backfill": old.selectExpr("*", REVENUE)}
+    return {it: partial(own.write.parquet, str(table), "overwrite") for it, own in frames.items()}
+
+
+def median_seconds(
+    work: Callable[[], object], runs: int, before: Callable[[], object] = int
+) -> float:
     times = []
     for _ in range(WARM_UPS + runs):
+        before()
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
@@ -78,6 +122,21 @@ def measure(source: str, folder: Path, settings: dict[str, str], runs: int) -> d
     spark.read.format(source).load(str(table)).createOrReplaceTempView("lineitem")
     seconds |= {name: median_seconds(partial(query, sql), runs) for name, sql in QUERIES.items()}
     answers = [sorted(map(str, query(sql))) for sql in QUERIES.values()]
+    if source != "lance":
+        copy = folder / "copy.lance"
+
+        def copy_table() -> None:
+            shutil.rmtree(copy, ignore_errors=True)
+            shutil.copytree(table, copy, copy_function=os.link)
+
+        spark.sql(CHANGES).write.parquet(str(folder / "changes"), "overwrite")
+        spark.read.parquet(str(folder / "changes")).createOrReplaceTempView("changes")
+        changes = changes_to_lance if source == "pennon" else changes_to_parquet
+        for name, change in changes(spark, copy).items():
+            seconds[name] = median_seconds(change, runs, before=copy_table)
+            if name in CHECKS:
+                changed = spark.read.format(source).load(str(copy))
+                answers.append([str(spark.sql(CHECKS[name], t=changed).first())])
     return {"spark": spark.version, "seconds": seconds, "answers": answers}
 
 
@@ -114,7 +173,7 @@ def report(results: dict[str, Any]) -> None:
     ours = results["Pennon"]
     print(f"{'':32}" + "".join(f"{task:>22}" for task in ours["seconds"]))
     for engine, result in results.items():
-        if result["answers"] != ours["answers"]:
+        if result["answers"] != ours["answers"][: len(result["answers"])]:
             raise SystemExit(f"{engine} and Pennon give different answers")
         cells = [
             f"{seconds:.3f} s ({seconds / ours['seconds'][task]:.2f}x)"

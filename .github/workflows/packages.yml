@@ -30,7 +30,11 @@ jobs:
         with:
           distribution: temurin
           java-version: "17"
+      - name: Build the Spark jar for Linux
+        if: runner.os == 'Linux'
+        run: scripts/portable-jar
       - name: Build the Spark jar
+        if: runner.os != 'Linux'
         run: mvn --batch-mode --file spark/pom.xml package
       - name: Build the wheel
         uses: PyO3/maturin-action@v1

@@ -28,7 +28,8 @@ def config() -> dict[str, str]:
         from pyspark import __version__ as version
 
         if ".".join(version.split(".")[:2]) not in _SUPPORTED:
+            known = ", ".join(_SUPPORTED)
             raise RuntimeError(
-                f"Pennon's connector runs on Spark {', '.join(_SUPPORTED)}, and this is Spark {version}"
+                f"Pennon's connector runs on Spark {known}, and this is Spark {version}"
             )
     return {"spark.jars": jar(), "spark.sql.extensions": "pennon.spark.PennonExtensions"}

@@ -210,7 +210,9 @@ def test_blobs_are_written_from_bytes_and_uris(spark, table, external, tmp_path)
     with pytest.raises(Exception, match=EXTERNAL):
         spark.sql(f"INSERT INTO {table} VALUES (3, '{external}')")
     if spark.version < "4":
-        spark.sql(f"SELECT 3 id, '{external}' payload").writeTo(str(table)).option(EXTERNAL, True).append()
+        spark.sql(f"SELECT 3 id, '{external}' payload").writeTo(str(table)).option(
+            EXTERNAL, True
+        ).append()
     else:
         spark.sql(f"INSERT INTO {table} WITH ({EXTERNAL} = true) VALUES (3, '{external}')")
     spark.sql(f"ALTER TABLE {table} SET TBLPROPERTIES ({EXTERNAL} = true)")

@@ -56,6 +56,9 @@ def test_namespaces_and_their_tables(spark, catalog):
     ]:
         with pytest.raises(Exception, match=error):
             spark.sql(statement)
+    spark.sql(f"ALTER TABLE {name}.ns.ours RENAME TO ns.renamed")
+    assert lance.dataset(namespace_client=client, table_id=["ns", "renamed"]).count_rows() == 1
+    assert [row[1] for row in rows(spark.sql(f"SHOW TABLES IN {name}.ns"))] == ["renamed", "theirs"]
     spark.sql(f"DROP TABLE {name}.default.top")
     spark.sql(f"DROP TABLE IF EXISTS {name}.default.top")
     spark.sql(f"DROP NAMESPACE {name}.ns CASCADE")

@@ -159,7 +159,8 @@ def test_column_properties_come_back_from_show_create_table(spark, table):
         ) COMMENT 'all' TBLPROPERTIES (
             'v.arrow.fixed-size-list.size' = '2', 'v.arrow.float16' = 'true',
             'body.arrow.large_var_char' = 'true', 'body.lance.compression' = 'ZSTD',
-            'photo.lance.encoding' = 'blob', 'photo.lance-encoding:blob-inline-size-threshold' = '9',
+            'photo.lance.encoding' = 'blob',
+            'photo.lance-encoding:blob-inline-size-threshold' = '9',
             's.frames.lance.encoding' = 'blob', 's.w.arrow.fixed-size-list.size' = '3',
             'enable_stable_row_ids' = 'true', 'team' = 'ml')""")
     spark.sql(f"ALTER TABLE {table} SET TBLPROPERTIES ('later.lance.encoding' = 'blob')")
@@ -209,7 +210,7 @@ def test_a_wrong_column_property_is_refused(spark, table, key, value, message):
     "query",
     [
         "SELECT payload FROM {} GROUP BY GROUPING SETS ((payload))",
-        "FROM (SELECT id, max(payload) payload FROM {} GROUP BY ROLLUP (id)) SELECT * WHERE id >= 0",
+        "SELECT id, max(payload) payload FROM {} GROUP BY ROLLUP (id) HAVING id >= 0",
         "SELECT payload FROM (SELECT payload a FROM {}) UNPIVOT (payload FOR k IN (a))",
         "SELECT s.payload FROM range(2) r, LATERAL (SELECT payload FROM {} t WHERE t.id = r.id) s",
         "SELECT explode(collect_list(payload)) payload FROM {}",

@@ -94,7 +94,7 @@ class Model:
         low = self.random.randrange(self.count)
         for i, _ in self.chosen(lambda i, n: low <= i < low + 900):
             del self.rows[i]
-        self.rows |= {i: (2, "o", b"o") for i in range(low, low + 900, 2)}
+        self.rows |= dict.fromkeys(range(low, low + 900, 2), (2, "o", b"o"))
         return f"""
             INSERT INTO {table} REPLACE WHERE id >= {low} AND id < {low + 900}
             SELECT id, 2, 'o', X'6f' FROM range({low}, {low + 900}, 2)"""
@@ -314,8 +314,8 @@ def test_a_change_of_other_rows_is_no_conflict(spark, table):
 def test_a_row_that_two_rows_match_fails_the_merge(spark, table):
     before = files(table.write(pa.table({"id": [1, 2]})))
     with pytest.raises(Exception, match="MERGE_CARDINALITY_VIOLATION"):
-        spark.sql(f"""MERGE INTO {table} t USING (SELECT explode(array(1, 2, 2)) id) s ON t.id = s.id
-                      WHEN MATCHED THEN UPDATE SET id = 0""")
+        spark.sql(f"""MERGE INTO {table} t USING (SELECT explode(array(1, 2, 2)) id) s
+                      ON t.id = s.id WHEN MATCHED THEN UPDATE SET id = 0""")
     assert files(table) == before
 
 
@@ -367,3 +367,27 @@ def test_an_append_adds_columns_when_asked(spark, table, by_path):
     found = lance.dataset(table.path).scanner(blob_handling="all_binary").to_table()
     assert found.to_pydict() == {"id": [1, 2], "v": [None, [1, 2]], "photo": [None, b"\1"]}
     assert found.schema.types[:2] == [pa.uint8(), pa.list_(pa.float32(), 2)]
+
+
+@pytest.mark.parametrize("column", ["_rowaddr", "_rowid", "_fragid"])
+def test_metadata_columns_choose_rows_to_update_and_delete(spark, table, column):
+    table.write(pa.table({"id": range(3)}), max_rows_per_file=1)
+    spark.sql(f"UPDATE {table} SET id = 7 + {column} WHERE {column} = 0")
+    spark.sql(f"DELETE FROM {table} WHERE {column} IN (1, {2**32}L)")
+    with pytest.raises(Exception, match=f"{column} cannot be set"):
+        spark.sql(f"UPDATE {table} SET {column} = 0")
+    with pytest.raises(Exception, match=f"names its target's {column}"):
+        spark.sql(f"""MERGE INTO {table} t USING (SELECT 0 k) s ON t.{column} = s.k
+                      WHEN MATCHED THEN DELETE""")
+    assert table.dataset().to_table()["id"].to_pylist() == [2, 7]
+
+
+def test_sparks_own_schema_evolution_adds_columns(spark, table):
+    table.write(pa.table({"id": [1, 2]}))
+    merge = f"""MERGE WITH SCHEMA EVOLUTION INTO {table} t USING (SELECT 2L id, 'x' note) s
+                ON t.id = s.id WHEN MATCHED THEN UPDATE SET *"""
+    if spark.version < "4.1":
+        spark.sql(f"ALTER TABLE {table} ADD COLUMN note STRING")
+        merge = merge.replace("WITH SCHEMA EVOLUTION", "")
+    spark.sql(merge)
+    assert table.dataset().to_table().to_pydict() == {"id": [1, 2], "note": [None, "x"]}

@@ -49,6 +49,8 @@ def test_another_spark_is_refused_by_name(version, monkeypatch, tmp_path):
     (tmp_path / "spark-version-info.properties").write_text(f"version={version}")
     (tmp_path / "Load.java").write_text("""
         class Load {
-          public static void main(String[] none) { new pennon.spark.PennonExtensions().apply(null); }
+          public static void main(String[] none) {
+            new pennon.spark.PennonExtensions().apply(null);
+          }
         }""")
     assert message in java(tmp_path / "Load.java", first=tmp_path).stderr

@@ -14,6 +14,7 @@ mod reads_made;
 mod row_sets;
 mod scan;
 mod sessions;
+mod shared_work;
 mod tables;
 mod take;
 mod text;

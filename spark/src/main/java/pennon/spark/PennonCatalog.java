@@ -238,7 +238,11 @@ public final class PennonCatalog extends LanceCatalog implements SupportsNamespa
 
   @Override
   public boolean dropTable(Identifier table) {
-    return drop(new Request.DropTable(connection, id(table)));
+    boolean dropped = drop(new Request.DropTable(connection, id(table)));
+    if (!dropped && locateBranch(table).isPresent()) {
+      throw PennonException.invalid(table + " is a branch; use ALTER TABLE ... DROP BRANCH");
+    }
+    return dropped;
   }
 
   @Override

@@ -7,6 +7,7 @@ import java.util.Optional;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import org.apache.spark.sql.catalyst.expressions.Attribute;
+import org.apache.spark.sql.catalyst.expressions.AttributeReference;
 import org.apache.spark.sql.catalyst.expressions.ExprId;
 import org.apache.spark.sql.catalyst.expressions.Expression;
 import org.apache.spark.sql.catalyst.expressions.NamedExpression;
@@ -35,7 +36,8 @@ import pennon.spark.write.WritableTable;
 public final class BlobPlans {
   /** Spark has no common type for the steps that hand whole rows to a user's program. */
   private static final Pattern HANDS_OUT_ROWS =
-      Pattern.compile("((Python)?MapIn|FlatMap(Co)?GroupsIn|TransformWithStateIn).*|ScriptTransformation");
+      Pattern.compile(
+          "((Python)?MapIn|FlatMap(Co)?GroupsIn|TransformWithStateIn).*|ScriptTransformation");
 
   private BlobPlans() {}
 
@@ -96,7 +98,7 @@ public final class BlobPlans {
 
   /** The expression on these columns, in place of those that have their keys as ids. */
   public static Expression over(Map<ExprId, Attribute> columns, Expression expression) {
-    return expression instanceof Attribute column
+    return expression instanceof AttributeReference column
         ? columns.getOrDefault(column.exprId(), column)
         : expression.mapChildren(child -> over(columns, child));
   }

@@ -33,10 +33,20 @@ final class SpreadInsertedRows extends Rule<LogicalPlan> {
 
   private static LogicalPlan spread(LogicalPlan rows) {
     List<Attribute> all = Trees.output(rows);
-    List<Attribute> values = all.stream().filter(it -> it.dataType() instanceof AtomicType && !it.dataType().typeName().equals("variant")).toList();
+    List<Attribute> values =
+        all.stream()
+            .filter(
+                it ->
+                    it.dataType() instanceof AtomicType
+                        && !it.dataType().typeName().equals("variant"))
+            .toList();
     Expression hash = Members.make(Murmur3Hash.class, values, 42);
     List<NamedExpression> columns = new ArrayList<>(all);
-    columns.replaceAll(it -> it instanceof Attribute own && own.name().equals(RowNumber.FRAGMENT.name()) ? Trees.alias(new If(new IsNull(own), hash, own), own.name(), own.metadata()) : it);
+    columns.replaceAll(
+        it ->
+            it instanceof Attribute own && own.name().equals(RowNumber.FRAGMENT.name())
+                ? Trees.alias(new If(new IsNull(own), hash, own), own.name(), own.metadata())
+                : it);
     return Trees.project(columns, rows);
   }
 }

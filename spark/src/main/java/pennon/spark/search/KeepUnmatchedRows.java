@@ -12,9 +12,9 @@ import pennon.spark.versions.Trees;
 import scala.Option;
 
 /**
- * Spark turns a lateral join with a generator into that generator, and forgets that the join was a left
- * one. So a bare search is made to give a row of nulls when it finds nothing, and a join with a query
- * around a search gets a condition, which keeps it a join.
+ * Spark turns a lateral join with a generator into that generator, and forgets that the join was a
+ * left one. So a bare search is made to give a row of nulls when it finds nothing, and a join with
+ * a query around a search gets a condition, which keeps it a join.
  */
 final class KeepUnmatchedRows extends Rule<LogicalPlan> {
   @Override

@@ -1,8 +1,12 @@
 package pennon.spark.sql;
 
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
+import java.util.stream.IntStream;
 import org.apache.spark.sql.catalyst.expressions.Attribute;
+import org.apache.spark.sql.catalyst.expressions.ExprId;
 import org.apache.spark.sql.catalyst.expressions.Expression;
 import org.apache.spark.sql.catalyst.expressions.GetStructField;
 import org.apache.spark.sql.catalyst.plans.logical.Assignment;
@@ -13,7 +17,6 @@ import org.apache.spark.sql.catalyst.plans.logical.MergeIntoTable;
 import org.apache.spark.sql.catalyst.plans.logical.SubqueryAlias;
 import org.apache.spark.sql.catalyst.plans.logical.UpdateAction;
 import org.apache.spark.sql.catalyst.plans.logical.UpdateTable;
-import org.apache.spark.sql.catalyst.plans.logical.WithCTE;
 import org.apache.spark.sql.catalyst.rules.Rule;
 import org.apache.spark.sql.execution.datasources.v2.DataSourceV2Relation;
 import pennon.spark.PennonException;
@@ -43,8 +46,7 @@ final class FitAssignments extends Rule<LogicalPlan> {
     if (plan instanceof UpdateTable update && update.resolved() && isWaiting(update.table())) {
       List<Assignment> given = Members.items(update, "assignments");
       LogicalPlan fitted = Members.with(update, "assignments", fit(given));
-      return Members.with(
-          fitted, "table", prepared(update.table(), assigned(given), BlobPlans.sourcesOf(update)));
+      return prepared(fitted, "table", assigned(given), BlobPlans.sourcesOf(update));
     } else if (plan instanceof MergeIntoTable merge) {
       if (isWaiting(merge.targetTable())) {
         Expression condition = merge.mergeCondition();
@@ -53,7 +55,7 @@ final class FitAssignments extends Rule<LogicalPlan> {
                 merge,
                 "mergeCondition",
                 condition instanceof Unready ? condition : new Unready(condition));
-        return Members.with(held, "targetTable", prepared(merge.targetTable(), null, List.of()));
+        return prepared(held, "targetTable", null, List.of());
       } else if (merge.mergeCondition() instanceof Unready held
           && merge.childrenResolved()
           && CLAUSES.stream()
@@ -62,10 +64,18 @@ final class FitAssignments extends Rule<LogicalPlan> {
         return released(merge, held.child());
       }
     }
-    return plan instanceof WithCTE ? plan.mapChildren(this::apply) : plan;
+    return plan.analyzed() ? plan : plan.mapChildren(this::apply);
   }
 
   private static LogicalPlan released(MergeIntoTable merge, Expression condition) {
+    for (Attribute column : Members.<Attribute>items(merge.targetTable(), "metadataOutput")) {
+      if (merge.references().contains(column)) {
+        throw PennonException.unsupported(
+            "Spark cannot plan a MERGE that names its target's "
+                + column.name()
+                + "; join on a key, or use ALTER TABLE ... UPDATE COLUMNS ... FROM");
+      }
+    }
     LogicalPlan plan = Members.with(merge, "mergeCondition", condition);
     List<Assignment> updates = new ArrayList<>();
     for (String clause : CLAUSES) {
@@ -80,10 +90,7 @@ final class FitAssignments extends Rule<LogicalPlan> {
                   : Members.with(it, "assignments", fit(Members.items(it, "assignments"))));
       plan = Members.with(plan, clause, actions);
     }
-    return Members.with(
-        plan,
-        "targetTable",
-        prepared(merge.targetTable(), assigned(updates), BlobPlans.sourcesOf(merge)));
+    return prepared(plan, "targetTable", assigned(updates), BlobPlans.sourcesOf(merge));
   }
 
   private static boolean isWaiting(LogicalPlan target) {
@@ -92,6 +99,18 @@ final class FitAssignments extends Rule<LogicalPlan> {
         : target instanceof DataSourceV2Relation relation
             && relation.table() instanceof LanceTable table
             && table.writeInput().columns() == null;
+  }
+
+  /** A relation's copy has metadata columns of its own, such as {@code _rowaddr}. */
+  private static LogicalPlan prepared(
+      LogicalPlan statement, String target, List<String> assigned, List<Snapshot> sources) {
+    LogicalPlan old = Members.get(statement, target), own = prepared(old, assigned, sources);
+    List<Attribute> before = Members.items(old, "metadataOutput"),
+        after = Members.items(own, "metadataOutput");
+    Map<ExprId, Attribute> columns = new HashMap<>();
+    IntStream.range(0, before.size())
+        .forEach(i -> columns.put(before.get(i).exprId(), after.get(i)));
+    return Members.with(statement, target, own).mapExpressions(it -> BlobPlans.over(columns, it));
   }
 
   private static LogicalPlan prepared(
@@ -123,6 +142,9 @@ final class FitAssignments extends Rule<LogicalPlan> {
                   part instanceof GetStructField field
                       && BlobMode.isBlob(field.child().dataType()))) {
         throw PennonException.invalid("a blob's descriptor cannot be changed; set the whole blob");
+      } else if (it.key() instanceof Attribute column
+          && column.metadata().contains("__metadata_col")) {
+        throw PennonException.invalid(column.name() + " cannot be set");
       }
     }
     return assignments.stream()

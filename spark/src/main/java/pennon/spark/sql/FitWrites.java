@@ -10,9 +10,7 @@ import org.apache.spark.sql.catalyst.expressions.ExprId;
 import org.apache.spark.sql.catalyst.plans.logical.AppendData;
 import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan;
 import org.apache.spark.sql.catalyst.plans.logical.OverwriteByExpression;
-import org.apache.spark.sql.catalyst.plans.logical.Union;
 import org.apache.spark.sql.catalyst.plans.logical.V2WriteCommand;
-import org.apache.spark.sql.catalyst.plans.logical.WithCTE;
 import org.apache.spark.sql.catalyst.rules.Rule;
 import org.apache.spark.sql.execution.datasources.v2.DataSourceV2Relation;
 import org.apache.spark.sql.types.StructField;
@@ -55,14 +53,26 @@ final class FitWrites extends Rule<LogicalPlan> {
       if ("true".equalsIgnoreCase(options.get("mergeSchema"))) {
         columns = withNew(columns, given, write.isByName());
       }
-      if (write instanceof AppendData && write.isByName() && conf().useNullsForMissingDefaultColumnValues()) {
-        // The writer makes the others null, which Spark 3.5 would not.
-        columns = new StructType(Stream.of(columns.fields()).filter(it -> !it.nullable() || BlobForms.match(given, it.name(), 0, true) != null).toArray(StructField[]::new));
+      if (write instanceof AppendData
+          && write.isByName()
+          && conf().useNullsForMissingDefaultColumnValues()) {
+        columns = withoutOmitted(columns, given);
       }
       return onto(write, relation, Trees.replacing(relation, table.taking(columns, null)));
     }
-    // One statement can hold several inserts, or be within a WITH.
-    return plan instanceof Union || plan instanceof WithCTE ? plan.mapChildren(this::apply) : plan;
+    return plan.analyzed() ? plan : plan.mapChildren(this::apply);
+  }
+
+  /** The writer makes the other columns null, which Spark 3.5 would not. */
+  private static StructType withoutOmitted(StructType own, StructType given) {
+    if (Stream.of(given.fields())
+        .anyMatch(it -> BlobForms.match(own, it.name(), 0, true) == null)) {
+      return own; // Spark's error should list them all.
+    }
+    return new StructType(
+        Stream.of(own.fields())
+            .filter(it -> !it.nullable() || BlobForms.match(given, it.name(), 0, true) != null)
+            .toArray(StructField[]::new));
   }
 
   private static StructType withNew(StructType own, StructType given, boolean byName) {

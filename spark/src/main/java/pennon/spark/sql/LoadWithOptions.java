@@ -26,7 +26,8 @@ final class LoadWithOptions extends Rule<LogicalPlan> {
         return plan;
       }
       // A temporary view would load a named relation again, without the options.
-      LogicalPlan unnamed = Members.with(Trees.replacing(relation, loaded), "catalog", Option.empty());
+      LogicalPlan unnamed =
+          Members.with(Trees.replacing(relation, loaded), "catalog", Option.empty());
       return Members.with(unnamed, "identifier", Option.empty());
     }
     return within(plan);

@@ -1,6 +1,7 @@
 package pennon.spark.write;
 
 import java.util.List;
+import java.util.stream.Stream;
 import org.apache.spark.sql.connector.catalog.SupportsRead;
 import org.apache.spark.sql.connector.expressions.Expressions;
 import org.apache.spark.sql.connector.expressions.NamedReference;
@@ -10,6 +11,7 @@ import org.apache.spark.sql.connector.write.DeltaWriteBuilder;
 import org.apache.spark.sql.connector.write.LogicalWriteInfo;
 import org.apache.spark.sql.connector.write.RowLevelOperation;
 import org.apache.spark.sql.connector.write.SupportsDelta;
+import org.apache.spark.sql.types.StructField;
 import org.apache.spark.sql.types.StructType;
 import org.apache.spark.sql.util.CaseInsensitiveStringMap;
 import pennon.spark.bridge.Snapshot;
@@ -41,9 +43,12 @@ public record RowChange(
 
   @Override
   public NamedReference[] requiredMetadataAttributes() {
-    return inPlace
-        ? new NamedReference[] {Expressions.column(RowNumber.FRAGMENT.name())}
-        : new NamedReference[0];
+    // A DELETE's condition can name only those that are asked for here.
+    Stream<RowNumber> wanted =
+        command == RowLevelOperation.Command.DELETE
+            ? Stream.of(RowNumber.ID, RowNumber.FRAGMENT)
+            : Stream.of(RowNumber.FRAGMENT).filter(it -> inPlace);
+    return wanted.map(it -> Expressions.column(it.name())).toArray(NamedReference[]::new);
   }
 
   @Override
@@ -53,7 +58,12 @@ public record RowChange(
 
   @Override
   public DeltaWriteBuilder newWriteBuilder(LogicalWriteInfo info) {
-    StructType rows = info.schema() == null ? new StructType() : info.schema();
+    // A statement that names a metadata column has them all after the table's own.
+    StructType rows =
+        new StructType(
+            Stream.of(info.schema().fields())
+                .limit(table.columns().length)
+                .toArray(StructField[]::new));
     return new DeltaWriteBuilder() {
       @Override
       public DeltaWrite build() {
