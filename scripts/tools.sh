@@ -73,6 +73,14 @@ need_java() {
   have mvn || install_packages maven maven maven
 }
 
+# Azure's own emulator, which the tests of storage run against.
+need_azurite() {
+  local folder=$CARGO_TARGET_DIR/test-tools/azurite
+  have npm || install_packages npm nodejs-npm node
+  [ -x "$folder/node_modules/.bin/azurite-blob" ] ||
+    npm install --silent --ignore-scripts --no-audit --prefix "$folder" azurite@3
+}
+
 # Makes the Python package import the native module of a profile that has been built.
 use_module() {
   local suffix=so

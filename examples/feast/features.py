@@ -1,10 +1,10 @@
-"""Products, each with a price and an embedding, in a Lance table that the first push creates."""
+"""Products, each with a price, a title and an embedding, in a table that the first push creates."""
 
 from datetime import timedelta
 
 import pyarrow as pa
 from feast import Entity, FeatureView, Field, PushSource, ValueType
-from feast.types import Array, Float32, Float64
+from feast.types import Array, Float32, Float64, String
 
 from pennon.feast import LanceSource
 
@@ -19,6 +19,7 @@ history = LanceSource(
             "product_id": pa.int64(),
             "event_timestamp": pa.timestamp("us", "UTC"),
             "price": pa.float64(),
+            "title": pa.string(),
             "embedding": pa.list_(pa.float32(), 4),
         }
     ),
@@ -32,7 +33,8 @@ products = FeatureView(
     ttl=timedelta(days=7),
     schema=[
         Field(name="price", dtype=Float64),
-        Field(name="embedding", dtype=Array(Float32), vector_length=4),
+        Field(name="title", dtype=String),
+        Field(name="embedding", dtype=Array(Float32), vector_length=4, vector_index=True),
     ],
     source=updates,
 )

@@ -1,4 +1,4 @@
-"""Pushes features, builds and saves a training set, and serves it. Run `feast apply` first."""
+"""Pushes features, saves a training set, serves and searches them. Run `feast apply` first."""
 
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
@@ -20,6 +20,7 @@ def updates(day: int) -> pd.DataFrame:
             "product_id": [1, 2, 3],
             "event_timestamp": START + timedelta(days=day),
             "price": [10.0 * product + day for product in (1, 2, 3)],
+            "title": ["Brass ship's bell", "Signal flags", "Flag halyard"],
             "embedding": [[product, day, 0.5, 0.25] for product in (1, 2, 3)],
         }
     )
@@ -43,6 +44,11 @@ def main() -> None:
 
     store.materialize(START, START + timedelta(days=3))
     print(store.get_online_features(FEATURES, [{"product_id": 2}]).to_dict())
+
+    found = store.retrieve_online_documents_v2(
+        ["products:title"], top_k=2, query=[3, 2, 0.5, 0.25], query_string="flag halyard"
+    )
+    print(found.to_dict()["title"])
 
 
 if __name__ == "__main__":

@@ -225,10 +225,17 @@ class Indices:
 
 _Location = tuple[str, dict[str, str], bool]
 
+class Lookup:
+    def __init__(self, table: Table, key: str, columns: list[str]) -> None: ...
+    def rows(self, keys: list[str | None]) -> list[list[Any]]: ...
+
 class Namespace:
     def __init__(self, implementation: str, properties: dict[str, str]) -> None: ...
     def describe_table(
-        self, id: list[str], asked: tuple[bool, bool, int | None, str | None]
+        self,
+        id: list[str],
+        asked: tuple[bool, bool, int | None, str | None],
+        vend_credentials: bool | None,
     ) -> tuple[_Location, str]: ...
     def declare_table(self, id: list[str]) -> _Location: ...
     def list_tables(self, id: list[str]) -> list[str]: ...
@@ -240,7 +247,11 @@ class Namespace:
     def drop_namespace(self, id: list[str]) -> None: ...
 
 def locate(
-    ask: Callable[[str, list[str]], _Location], id: list[str], mode: str, options: dict[str, str]
+    ask: Callable[[str, list[str]], _Location],
+    client: dict[str, str] | int,
+    id: list[str],
+    mode: str,
+    options: dict[str, str],
 ) -> tuple[str, dict[str, str]]: ...
 
 class History:

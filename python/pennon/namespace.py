@@ -127,12 +127,18 @@ class CreateNamespaceRequest(_Request):
 
 
 @dataclass
+class _VendingRequest(_Request):
+    vend_credentials: bool | None = None
+
+
+@dataclass
 class DescribeTableRequest(_Request):
     version: int | None = None
     tag: str | None = None
     with_table_uri: bool | None = None
     load_detailed_metadata: bool | None = None
     check_declared: bool | None = None
+    vend_credentials: bool | None = None
 
 
 DeclareTableRequest = DropTableRequest = TableExistsRequest = _Request
@@ -250,10 +256,11 @@ class _Client:
     def describe_table(self, request: Request) -> TableDescription:
         """Where a table is, and what else a `DescribeTableRequest` asks for."""
         keys = ("load_detailed_metadata", "check_declared", "version", "tag")
-        names = _identifier(request, "with_table_uri", *keys)
+        names = _identifier(request, "with_table_uri", "vend_credentials", *keys)
         detailed, declared, version, tag = (getattr(request, key, None) for key in keys)
         asked = (bool(detailed), bool(declared), version, tag)
-        location, text = self._native.describe_table(names, asked)
+        vend = getattr(request, "vend_credentials", None)
+        location, text = self._native.describe_table(names, asked, vend)
         details = json.loads(text)
         details["schema"] = _schema(details["schema"])
         return TableDescription(*location, names[-1], names[:-1], **details)
@@ -342,9 +349,10 @@ def _locate(
     def ask(method: str, names: list[str]) -> tuple[str, dict[str, str], bool]:
         # A client written for `lance_namespace` has imported it, and expects its requests.
         requests = None if isinstance(client, _Client) else sys.modules.get("lance_namespace")
-        request = getattr(requests, method.title().replace("_", "") + "Request", _Request)
-        reply = getattr(client, method)(request(id=names))
+        request = getattr(requests, method.title().replace("_", "") + "Request", _VendingRequest)
+        reply = getattr(client, method)(request(id=names, vend_credentials=True))
         given = dict(getattr(reply, "storage_options", None) or {})
         return reply.location or "", given, getattr(reply, "managed_versioning", None) is True
 
-    return _pennon.locate(ask, _identifier(table_id), mode, options)
+    known = client._properties if type(client) is RestNamespace else id(client)
+    return _pennon.locate(ask, known, _identifier(table_id), mode, options)

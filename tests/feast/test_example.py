@@ -25,6 +25,7 @@ def test_the_example_runs_and_agrees_with_the_duckdb_store(tmp_path):
         [sys.executable, folder / "run.py"], env=environment, text=True
     )
     assert "'price': [22.0]" in printed and "'embedding': [[2.0, 2.0, 0.5, 0.25]]" in printed
+    assert printed.endswith("['Flag halyard', 'Signal flags']\n")
 
     tables = {path.stem: lance.dataset(path).to_table() for path in folder.glob("data/*.lance")}
     assert {name: len(table) for name, table in tables.items()} == {"products": 9, "training": 5}

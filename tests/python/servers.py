@@ -1,23 +1,28 @@
-"""Servers on loopback for tests and benchmarks: moto's S3, and a proxy that misbehaves on command.
+"""Servers on loopback for tests and benchmarks: S3, Azure, and a proxy that misbehaves on command.
 
-Run as a program, this serves S3 with a bucket called "tables", prints its port, and stops when its
-standard input closes.
+Run as a program, this serves moto's S3 with a bucket called "tables", or with the argument "azure"
+Azurite with such a container. It prints its port, and stops when its standard input closes.
 """
 
 import contextlib
 import http.client
 import http.server
+import json
 import os
+import re
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 BUCKET = "tables"
 SECRET = "test-secret-0123456789"
+AZURE_ACCOUNT, AZURE_KEY = "testaccount", "dGVzdC1rZXk="
 
 
 def s3_options(port, **more):
@@ -30,12 +35,29 @@ def s3_options(port, **more):
     } | more
 
 
+def azure_options(port, **more):
+    return {
+        "azure_storage_endpoint": f"http://127.0.0.1:{port}/{AZURE_ACCOUNT}",
+        "azure_storage_account_name": AZURE_ACCOUNT,
+        "azure_storage_account_key": AZURE_KEY,
+        "allow_http": "true",
+    } | more
+
+
 @contextlib.contextmanager
+def _server(*arguments):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, __file__, *arguments], **pipes) as server:
+        yield int(server.stdout.readline())
+
+
 def s3_server():
     """The port of a new S3 server, in a process of its own."""
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, __file__], **pipes) as server:
-        yield int(server.stdout.readline())
+    return _server()
+
+
+def azure_server():
+    return _server("azure")
 
 
 @dataclass
@@ -46,6 +68,11 @@ class Request:
     body: bytes
     arrived: float
     answered: float = float("inf")
+
+    @property
+    def signer(self):
+        """The id of the AWS key that signed it."""
+        return re.search("Credential=([^/]*)", self.headers["authorization"])[1]
 
     @property
     def is_commit(self):
@@ -132,6 +159,37 @@ class Proxy(http.server.ThreadingHTTPServer):
         return count
 
 
+class Vendor(Proxy):
+    """A REST namespace that has every table at `uri`, and vends brief keys to the S3 proxy `s3`."""
+
+    def __init__(self, s3, uri):
+        super().__init__(None)
+        self.s3, self.uri, self.seconds = s3, uri, 0.3
+        self.keys, self.revoked = [], set()
+        self.fault, s3.fault = self.vend, self.admit
+
+    def vend(self, request):
+        if "/table/" not in request.path:
+            return 404, json.dumps({"code": 1}).encode()
+        reply = {"location": self.uri}
+        if json.loads(request.body).get("vend_credentials"):
+            self.keys.append(key := f"vended-{time.monotonic_ns()}")
+            ends = str(int(1000 * (time.time() + self.seconds)))
+            options = s3_options(self.s3.port, aws_access_key_id=key, expires_at_millis=ends)
+            reply["storage_options"] = options
+        return 200, json.dumps(reply).encode()
+
+    def admit(self, request):
+        expired = 400, b"<Error><Code>ExpiredToken</Code></Error>"
+        return expired if request.signer in self.revoked else None
+
+    def expire(self):
+        """Waits for the keys vended so far to end, and has S3 refuse them."""
+        keys = list(self.keys)
+        time.sleep(self.seconds + 0.01)
+        self.revoked.update(keys)
+
+
 class _Handler(http.server.BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -195,5 +253,31 @@ def _serve_s3():
     sys.stdin.read()
 
 
+def _serve_azure():
+    from azure.storage.blob import BlobServiceClient
+
+    target = Path(os.environ.get("CARGO_TARGET_DIR", Path(__file__).parents[2] / "target"))
+    program = target / "test-tools/azurite/node_modules/.bin/azurite-blob"
+    command = [program, "--blobHost", "127.0.0.1", "--blobPort", "0", "--disableTelemetry"]
+    command += ["--inMemoryPersistence", "--skipApiVersionCheck", "--silent"]
+    environment = os.environ | {"AZURITE_ACCOUNTS": f"{AZURE_ACCOUNT}:{AZURE_KEY}"}
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "text": True}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        subprocess.Popen(command, cwd=folder, env=environment, **pipes) as server,
+    ):
+        try:
+            port = (
+                next(line for line in server.stdout if "listens on" in line).split(":")[-1].strip()
+            )
+            address = azure_options(port)["azure_storage_endpoint"]
+            keys = {"account_name": AZURE_ACCOUNT, "account_key": AZURE_KEY}
+            BlobServiceClient(address, keys).create_container(BUCKET)
+            print(port, flush=True)
+            sys.stdin.read()
+        finally:
+            server.kill()
+
+
 if __name__ == "__main__":
-    _serve_s3()
+    _serve_azure() if sys.argv[1:] == ["azure"] else _serve_s3()

@@ -272,3 +272,11 @@ pennon.write_dataset(dict(id=[1, 2]), **named)
 print(pennon.dataset(**named).count_rows())
 """
     assert subprocess.check_output([sys.executable, "-c", program]).strip() == b"2"
+
+
+def test_empty_folders_are_not_a_table(root, directory):
+    for folder in "data", "_versions", "_indices/old":
+        (root / "t.lance" / folder).mkdir(parents=True)
+    assert directory.list_tables().tables == []
+    write(directory, ["t"], rows(1))
+    assert directory.list_tables().tables == ["t"]

@@ -196,3 +196,15 @@ def test_storage_options_from_the_server_are_used(proxy):
         assert pennon.dataset(**named).to_table() == DATA
         assert all("=vended/" in request.headers["authorization"] for request in s3.requests)
         assert SECRET not in repr(named["namespace_client"].describe_table(["t"]))
+
+
+def test_https_trusts_the_authorities_of_the_system(proxy, tmp_path, monkeypatch):
+    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "system.pem")
+    with Proxy(proxy.port, tls) as secure:
+        properties = {"uri": f"https://127.0.0.1:{secure.port}", "max_retries": 0}
+        with pytest.raises(namespace.LanceNamespaceError, match="certificate"):
+            namespace.connect("rest", properties).list_tables()
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "system.pem"))
+        assert namespace.connect("rest", properties).list_tables().tables == []

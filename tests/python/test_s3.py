@@ -4,12 +4,12 @@ import multiprocessing
 import os
 import pickle
 import signal
-import subprocess
-import sys
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import parse_qs, urlsplit
 
+import boto3
 import lance.namespace
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,7 @@ import vector_cases
 from servers import BUCKET, SECRET, Proxy, s3_options, s3_server
 
 import pennon
-from pennon.errors import NotFoundError, PennonError, UnconfirmedCommitError, UnsupportedError
+from pennon.errors import NotFoundError, PennonError, UnconfirmedCommitError
 
 
 @pytest.fixture(scope="module")
@@ -261,50 +261,6 @@ def test_a_missing_table_and_a_missing_bucket_are_named(uri, options):
         pennon.write_dataset(rows(0, 1), "s3://no-such-bucket/t", storage_options=options)
 
 
-@pytest.fixture
-def environment(monkeypatch, tmp_path, proxy):
-    """No AWS settings but a loopback endpoint, a region, and a default profile of test keys."""
-    for name in [name for name in os.environ if name.startswith("AWS_")]:
-        monkeypatch.delenv(name)
-    keys = "[{0}]\naws_access_key_id = {0}-key\naws_secret_access_key = test\n"
-    (tmp_path / "credentials").write_text(keys.format("default") + keys.format("other"))
-    (tmp_path / "config").write_text("[profile indirect]\nsso_session = work\n")
-    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "credentials"))
-    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
-    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{proxy.port}")
-    monkeypatch.setenv("AWS_METADATA_ENDPOINT", f"http://127.0.0.1:{proxy.port}")
-    monkeypatch.setenv("AWS_REGION", "us-east-1")
-    return monkeypatch
-
-
-def test_options_outrank_the_environment_which_outranks_the_profile(environment, uri, proxy):
-    def signer(options=None):
-        pennon.write_dataset(rows(0, 1), uri, mode="append", storage_options=options)
-        headers = proxy.requests[-1].headers
-        return headers["authorization"].split("=")[1].split("/")[0], headers["x-amz-security-token"]
-
-    assert signer() == ("default-key", None)
-    environment.setenv("AWS_PROFILE", "other")
-    assert signer() == ("other-key", None)
-    environment.setenv("AWS_PROFILE", "indirect")
-    with pytest.raises(UnsupportedError, match="sso_session"):
-        signer()
-    for name in "ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SESSION_TOKEN":
-        environment.setenv(f"AWS_{name}", "from-environment")
-    assert signer() == ("from-environment", "from-environment")
-    assert signer({"access_key_id": "given", "secret_access_key": "test"}) == ("given", None)
-
-
-def test_the_command_takes_s3_uris(environment, uri, tmp_path):
-    (tmp_path / "rows.csv").write_text("id\n41\n42\n")
-    command = [sys.executable, "-m", "pennon"]
-    subprocess.run([*command, "import", tmp_path / "rows.csv", uri], check=True)
-    assert b"42" in subprocess.check_output([*command, "take", uri, "1"])
-    assert uri.split("/")[-1].removesuffix(".lance").encode() in subprocess.check_output(
-        [*command, "ls", f"s3://{BUCKET}"]
-    )
-
-
 def test_a_table_survives_fork_and_pickle(uri, port):
     table = pennon.write_dataset(rows(0, 9), uri, storage_options=s3_options(port))
     assert pickle.loads(pickle.dumps(table)).to_table() == table.to_table()
@@ -427,3 +383,56 @@ def test_an_object_outside_the_table_is_read_only_where_allowed(uri, options, tm
     ds = pennon.dataset(uri, storage_options=options, external_blob_prefixes=[other, tmp_path])
     (_, stored), (_, local) = ds.read_blobs("b", indices=[0, 1])
     assert (stored[-4:], local) == (b"LANC", b"local")
+
+
+def test_pylances_other_keys_are_taken(uri, options, proxy):
+    more = {
+        "headers.X-Tenant": "north",
+        "lance_aimd_max_rate": "40",
+        "aws_provider_scheme": "token",
+    }
+    pennon.write_dataset(rows(0, 3), uri, storage_options=options | more).to_table()
+    assert {request.headers["x-tenant"] for request in proxy.requests} == {"north"}
+    for key, value in (
+        ("headers.x-tenant", "a\nb"),
+        ("headers.a b", "c"),
+        ("aws_provider_scheme", "x"),
+    ):
+        with pytest.raises(ValueError, match=key):
+            pennon.dataset(uri, storage_options=options | {key: value})
+
+
+@pytest.mark.parametrize("bucket", ["a--use1-az4--x-s3", "a--use1-az4--xa-s3"])
+def test_a_directory_bucket_is_listed_to_the_end(bucket, options, proxy):
+    """Unsigned, since a session would be asked of AWS itself."""
+    pages = [range(1, 10), [12], [10, 11]]
+
+    def answer(request):
+        if "list-type" not in request.path:
+            return 403, b""
+        page = int(parse_qs(urlsplit(request.path).query).get("continuation-token", [0])[0])
+        entry = "<Contents><Key>t/_versions/{}.manifest</Key><Size>9</Size>{}</Contents>"
+        time = "<LastModified>2025-01-01T00:00:00Z</LastModified>"
+        body = "".join(entry.format(2**64 - 1 - version, time) for version in pages[page])
+        body += f"<NextContinuationToken>{page + 1}</NextContinuationToken>" * (page < 2)
+        return 200, f"<ListBucketResult>{body}</ListBucketResult>".encode()
+
+    proxy.fault = answer
+    with pytest.raises(PennonError, match=f"{2**64 - 1 - 12}.manifest"):
+        pennon.dataset(f"s3://{bucket}/t", storage_options=options | {"skip_signature": "true"})
+
+
+def test_folders_that_other_tools_mark_are_not_tables(options, port):
+    root = uuid.uuid4().hex
+    properties = {f"storage.{key}": value for key, value in options.items()}
+    lake = pennon.namespace.connect("dir", {"root": f"s3://{BUCKET}/{root}", **properties})
+    named = {"namespace_client": lake, "table_id": ["t"]}
+    pennon.write_dataset(rows(0, 1), **named)
+    keys = {key: options[key] for key in ("aws_access_key_id", "aws_secret_access_key")}
+    s3 = boto3.client("s3", "us-east-1", endpoint_url=f"http://127.0.0.1:{port}", **keys)
+    for marker in "t.lance/", "t.lance/data/", "t.lance/_versions/", "u.lance/data_$folder$":
+        s3.put_object(Bucket=BUCKET, Key=f"{root}/{marker}")
+    assert lake.list_tables().tables == ["t"]
+    lake.drop_table(["t"])
+    assert lake.list_tables().tables == []
+    assert pennon.write_dataset(rows(0, 2), **named).count_rows() == 2

@@ -10,6 +10,25 @@ import lance.namespace
 import pyspark
 import pytest
 import sessions
+from servers import BUCKET, Proxy, Vendor, s3_options, s3_server
+
+import pennon
+
+
+def renew_in_executors(spark):
+    """A catalog's own token must not be sent with a key that its namespace vends."""
+    with s3_server() as port, Proxy(port) as s3, Vendor(s3, f"s3://{BUCKET}/t") as vendor:
+        pennon.write_dataset({"id": [1, 2]}, vendor.uri, storage_options=s3_options(port))
+        own = {f"storage.{k}": v for k, v in s3_options(s3.port, session_token="mine").items()}
+        spark.conf.set("spark.sql.catalog.vended", "pennon.spark.PennonCatalog")
+        for key, value in {"impl": "rest", "uri": f"http://127.0.0.1:{vendor.port}", **own}.items():
+            spark.conf.set(f"spark.sql.catalog.vended.{key}", value)
+        frame = spark.table("vended.t")
+        frame._jdf.queryExecution().toRdd().partitions()
+        vendor.expire()
+        assert sessions.rows(frame) == [(1,), (2,)]
+        assert s3.requests[-1].signer in set(vendor.keys) - vendor.revoked
+        assert not any(request.headers["x-amz-security-token"] for request in s3.requests)
 
 
 def run_on_cluster(folder):
@@ -36,6 +55,7 @@ def run_on_cluster(folder):
     assert sessions.rows(found) == [(42,)]
     total = "SELECT sum(int(string(lance_blob(payload)))) FROM lance.default.copy WHERE id < 10"
     assert sessions.rows(spark.sql(total)) == [(999 + 997 + 995 + 993 + 991,)]
+    renew_in_executors(spark)
     assert spark._jsc.sc().getExecutorIds().size() == 2
     spark.stop()
 

@@ -32,6 +32,8 @@ fn java_string<'local>(env: &mut Env<'local>, text: String) -> Result<JString<'l
 }
 
 fn argument<T: DeserializeOwned>(env: &Env, json: &JString) -> Result<T> {
+    // An executor is handed locations, and may never talk to a namespace before it must renew one.
+    pennon_namespace::enable_renewal();
     decode(&text(env, json)?)
 }
 

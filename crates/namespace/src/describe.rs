@@ -18,6 +18,8 @@ pub struct Describe {
     /// The version to describe, or else the tag's, or else the latest.
     pub version: Option<u64>,
     pub tag: Option<String>,
+    /// Whether a server is to hand out credentials. By default it chooses.
+    pub vend_credentials: Option<bool>,
 }
 
 /// The protocol's reply, less the location. What was not asked for may be absent.

@@ -19,6 +19,7 @@ mod error;
 mod locate;
 mod names;
 mod properties;
+mod renewal;
 mod rest;
 
 use std::{collections::HashMap, sync::Arc};
@@ -26,6 +27,7 @@ use std::{collections::HashMap, sync::Arc};
 pub use describe::{Describe, TableDetails};
 pub use error::{Code, Error, Result};
 pub use locate::{Location, locate, locate_for_write, locate_or_declare};
+pub use renewal::{Reconnection, enable_renewal};
 
 /// Keys and values, as text.
 pub type Properties = HashMap<String, String>;
@@ -37,6 +39,11 @@ pub trait Client: Send + Sync {
 
     /// Reserves a new table's name, and says where to write it.
     fn declare_table(&self, id: &[String]) -> Result<Location>;
+
+    /// How to reach this namespace again, to renew credentials that it has vended.
+    fn reconnection(&self) -> Option<Reconnection> {
+        None
+    }
 }
 
 /// A whole namespace.
@@ -92,7 +99,7 @@ pub fn connect(implementation: &str, properties: &Properties) -> Result<Arc<dyn 
     let settings = properties::Settings::new(implementation, properties);
     match implementation {
         "dir" => Ok(Arc::new(directory::Directory::new(settings)?)),
-        "rest" => Ok(Arc::new(rest::Rest::new(settings)?)),
+        "rest" => Ok(Arc::new(rest::Rest::new(settings, Reconnection::rest(properties))?)),
         other => Err(Error::invalid(format!(
             "there is no namespace implementation {other:?}: use \"dir\" or \"rest\""
         ))),

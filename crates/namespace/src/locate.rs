@@ -3,8 +3,9 @@
 use std::{fmt, thread, time::Duration};
 
 use pennon::{Dataset, ErrorKind, OpenOptions, WriteMode};
+use pennon_store::{EXPIRY_OPTION, RENEWAL_OPTION};
 
-use crate::{Client, Code, Error, Properties, Result, names, properties};
+use crate::{Client, Code, Error, Properties, Result, names, properties, renewal};
 
 /// How long to wait for a rival's declaration, which can hold a name before it can be described.
 const RIVAL_PAUSES_MS: [u64; 3] = [20, 100, 500];
@@ -35,7 +36,7 @@ impl Location {
     }
 
     /// Checks a namespace's answer, and lays its options over the caller's.
-    fn accept(self, id: &[String], options: &Properties) -> Result<Self> {
+    fn accept(self, client: &dyn Client, id: &[String], options: &Properties) -> Result<Self> {
         let name = id.join(".");
         if self.managed_versioning {
             let message = format!(
@@ -48,7 +49,14 @@ impl Location {
             let message = format!("the namespace gave no location for table {name:?}");
             return Err(Error::new(Code::Internal, message));
         }
-        Ok(Self::new(self.uri, properties::overlaid(options, &self.storage_options)))
+        let mut options = properties::overlaid(options, &self.storage_options);
+        options.remove(RENEWAL_OPTION);
+        if self.storage_options.contains_key(EXPIRY_OPTION)
+            && let Some(namespace) = client.reconnection()
+        {
+            options.insert(RENEWAL_OPTION.into(), renewal::note(namespace, id, &self.uri));
+        }
+        Ok(Self::new(self.uri, options))
     }
 }
 
@@ -61,7 +69,7 @@ impl fmt::Debug for Location {
 /// Finds a table that exists: one describe. The namespace's storage options override `options`.
 pub fn locate(client: &dyn Client, id: &[String], options: &Properties) -> Result<Location> {
     names::split(id)?;
-    client.describe_table(id)?.accept(id, options)
+    client.describe_table(id)?.accept(client, id, options)
 }
 
 /// Finds where to write. A create declares the table, an append describes it, and an overwrite
@@ -108,7 +116,7 @@ fn declare(client: &dyn Client, id: &[String], options: &Properties) -> Result<(
     let mut pauses = RIVAL_PAUSES_MS.into_iter();
     loop {
         let refusal = match client.declare_table(id) {
-            Ok(location) => return Ok((location.accept(id, options)?, true)),
+            Ok(location) => return Ok((location.accept(client, id, options)?, true)),
             Err(error) => error,
         };
         if !matches!(refusal.code(), Code::TableAlreadyExists | Code::ConcurrentModification) {

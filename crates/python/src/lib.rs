@@ -17,6 +17,7 @@ mod import;
 mod indices;
 mod input;
 mod json;
+mod lookup;
 mod namespace;
 mod new_columns;
 mod progress;
@@ -51,6 +52,7 @@ fn process_reads() -> (u64, u64) {
 #[pymodule(gil_used = true)]
 fn _pennon(module: &Bound<'_, PyModule>) -> PyResult<()> {
     exit::install(module.py())?;
+    pennon_namespace::enable_renewal();
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<blob::BlobHandle>()?;
     module.add_class::<change::Changes>()?;
@@ -60,6 +62,7 @@ fn _pennon(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<fragments::Fragments>()?;
     module.add_class::<history::History>()?;
     module.add_class::<indices::Indices>()?;
+    module.add_class::<lookup::Lookup>()?;
     module.add_class::<session::Session>()?;
     module.add_class::<read::Batches>()?;
     module.add_class::<read::Projection>()?;

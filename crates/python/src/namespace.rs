@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pennon::WriteMode;
-use pennon_namespace::{Client, Code, Describe, Error, Location, Properties, Result};
+use pennon_namespace::{Client, Code, Describe, Error, Location, Properties, Reconnection, Result};
 use pyo3::prelude::*;
 
 use crate::{call, exit};
@@ -50,9 +50,11 @@ impl Namespace {
         py: Python<'_>,
         id: Vec<String>,
         asked: (bool, bool, Option<u64>, Option<String>),
+        vend_credentials: Option<bool>,
     ) -> PyResult<(Answer, String)> {
         let mut wanted = Describe::default();
         (wanted.details, wanted.check_declared, wanted.version, wanted.tag) = asked;
+        wanted.vend_credentials = vend_credentials;
         let (location, details) = run(py, || self.0.table_details(&id, &wanted))?;
         Ok((answer(location), serde_json::json!(details).to_string()))
     }
@@ -90,13 +92,24 @@ impl Namespace {
     }
 }
 
-/// A Python function of a method's name and an identifier, which asks some client.
-struct Asker(Py<PyAny>);
+#[derive(Clone)]
+struct Asker {
+    /// A Python function of a method's name and an identifier, which asks some client.
+    ask: Arc<Py<PyAny>>,
+    client: Known,
+}
+
+/// The properties of Pennon's own REST client, or the `id()` of any other.
+#[derive(Clone, FromPyObject)]
+pub(crate) enum Known {
+    Rest(Properties),
+    Other(usize),
+}
 
 impl Asker {
     fn ask(&self, method: &str, id: &[String]) -> Result<Location> {
         exit::attach(|py| {
-            let asked = self.0.call1(py, (method, id)).and_then(|answer| answer.extract(py));
+            let asked = self.ask.call1(py, (method, id)).and_then(|answer| answer.extract(py));
             let (uri, options, managed): Answer = asked.map_err(|raised: PyErr| {
                 let number = raised.value(py).getattr("code").and_then(|code| code.extract());
                 let code = number.ok().and_then(Code::from_number);
@@ -117,6 +130,13 @@ impl Client for Asker {
     fn declare_table(&self, id: &[String]) -> Result<Location> {
         self.ask("declare_table", id)
     }
+
+    fn reconnection(&self) -> Option<Reconnection> {
+        Some(match &self.client {
+            Known::Rest(properties) => Reconnection::rest(properties),
+            Known::Other(identity) => Reconnection::through(Arc::new(self.clone()), *identity),
+        })
+    }
 }
 
 /// Where to read or write a table, and with which storage options.
@@ -124,12 +144,13 @@ impl Client for Asker {
 pub(crate) fn locate(
     py: Python<'_>,
     ask: Py<PyAny>,
+    client: Known,
     id: Vec<String>,
     mode: &str,
     options: Properties,
 ) -> PyResult<(String, Properties)> {
     let mode = if mode == "read" { WriteMode::Append } else { crate::write::write_mode(mode)? };
-    let client = Asker(ask);
+    let client = Asker { ask: Arc::new(ask), client };
     let found = run(py, || pennon_namespace::locate_for_write(&client, &id, mode, &options))?;
     Ok((found.uri, found.storage_options))
 }

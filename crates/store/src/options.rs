@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeMap, fmt};
 
+use crate::RENEWAL_OPTION;
 #[cfg(feature = "cloud")]
-use crate::cloud::settings::{displaces, is_known};
+use crate::cloud::keys::{displaces, is_known};
 
 #[cfg(not(feature = "cloud"))]
 fn is_known(_: &str) -> bool {
@@ -38,7 +39,7 @@ impl StorageOptions {
     /// These options with a namespace's laid over them. Theirs win however a key is spelt, and
     /// those meant for other clients are left out.
     pub fn overlaid(mut self, other: &Self) -> Self {
-        let theirs = || other.iter().filter(|(key, _)| is_known(key));
+        let theirs = || other.iter().filter(|(key, _)| is_known(key) && *key != RENEWAL_OPTION);
         self.0.retain(|own, _| !theirs().any(|(key, _)| displaces(key, own)));
         self.extend(theirs());
         self

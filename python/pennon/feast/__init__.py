@@ -1,11 +1,13 @@
-"""A Feast offline store on Lance tables.
+"""Feast's offline and online stores, on Lance tables.
 
-Choose it in `feature_store.yaml` with `type: pennon.feast.PennonOfflineStore`, or
-`pennon.feast.PennonSparkOfflineStore` to run on Spark.
+Choose them in `feature_store.yaml` with `type: pennon.feast.PennonOfflineStore` (or
+`PennonSparkOfflineStore`, to run on Spark) and `type: pennon.feast.PennonOnlineStore`.
 """
 
 from typing import TYPE_CHECKING
 
+from pennon.feast._online.engine import PennonComputeEngine, PennonComputeEngineConfig
+from pennon.feast._online.store import PennonOnlineStore, PennonOnlineStoreConfig
 from pennon.feast._source import LanceSource
 from pennon.feast._storage import LanceLoggingDestination, SavedDatasetLanceStorage
 from pennon.feast._store import PennonOfflineStore, PennonOfflineStoreConfig
@@ -13,8 +15,12 @@ from pennon.feast._store import PennonOfflineStore, PennonOfflineStoreConfig
 __all__ = [
     "LanceLoggingDestination",
     "LanceSource",
+    "PennonComputeEngine",
+    "PennonComputeEngineConfig",
     "PennonOfflineStore",
     "PennonOfflineStoreConfig",
+    "PennonOnlineStore",
+    "PennonOnlineStoreConfig",
     "SavedDatasetLanceStorage",
 ]
 

@@ -109,12 +109,12 @@ def locate(address: Address, config: RepoConfig, mode: str = "read") -> TableLoc
     options = dict(getattr(config.offline_store, "storage_options", None) or {})
     options |= _secrets.resolve(address._owner("storage"), address.storage_options)
     prefixes = getattr(config.offline_store, "external_blob_prefixes", [])
-    prefixes = [_in_repository(p, config) for p in [*prefixes, *address.external_blob_prefixes]]
+    prefixes = [in_repository(p, config) for p in [*prefixes, *address.external_blob_prefixes]]
     if address.uri:
-        return TableLocation(_in_repository(address.uri, config), options, prefixes)
+        return TableLocation(in_repository(address.uri, config), options, prefixes)
     properties = _secrets.resolve(address._owner("namespace"), address.namespace_properties)
     if address.namespace_impl == "dir" and "root" in properties:
-        properties["root"] = _in_repository(properties["root"], config)
+        properties["root"] = in_repository(properties["root"], config)
         properties = {f"storage.{key}": value for key, value in options.items()} | properties
     client = _connect(str(address.namespace_impl), properties)
     return TableLocation(*namespace._locate(client, address.table_id, mode, options), prefixes)
@@ -140,7 +140,7 @@ def _connect(implementation: str, properties: dict[str, str]) -> Any:
     return lance_namespace.connect(implementation, properties)
 
 
-def _in_repository(uri: str, config: RepoConfig) -> str:
+def in_repository(uri: str, config: RepoConfig) -> str:
     """A relative path starts at the feature repository, as a file source's does."""
     if uri.lower().startswith((f"{urlsplit(uri).scheme}://", "file:/", "~")):
         return uri

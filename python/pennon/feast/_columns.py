@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from feast.field import Field
@@ -44,6 +47,31 @@ def with_blobs_as_bytes(schema: pa.Schema) -> pa.Schema:
     return pa.schema(map(shown, schema), schema.metadata)
 
 
+class _LastingMap(pa.ExtensionType):
+    """A map that pandas leaves in Arrow. As lists of pairs, it could not be made a map again."""
+
+    def __init__(self, storage: pa.DataType) -> None:
+        super().__init__(storage, "pennon.feast.map")
+
+    def __arrow_ext_serialize__(self) -> bytes:
+        return b""
+
+    @classmethod
+    def __arrow_ext_deserialize__(cls, storage: pa.DataType, serialized: bytes) -> _LastingMap:
+        return cls(storage)
+
+    def to_pandas_dtype(self) -> pd.ArrowDtype:
+        return pd.ArrowDtype(self)
+
+
+def with_lasting_maps(table: pa.Table) -> pa.Table:
+    for index, field in enumerate(table.schema):
+        if pa.types.is_map(field.type):
+            kind = _LastingMap(field.type)
+            table = table.set_column(index, field.with_type(kind), kind.wrap_array(table[index]))
+    return table
+
+
 def stored_widths(schema: pa.Schema | None) -> Widths:
     kinds = {field.name: getattr(field.type, "storage_type", field.type) for field in schema or []}
     return {
@@ -63,28 +91,72 @@ def first_other_width(column: pa.ChunkedArray, width: int | None) -> tuple[int, 
 
 
 def convert(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    """`table` with its numbers and times as `schema` has them. Pennon fits or refuses the rest."""
+    """`table` with its numbers, times and maps as in `schema`. Pennon fits or refuses the rest."""
     for index, field in enumerate(table.schema):
         wanted = schema.field(field.name).type if field.name in schema.names else field.type
-        if wanted != field.type and _converts(field.type, wanted):
+        if wanted != field.type and len(table):
             try:
-                column = table[index]
-                if pa.types.is_timestamp(field.type) and field.type.unit == "ns" != wanted.unit:
-                    # Feast tells times apart to the microsecond, and no finer.
-                    column = column.cast(pa.timestamp("us", field.type.tz), safe=False)
-                table = table.set_column(index, field.with_type(wanted), column.cast(wanted))
-            except pa.ArrowInvalid as error:
+                column = pa.chunked_array(
+                    [_converted(part, wanted) for part in table[index].chunks]
+                )
+            except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
                 message = f"column {field.name!r} does not fit the table's {wanted}: {error}"
                 raise SchemaMismatchError(message) from None
+            table = table.set_column(index, field.with_type(column.type), column)
+        elif wanted != field.type:
+            table = table.set_column(index, field.with_type(wanted), pa.nulls(0, wanted))
     return table
 
 
-def _converts(given: pa.DataType, wanted: pa.DataType) -> bool:
-    """pandas widens floats, turns integers with nulls into floats, and drops time zones."""
-    if is_list(given) and is_list(wanted):
-        return given.value_type == wanted.value_type or _converts(
-            given.value_type, wanted.value_type
+def _converted(column: pa.Array, wanted: pa.DataType) -> pa.Array:
+    """pandas widens floats, turns integers with nulls into floats, and drops time zones. It holds
+    a map as a dict, which Arrow takes for a struct of every key in the column."""
+    given, both = column.type, (column.type, wanted)
+    if given == wanted:
+        return column
+    nulls = column.is_null() if column.null_count else None
+    if pa.types.is_struct(given) and pa.types.is_map(wanted):
+        items = [_converted(part, wanted.item_type) for part in column.flatten()]
+        keys = pa.array([field.name for field in given], pa.string()).cast(wanted.key_type)
+        return _as_maps(keys, items, wanted, len(column), nulls)
+    if all(map(pa.types.is_struct, both)) and given.num_fields:
+        kinds = {field.name: field.type for field in wanted}
+        names = [field.name for field in given]
+        parts = zip(names, column.flatten(), strict=True)
+        children = [_converted(part, kinds.get(name, part.type)) for name, part in parts]
+        return pa.StructArray.from_arrays(children, names, mask=nulls)
+    if all(map(is_list, both)):
+        items = _converted(column.flatten(), wanted.value_type)
+        if items.type == given.value_type:
+            return column.cast(wanted) if items.type == wanted.value_type else column
+        lengths = pc.list_value_length(column).fill_null(0).to_numpy()
+        lists = pa.LargeListArray.from_arrays(_offsets(lengths), items, mask=nulls)
+        return lists.cast(wanted) if items.type == wanted.value_type else lists
+    if all(map(pa.types.is_timestamp, both)):
+        # Feast tells times apart to the microsecond, and no finer.
+        finer = given.unit == "ns" != wanted.unit
+        return column.cast(pa.timestamp("us", given.tz) if finer else given, safe=False).cast(
+            wanted
         )
-    both = (given, wanted)
     numbers = all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in both)
-    return numbers or all(map(pa.types.is_timestamp, both)) or bool(pa.types.is_null(given))
+    return column.cast(wanted) if numbers or pa.types.is_null(given) else column
+
+
+def _offsets(lengths: Any) -> pa.Array:
+    return pa.array(np.concatenate([[0], np.cumsum(lengths)]), pa.int64())
+
+
+def _as_maps(
+    keys: pa.Array, items: list[pa.Array], kind: pa.DataType, rows: int, nulls: pa.Array | None
+) -> pa.Array:
+    """`items` has a column for each of `keys`, with nulls in the rows that lack that key."""
+    valid = [part.is_valid().to_numpy(zero_copy_only=False) for part in items]
+    present = np.array(valid, bool).reshape(len(items), rows).T
+    row, key = np.nonzero(present)
+    values = pa.concat_arrays(
+        [pa.nulls(0, kind.item_type), *(p.cast(kind.item_type) for p in items)]
+    )
+    offsets = _offsets(present.sum(axis=1)).cast(pa.int32())
+    return pa.MapArray.from_arrays(
+        offsets, keys.take(key), values.take(key * rows + row), kind, mask=nulls
+    )

@@ -23,7 +23,7 @@ from feast.infra.offline_stores.offline_utils import infer_event_timestamp_from_
 from feast.repo_config import RepoConfig
 
 from pennon.errors import InvalidInputError
-from pennon.feast._columns import with_blobs_as_bytes
+from pennon.feast._columns import is_list, with_blobs_as_bytes
 from pennon.feast._source import LanceSource, open_source, stored_name
 
 # Beyond these a bound excludes nothing, and may not fit a column of nanoseconds.
@@ -126,12 +126,23 @@ def _rows(source: LanceSource, config: RepoConfig, need: Need) -> pa.Table:
         )
         if has_blobs:  # Only now, for the entities that were asked about.
             rows = table.take_addresses(rows["_rowaddr"], columns, blob_handling="all_binary")
-    # Feast's other stores return vectors as plain lists.
-    vectors = [
-        f.with_type(pa.list_(f.type.value_type)) if pa.types.is_fixed_size_list(f.type) else f
-        for f in rows.schema
-    ]
-    return rows.cast(pa.schema(vectors))
+    return rows.cast(pa.schema(map(_for_duckdb, rows.schema)), safe=False)
+
+
+def _for_duckdb(field: pa.Field) -> pa.Field:
+    """DuckDB has no float16, and ibis would turn zoned nanoseconds into text. Feast's other stores
+    return vectors as plain lists."""
+    kind = field.type
+    if pa.types.is_struct(kind):
+        kind = pa.struct(map(_for_duckdb, kind))
+    elif pa.types.is_map(kind):
+        kind = pa.map_(kind.key_field, _for_duckdb(kind.item_field))
+    elif pa.types.is_timestamp(kind) and kind.tz and kind.unit == "ns":
+        kind = pa.timestamp("us", kind.tz)
+    elif is_list(kind):
+        item = _for_duckdb(kind.value_field)
+        kind = pa.large_list(item) if pa.types.is_large_list(kind) else pa.list_(item)
+    return field.with_type(pa.float32() if kind == pa.float16() else kind)
 
 
 def _values(keys: pd.Series, kind: pa.DataType) -> pa.Array | None:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import base64
 import json
+import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import pyarrow as pa
 from feast.data_source import DataSource
+from feast.feature_view import FeatureView
+from feast.infra.data_sources.contrib.lance import lance_source
 from feast.protos.feast.core.DataSource_pb2 import DataSource as DataSourceProto
 from feast.repo_config import RepoConfig
 from feast.type_map import pa_to_feast_value_type
@@ -107,7 +110,60 @@ class LanceSource(Address, DataSource):
         return [(field.name, str(_plain(field.type))) for field in schema]
 
     def get_table_query_string(self) -> str:
-        return self._label
+        """The source's name, as the SQL of an `entity_df` needs it."""
+        return '"{}"'.format(self.name.replace('"', '""'))
+
+
+def as_ours(source: DataSource) -> DataSource:
+    """Feast's own Lance source as one of these; any other as it is."""
+    if not isinstance(source, lance_source.LanceSource):
+        return source
+    place: dict[str, Any] = (
+        {"namespace_impl": source.namespace_impl, "table_id": source.table_id}
+        if source.is_catalog_based
+        else {"uri": source.uri}
+    )
+    pin: dict[str, Any] = {
+        "version": source.table_format.version,
+        "tag": source.table_format.tag or None,
+    }
+    described = {name: getattr(source, name) for name in _FEAST_FIELDS}
+    ours = LanceSource(field_mapping=source.field_mapping, **place, **pin, **described)
+
+    def from_here(uri: str) -> str:
+        """Its relative paths start at the current folder."""
+        return uri if ":/" in uri or uri.startswith("~") else os.path.abspath(uri)
+
+    # The registry has its secrets already, so there are none to withhold.
+    ours.uri = from_here(source.uri) if source.uri else None
+    ours.storage_options = dict(source.storage_options)
+    ours.namespace_properties = {
+        key: from_here(value) if key == "root" else value
+        for key, value in source.namespace_properties.items()
+    }
+    return ours
+
+
+def with_source(view: FeatureView, change: Callable[[DataSource], DataSource]) -> FeatureView:
+    twin = object.__new__(type(view))  # `copy` would run the constructor, and lose attributes.
+    vars(twin).update(vars(view))
+    if view.batch_source:
+        twin.batch_source = change(view.batch_source)
+        if isinstance(view.data_source, LanceSource | lance_source.LanceSource):
+            twin.data_source = twin.batch_source
+    return twin
+
+
+class LanceSchemas:
+    """What `feast apply` asks an offline store, which Feast's own source would ask pylance."""
+
+    def validate_data_source(self, config: RepoConfig, data_source: DataSource) -> None:
+        as_ours(data_source).validate(config)
+
+    def get_table_column_names_and_types_from_data_source(
+        self, config: RepoConfig, data_source: DataSource
+    ) -> Iterable[tuple[str, str]]:
+        return as_ours(data_source).get_table_column_names_and_types(config)
 
 
 def open_source(

@@ -31,7 +31,7 @@ from pennon.errors import AlreadyExistsError, CommitConflictError, UnsupportedEr
 from pennon.feast import _columns, _writing
 from pennon.feast._address import TableLocation
 from pennon.feast._columns import Widths
-from pennon.feast._source import LanceSource, open_source
+from pennon.feast._source import LanceSchemas, LanceSource, as_ours, open_source, with_source
 from pennon.feast._storage import LanceLoggingDestination, SavedDatasetLanceStorage
 
 
@@ -76,7 +76,7 @@ def _frame(session: SparkSession, table: pa.Table) -> DataFrame:
 
 
 def _as_spark_source(source: DataSource, config: RepoConfig) -> DataSource:
-    session = _session(config)
+    session, source = _session(config), as_ours(source)
     if not isinstance(source, LanceSource):
         return source
     if opened := open_source(source, config):
@@ -102,16 +102,6 @@ def _as_spark_source(source: DataSource, config: RepoConfig) -> DataSource:
         created_timestamp_column=source.created_timestamp_column,
         field_mapping=source.field_mapping,
     )
-
-
-def _on_spark(view: FeatureView, config: RepoConfig) -> FeatureView:
-    twin = object.__new__(type(view))  # `copy` would run the constructor, and lose attributes.
-    vars(twin).update(vars(view))
-    if view.batch_source:
-        twin.batch_source = _as_spark_source(view.batch_source, config)
-        if isinstance(view.data_source, LanceSource):
-            twin.data_source = twin.batch_source
-    return twin
 
 
 class _DriverRows(_writing.ArrowRows):
@@ -198,11 +188,22 @@ def _pull(query: Callable[..., RetrievalJob]) -> Any:
     return staticmethod(pull)
 
 
-class PennonSparkOfflineStore(spark.SparkOfflineStore):
+def _monitor(query: Callable[..., Any]) -> Any:
+    """The store's method for one of Feast's two queries of a source for its monitoring."""
+
+    def monitor(config: RepoConfig, data_source: DataSource, *others: Any, **named: Any) -> Any:
+        return query(config, _as_spark_source(data_source, config), *others, **named)
+
+    return staticmethod(monitor)
+
+
+class PennonSparkOfflineStore(LanceSchemas, spark.SparkOfflineStore):
     """Reads and writes `LanceSource`s on Spark, and whatever Feast's Spark store does."""
 
     pull_latest_from_table_or_query = _pull(spark.SparkOfflineStore.pull_latest_from_table_or_query)
     pull_all_from_table_or_query = _pull(spark.SparkOfflineStore.pull_all_from_table_or_query)
+    compute_monitoring_metrics = _monitor(spark.SparkOfflineStore.compute_monitoring_metrics)
+    get_monitoring_max_timestamp = _monitor(spark.SparkOfflineStore.get_monitoring_max_timestamp)
 
     @staticmethod
     def get_historical_features(
@@ -216,7 +217,7 @@ class PennonSparkOfflineStore(spark.SparkOfflineStore):
         filter_by_created_timestamp: bool = False,
         **span: Any,
     ) -> RetrievalJob:
-        views = [_on_spark(view, config) for view in feature_views]
+        views = [with_source(view, lambda s: _as_spark_source(s, config)) for view in feature_views]
         options = (full_feature_names, filter_by_created_timestamp)
         job = spark.SparkOfflineStore.get_historical_features(
             config, views, feature_refs, entity_df, registry, project, *options, **span
@@ -232,7 +233,7 @@ class PennonSparkOfflineStore(spark.SparkOfflineStore):
         progress: Callable[[int], Any] | None,
     ) -> None:
         _session(config)
-        source = feature_view.batch_source
+        source = feature_view.batch_source and as_ours(feature_view.batch_source)
         if isinstance(source, LanceSource):
             _writing.push(config, feature_view, source, table, _DriverRows, progress)
         else:

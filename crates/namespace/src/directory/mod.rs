@@ -13,7 +13,7 @@ use std::{
 
 use catalog::{Catalog, Kind, Object};
 use pennon::{Dataset, OpenOptions};
-use pennon_store::Store;
+use pennon_store::{Entry, Store};
 
 use crate::{
     Client, Code, Error, Location, Namespace, Properties, Result, error::found, names,
@@ -25,6 +25,8 @@ const SUFFIX: &str = ".lance";
 const RESERVED: &str = ".lance-reserved";
 /// Marks a folder that the listing must pass over.
 const DEREGISTERED: &str = ".lance-deregistered";
+/// Ends the name of an empty object that stands for a folder.
+const HADOOP_MARKER: &str = "_$folder$";
 
 pub struct Directory {
     store: Store,
@@ -85,7 +87,26 @@ impl Directory {
         if files.iter().any(|file| file == DEREGISTERED) {
             return Ok(false);
         }
-        Ok(!files.is_empty() || !self.store.list_dirs(folder)?.is_empty())
+        Ok(files.iter().any(|file| !file.ends_with(HADOOP_MARKER))
+            || self.has_filled_folders(folder)?)
+    }
+
+    /// Disks and Azure Data Lake keep empty folders, and other tools mark them with empty objects.
+    fn has_filled_folders(&self, folder: &str) -> Result<bool> {
+        let is_filled = |files: Vec<Entry>| files.iter().any(|file| file.size > 0);
+        let inner = self.store.list_dirs(folder)?;
+        // A table nearly always has a version, which one short listing finds.
+        if inner.iter().any(|name| name == "_versions")
+            && is_filled(self.store.list_first(&format!("{folder}/_versions"), 2)?)
+        {
+            return Ok(true);
+        }
+        for name in inner {
+            if is_filled(self.store.list(&format!("{folder}/{name}"))?) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn folder_of(&self, catalog: &Catalog, id: &[String]) -> Result<String> {
@@ -103,7 +124,7 @@ impl Directory {
 
     /// Claims a folder that holds no table.
     fn reserve(&self, folder: &str, id: &[String]) -> Result<()> {
-        if !self.store.list_dirs(folder)?.is_empty() {
+        if self.has_filled_folders(folder)? {
             return Err(names::error(Code::TableAlreadyExists, id));
         }
         match self.store.put_if_absent(&format!("{folder}/{RESERVED}"), b"reserved") {

@@ -13,7 +13,8 @@ use serde_json::json;
 use transport::{Request, Transport};
 
 use crate::{
-    Client, Code, Describe, Error, Location, Namespace, Properties, Result, TableDetails,
+    Client, Code, Describe, Error, Location, Namespace, Properties, Reconnection, Result,
+    TableDetails,
     error::found,
     names,
     properties::{Settings, overlaid},
@@ -28,6 +29,7 @@ pub struct Rest {
     transport: Transport,
     delimiter: String,
     storage_options: Properties,
+    reconnection: Reconnection,
 }
 
 #[derive(Deserialize)]
@@ -58,12 +60,12 @@ struct Description {
 }
 
 impl Rest {
-    pub fn new(mut settings: Settings) -> Result<Self> {
+    pub fn new(mut settings: Settings, reconnection: Reconnection) -> Result<Self> {
         let transport = Transport::new(&mut settings)?;
         let delimiter = settings.text("delimiter").unwrap_or_else(|| "$".into());
         let storage_options = settings.prefixed("storage.");
         settings.finish()?;
-        Ok(Self { transport, delimiter, storage_options })
+        Ok(Self { transport, delimiter, storage_options, reconnection })
     }
 
     /// A GET of `action` on the `kind` of object called `id`.
@@ -103,7 +105,8 @@ impl Rest {
     }
 
     fn table(&self, id: &[String], action: &str) -> Result<Location> {
-        Ok(self.location(self.reply(&self.post("table", id, action)?)?))
+        let body = Some(json!({ "id": id, "vend_credentials": true }));
+        Ok(self.location(self.reply(&Request { body, ..self.post("table", id, action)? })?))
     }
 
     fn location(&self, table: Table) -> Location {
@@ -154,6 +157,10 @@ impl Client for Rest {
     fn declare_table(&self, id: &[String]) -> Result<Location> {
         self.table(id, "declare")
     }
+
+    fn reconnection(&self) -> Option<Reconnection> {
+        Some(self.reconnection.clone())
+    }
 }
 
 impl Namespace for Rest {
@@ -166,13 +173,14 @@ impl Namespace for Rest {
     }
 
     fn table_details(&self, id: &[String], wanted: &Describe) -> Result<(Location, TableDetails)> {
-        let Describe { details, check_declared, version, tag } = wanted;
+        let Describe { details, check_declared, version, tag, vend_credentials } = wanted;
         let (mut request, mut body) = (self.post("table", id, "describe")?, json!({ "id": id }));
         request.path += &format!(
             "&with_table_uri=true&load_detailed_metadata={details}&check_declared={check_declared}"
         );
         version.iter().for_each(|version| body["version"] = json!(version));
         tag.iter().for_each(|tag| body["tag"] = json!(tag));
+        vend_credentials.iter().for_each(|vend| body["vend_credentials"] = json!(vend));
         let reply: DetailedTable = self.reply(&Request { body: Some(body), ..request })?;
         Ok((self.location(reply.table), reply.details))
     }

@@ -248,9 +248,10 @@ fn tls(settings: &mut Settings) -> Result<TlsConfig> {
     #[allow(deprecated, reason = "the other provider takes minutes of C compilation")]
     let provider = rustls::crypto::ring::default_provider();
     let mut config = TlsConfig::builder().unversioned_rustls_crypto_provider(provider.into());
-    if let Some(pem) = read("tls.ssl_ca_cert")? {
-        config = config.root_certs(RootCerts::new_with_certs(&certificates(&pem)));
-    }
+    config = config.root_certs(match read("tls.ssl_ca_cert")? {
+        Some(pem) => RootCerts::new_with_certs(&certificates(&pem)),
+        None => RootCerts::PlatformVerifier,
+    });
     match (read("tls.cert_file")?, read("tls.key_file")?) {
         (None, None) => {}
         (Some(chain), Some(key)) => {

@@ -1,17 +1,22 @@
 //! S3, Google Cloud Storage and Azure, through the `object_store` crate.
 
+mod aws;
 mod claim;
+mod connect;
+mod expiring;
 mod failure;
-mod profile;
+pub(crate) mod keys;
 pub(crate) mod ranges;
 mod runtime;
-pub(crate) mod settings;
+mod settings;
 mod upload;
+mod vended;
 
 use std::{
     future::ready,
     hash::{Hash, Hasher},
-    sync::Arc,
+    sync::{Arc, Mutex, PoisonError},
+    time::{Duration, Instant},
 };
 
 use bytes::Bytes;
@@ -26,7 +31,7 @@ use runtime::{Runtime, Task};
 use settings::Settings;
 
 use crate::{
-    Entry, Error, ErrorKind, Result, StorageOptions,
+    Entry, Error, ErrorKind, PerProcess, Result, StorageOptions,
     backend::{Backend, Put, Sink},
     file::Handle,
 };
@@ -34,14 +39,20 @@ use crate::{
 /// The most keys that a service returns in one page.
 const PAGE: usize = 1000;
 const BROKEN_REPLIES: usize = 3;
+/// How long one open bucket goes on with a guess at its region. Any other asks again at once.
+const GUESS_LASTS: Duration = Duration::from_secs(10);
 
 pub(crate) trait Service: ObjectStore + PaginatedListStore {}
 
 impl<T: ObjectStore + PaginatedListStore> Service for T {}
 
-/// A bucket. It holds only settings, so that it stays valid in a forked process.
+/// A bucket. It stays valid in a forked process, which makes its own connections.
 #[derive(Clone)]
-pub(crate) struct Bucket(Arc<Settings>);
+pub(crate) struct Bucket {
+    settings: Arc<Settings>,
+    /// A client for a region that S3 did not confirm, and when it was made.
+    guess: Arc<PerProcess<Mutex<Option<(Link, Instant)>>>>,
+}
 
 /// This process's connection to a bucket.
 #[derive(Clone)]
@@ -53,12 +64,24 @@ struct Link {
 
 impl Bucket {
     pub fn open(scheme: &str, name: &str, options: &StorageOptions) -> Result<Self> {
-        Ok(Self(Arc::new(Settings::new(scheme, name, options)?)))
+        Ok(Self {
+            settings: Arc::new(Settings::new(scheme, name, options)?),
+            guess: Arc::default(),
+        })
     }
 
     fn link(&self) -> Result<Link> {
+        let guess = || self.guess.get().lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((link, _)) = guess().as_ref().filter(|(_, made)| made.elapsed() < GUESS_LASTS) {
+            return Ok(link.clone());
+        }
         let runtime = Runtime::get()?;
-        Ok(Link { runtime, service: runtime.client(&self.0)?, settings: self.0.clone() })
+        let connect::Connection { service, is_guess } = runtime.client(&self.settings)?;
+        let link = Link { runtime, service, settings: self.settings.clone() };
+        if is_guess {
+            *guess() = Some((link.clone(), Instant::now()));
+        }
+        Ok(link)
     }
 
     fn start<F>(&self, work: impl FnOnce(Link) -> F) -> Result<Task<F::Output>>
@@ -77,7 +100,7 @@ impl Bucket {
         limit: usize,
     ) -> Result<(Vec<Entry>, Vec<String>)> {
         let dir = path(dir)?;
-        let limit = if self.0.lists_in_order() { limit } else { usize::MAX };
+        let limit = if self.settings.is_directory_bucket() { usize::MAX } else { limit };
         let prefix = (!dir.as_ref().is_empty()).then(|| format!("{dir}/"));
         let mut options = PaginatedListOptions {
             delimiter: (!recursive).then(|| "/".into()),
@@ -147,7 +170,7 @@ impl Link {
 
 impl Backend for Bucket {
     fn hash_access(&self, mut into: &mut dyn Hasher) {
-        self.0.hash(&mut into);
+        self.settings.hash(&mut into);
     }
 
     fn open(&self, key: &str, size: Option<u64>) -> Result<(Handle, u64)> {

@@ -11,7 +11,11 @@ use std::{
 
 use tokio::{sync::Semaphore, task::AbortHandle};
 
-use super::{Service, settings::Settings};
+use super::{
+    Service,
+    connect::{Connection, connect},
+    settings::Settings,
+};
 use crate::{Error, ErrorKind, PerProcess, Result, interrupted_for};
 
 /// The most reads that a process has in flight; each holds a socket.
@@ -68,18 +72,22 @@ impl Runtime {
         self.process == std::process::id()
     }
 
-    pub fn client(&'static self, settings: &Arc<Settings>) -> Result<Arc<dyn Service>> {
+    pub fn client(&'static self, settings: &Arc<Settings>) -> Result<Connection> {
         let clients = || self.clients.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(client) = clients().get(settings) {
-            return Ok(client.clone());
+        if let Some(service) = clients().get(settings) {
+            return Ok(Connection { service: service.clone(), is_guess: false });
         }
         let owned = settings.clone();
-        let client = self.spawn(async move { owned.connect().await }).wait()??;
+        let made = self.spawn(async move { connect(&owned).await }).wait()??;
+        if made.is_guess {
+            return Ok(made);
+        }
         let mut clients = clients();
         if clients.len() >= MAX_CLIENTS {
             clients.clear();
         }
-        Ok(clients.entry(settings.clone()).or_insert(client).clone())
+        let service = clients.entry(settings.clone()).or_insert(made.service).clone();
+        Ok(Connection { service, is_guess: false })
     }
 
     /// Starts `work`. Waiting on a channel lets the caller be a task of some other runtime.

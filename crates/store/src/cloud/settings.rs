@@ -1,80 +1,24 @@
-//! From storage options, the environment and the AWS profile, in that order, to a client.
+//! A bucket's settings, from storage options, the environment and the AWS profile, in that order.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::collections::BTreeMap;
 
-use object_store::{
-    ClientOptions, RetryConfig,
-    aws::{AmazonS3Builder, AmazonS3ConfigKey, resolve_bucket_region},
-    azure::{AzureConfigKey, MicrosoftAzureBuilder},
-    gcp::{GoogleCloudStorageBuilder, GoogleConfigKey},
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+
+use super::{
+    aws::{Profile, SignIn},
+    keys::{self, Cloud},
 };
-
-use super::{Service, failure, profile::Profile};
-use crate::{Error, ErrorKind, Result, StorageOptions};
-
-const MAX_RETRIES: &str = "client_max_retries";
-const RETRY_SECONDS: &str = "client_retry_timeout";
-const PROFILE: &str = "aws_profile";
-/// pylance's keys that only tune it.
-const HINTS: [&str; 5] = [
-    "download_retry_count",
-    "expires_at_millis",
-    "refresh_offset_millis",
-    "use_opendal",
-    "use_constant_size_upload_parts",
-];
-const KEY_ID: &str = "aws_access_key_id";
-const ENDPOINT: &str = "aws_endpoint";
-const REGION: &str = "aws_region";
-/// Settings that only make sense together, so that one source gives all of a group or none.
-const GROUPS: [&[&str]; 3] = [
-    &[KEY_ID, "aws_secret_access_key", "aws_session_token"],
-    &[ENDPOINT, "aws_endpoint_url_s3"],
-    &[REGION, "aws_default_region"],
-];
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Cloud {
-    S3,
-    Google,
-    Azure,
-}
-
-impl Cloud {
-    /// The one spelling of a key that has many, if this cloud knows it.
-    fn canonical(self, key: &str) -> Option<String> {
-        match (self, key) {
-            (_, MAX_RETRIES | RETRY_SECONDS) => Some(key.into()),
-            (Self::S3, "profile" | PROFILE) => Some(PROFILE.into()),
-            (Self::S3, _) => Some(key.parse::<AmazonS3ConfigKey>().ok()?.as_ref().into()),
-            (Self::Google, _) => Some(key.parse::<GoogleConfigKey>().ok()?.as_ref().into()),
-            (Self::Azure, _) => Some(key.parse::<AzureConfigKey>().ok()?.as_ref().into()),
-        }
-    }
-}
-
-/// What each cloud makes of `key`.
-fn meanings(key: &str) -> impl Iterator<Item = String> {
-    [Cloud::S3, Cloud::Google, Cloud::Azure].into_iter().filter_map(|cloud| cloud.canonical(key))
-}
-
-pub fn is_known(key: &str) -> bool {
-    HINTS.contains(&key) || meanings(key).next().is_some()
-}
-
-/// Whether setting `key` leaves no place for `other` from a weaker source.
-pub fn displaces(key: &str, other: &str) -> bool {
-    let together =
-        |a: &str, b: &str| a == b || GROUPS.iter().any(|g| g.contains(&a) && g.contains(&b));
-    meanings(key).any(|key| meanings(other).any(|other| together(&key, &other)))
-}
+use crate::{EXPIRY_OPTION, Error, ErrorKind, Result, StorageOptions};
 
 #[derive(PartialEq, Eq, Hash)]
 pub struct Settings {
-    cloud: Cloud,
+    pub cloud: Cloud,
     /// `scheme://bucket`.
-    origin: String,
-    values: BTreeMap<String, String>,
+    pub origin: String,
+    /// By canonical key.
+    pub values: BTreeMap<String, String>,
+    /// `None` where `object_store` finds credentials by itself.
+    pub sign_in: Option<SignIn>,
 }
 
 impl Settings {
@@ -97,26 +41,45 @@ impl Settings {
         {
             return Err(Error::invalid("the URI needs a valid bucket name"));
         }
-        if let Some((key, _)) = options.iter().find(|(key, _)| !is_known(key)) {
+        if let Some((key, _)) = options.iter().find(|(key, _)| !keys::is_known(key)) {
             return Err(Error::invalid(format!("there is no storage option {key:?}")));
         }
-        let mut settings =
-            Self { cloud, origin: format!("{scheme}://{bucket}"), values: BTreeMap::new() };
-        settings.fill(options.iter());
+        let mut settings = Self::given(cloud, format!("{scheme}://{bucket}"), options);
+        let container_given = settings.any(keys::AWS_CONTAINER).is_some();
         // A profile named in the options outranks the environment; any other comes last.
-        if let Some(name) = settings.get(PROFILE).map(str::to_string) {
-            settings.fill_from_profile(Some(&name))?;
+        let profile_given = settings.get(keys::PROFILE).is_some();
+        if profile_given {
+            settings.fill_from_profile()?;
         }
         let variables = std::env::vars_os().filter_map(|(key, value)| {
             let key = key.to_str()?.to_ascii_lowercase();
             key.starts_with(prefix).then_some((key, value.into_string().ok()?))
         });
         settings.fill(variables);
-        if cloud == Cloud::S3 && (settings.get(KEY_ID).is_none() || settings.region().is_none()) {
-            settings.fill_from_profile(settings.get(PROFILE).map(str::to_string).as_deref())?;
+        if cloud == Cloud::S3 {
+            if !profile_given
+                && (settings.get(keys::KEY_ID).is_none() || settings.region().is_none())
+            {
+                settings.fill_from_profile()?;
+            }
+            settings.follow_scheme()?;
+            // The SDK reads a container's settings from the environment alone.
+            if !container_given
+                && settings.any(keys::AWS_CONTAINER).is_some()
+                && !settings.signs_in()
+            {
+                settings.sign_in = Some(SignIn::Container);
+            }
         }
         settings.check()?;
         Ok(settings)
+    }
+
+    /// What `options` say, with nothing added.
+    pub fn given(cloud: Cloud, origin: String, options: &StorageOptions) -> Self {
+        let mut settings = Self { cloud, origin, values: BTreeMap::new(), sign_in: None };
+        settings.fill(options.iter());
+        settings
     }
 
     /// Adds what no stronger source has settled.
@@ -127,44 +90,72 @@ impl Settings {
             else {
                 continue;
             };
-            if !value.is_empty() && !settled.iter().any(|earlier| displaces(earlier, &key)) {
+            if !value.is_empty() && !settled.iter().any(|earlier| keys::displaces(earlier, &key)) {
                 self.values.insert(key, value.into());
             }
         }
     }
 
-    fn fill_from_profile(&mut self, name: Option<&str>) -> Result<()> {
-        let profile = Profile::read(name)?;
-        let other_ways = [KEY_ID, "aws_skip_signature", "aws_web_identity_token_file"];
-        let signed_in = other_ways.iter().any(|key| self.get(key).is_some());
-        if !signed_in {
-            profile.check_direct()?;
+    fn fill_from_profile(&mut self) -> Result<()> {
+        let profile = Profile::read(self.get(keys::PROFILE))?;
+        let found = [(keys::DEFAULT_REGION, profile.region), ("aws_endpoint", profile.endpoint)];
+        self.fill(found.into_iter().filter_map(|(key, value)| Some((key, value?))));
+        if !self.signs_in() && self.get(keys::SCHEME).is_none() {
+            self.sign_in = profile.sign_in;
         }
-        let wanted = |key: &str| {
-            matches!(key, "region" | "endpoint_url") || (!signed_in && GROUPS[0].contains(&key))
-        };
-        self.fill(profile.values.iter().filter(|(key, _)| wanted(key)));
+        Ok(())
+    }
+
+    fn signs_in(&self) -> bool {
+        let has_identity = self.any(&[keys::KEY_ID, keys::WEB_IDENTITY]).is_some();
+        has_identity || self.sign_in.is_some() || self.is_on("aws_skip_signature")
+    }
+
+    /// Leaves only the way of signing in that `aws_provider_scheme` names.
+    fn follow_scheme(&mut self) -> Result<()> {
+        let Some(scheme) = self.get(keys::SCHEME) else { return Ok(()) };
+        let ways = [
+            ("token", keys::AWS_KEYS),
+            ("irsa", &[keys::WEB_IDENTITY]),
+            ("ecs", keys::AWS_CONTAINER),
+        ];
+        let problem =
+            |text: &str| Error::invalid(format!("the storage option {:?} {text}", keys::SCHEME));
+        let chosen = ways.into_iter().find(|(name, _)| scheme.eq_ignore_ascii_case(name));
+        let (name, needed) = chosen.ok_or_else(|| problem("must be token, irsa or ecs"))?;
+        if self.any(needed).is_none() {
+            return Err(problem(&format!("is {name}, which needs {}", needed[0])));
+        }
+        let is_rival = |key: &str| ways.iter().any(|way| way.0 != name && way.1.contains(&key));
+        self.values.retain(|key, _| !is_rival(key));
         Ok(())
     }
 
     /// Refuses what the client would put into a request unchecked.
-    fn check(&self) -> Result<()> {
+    pub fn check(&self) -> Result<()> {
         let is_address = |text: &str| {
             reqwest::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
                 && text.chars().all(|c| c.is_ascii_graphic() && !"@?#".contains(c))
         };
+        let tokens = [keys::GOOGLE_TOKEN, keys::AZURE_TOKEN];
+        let counts = [keys::MAX_RETRIES, keys::RETRY_SECONDS];
         for (key, value) in &self.values {
-            let problem = if key.contains("endpoint") && !key.contains("use_") && !is_address(value)
-            {
+            let key = key.as_str();
+            let problem = if key.starts_with(keys::HEADER) {
+                continue;
+            } else if key.contains("endpoint") && !key.contains("use_") && !is_address(value) {
                 "must be an http:// or https:// address without a password or a query"
             } else if key.contains("region")
                 && !value.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
             {
                 "must be the name of a region"
-            } else if GROUPS[0].contains(&key.as_str()) && value.contains(char::is_control) {
+            } else if (keys::AWS_KEYS.contains(&key) || tokens.contains(&key))
+                && value.contains(char::is_control)
+            {
                 "holds a control character"
-            } else if matches!(key.as_str(), MAX_RETRIES | RETRY_SECONDS)
-                && value.parse::<u32>().is_err()
+            } else if (counts.contains(&key) && value.parse::<u32>().is_err())
+                || (matches!(key, EXPIRY_OPTION | keys::RENEWAL_MARGIN)
+                    && value.parse::<u64>().is_err())
             {
                 "must be a whole number"
             } else {
@@ -172,72 +163,58 @@ impl Settings {
             };
             return Err(Error::invalid(format!("the storage option {key:?} {problem}")));
         }
-        Ok(())
+        self.headers().map(drop)
     }
 
-    fn get(&self, key: &str) -> Option<&str> {
+    pub fn get(&self, key: &str) -> Option<&str> {
         self.values.get(key).map(String::as_str)
     }
 
-    fn region(&self) -> Option<&str> {
-        GROUPS[2].iter().find_map(|key| self.get(key))
+    pub fn any(&self, keys: &[&str]) -> Option<&str> {
+        keys.iter().find_map(|key| self.get(key))
     }
 
-    /// Whether listings come sorted, as they do everywhere but in S3's directory buckets.
-    pub fn lists_in_order(&self) -> bool {
-        !self.origin.ends_with("--x-s3")
+    pub fn number(&self, key: &str) -> Option<u64> {
+        self.get(key)?.parse().ok()
+    }
+
+    fn is_on(&self, key: &str) -> bool {
+        let yes = |value: &str| ["1", "true", "on", "yes", "y"].contains(&&*value.to_lowercase());
+        self.get(key).is_some_and(yes)
+    }
+
+    pub fn region(&self) -> Option<&str> {
+        self.any(&[keys::REGION, keys::DEFAULT_REGION])
+    }
+
+    pub fn headers(&self) -> Result<HeaderMap> {
+        let header = |(key, value): (&String, &String)| {
+            let name = key.strip_prefix(keys::HEADER)?.parse::<HeaderName>().ok();
+            let header = name.zip(HeaderValue::from_str(value).ok());
+            Some(header.ok_or_else(|| {
+                Error::invalid(format!("the storage option {key:?} is no valid header"))
+            }))
+        };
+        self.values.iter().filter_map(header).collect()
+    }
+
+    /// Whether this is one of S3's directory buckets, or an access point of one. They list in no order.
+    pub fn is_directory_bucket(&self) -> bool {
+        self.cloud == Cloud::S3
+            && (["--x-s3", "--xa-s3"].iter().any(|suffix| self.origin.ends_with(suffix))
+                || self.is_on("aws_s3_express"))
+    }
+
+    /// Whether all of an upload's parts but the last must be of one size, as on Cloudflare R2.
+    pub fn needs_equal_parts(&self) -> bool {
+        let is_r2 = |address: &str| address.to_lowercase().contains(".r2.cloudflarestorage.com");
+        self.is_on(keys::EQUAL_PARTS) || self.any(keys::AWS_ENDPOINTS).is_some_and(is_r2)
     }
 
     /// The values that no message may show.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
-        let words = ["key", "secret", "token", "password", "proxy_url"];
+        let words = ["key", "secret", "token", "password", "proxy_url", keys::HEADER];
         let secret = move |key: &str| words.iter().any(|word| key.contains(word));
         self.values.iter().filter(move |(key, _)| secret(key)).map(|(_, value)| value.as_str())
-    }
-
-    pub async fn connect(&self) -> Result<Arc<dyn Service>> {
-        let number = |key, default| self.get(key).and_then(|n| n.parse().ok()).unwrap_or(default);
-        let retry = RetryConfig {
-            max_retries: number(MAX_RETRIES, 10) as usize,
-            retry_timeout: Duration::from_secs(number(RETRY_SECONDS, 180)),
-            ..RetryConfig::default()
-        };
-        // Whoever gives an http:// endpoint means it, unless `allow_http` says otherwise.
-        let mut endpoints = self.values.iter().filter(|(key, _)| {
-            GROUPS[1].contains(&key.as_str()) || *key == "azure_storage_endpoint"
-        });
-        let has_endpoint = endpoints.clone().next().is_some();
-        let plain = endpoints.any(|(_, address)| address.starts_with("http://"));
-        let client = ClientOptions::new().with_allow_http(plain);
-        macro_rules! build {
-            ($builder:expr) => {{
-                let mut builder = $builder
-                    .with_url(&self.origin)
-                    .with_retry(retry)
-                    .with_client_options(client.clone());
-                for (key, value) in &self.values {
-                    if let Ok(key) = key.parse() {
-                        builder = builder.with_config(key, value);
-                    }
-                }
-                builder.build().map(|service| Arc::new(service) as Arc<dyn Service>)
-            }};
-        }
-        let built = match self.cloud {
-            Cloud::S3 => {
-                let mut builder = AmazonS3Builder::new().with_s3_express(!self.lists_in_order());
-                let bucket = self.origin.rsplit('/').next().unwrap_or_default();
-                if !has_endpoint
-                    && self.region().is_none()
-                    && let Ok(region) = resolve_bucket_region(bucket, &client).await
-                {
-                    builder = builder.with_region(region);
-                }
-                build!(builder)
-            }
-            Cloud::Google => build!(GoogleCloudStorageBuilder::new()),
-            Cloud::Azure => build!(MicrosoftAzureBuilder::from_env()),
-        };
-        built.map_err(|error| Error::invalid(failure::describe(&error, self)))
     }
 }

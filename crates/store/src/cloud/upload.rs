@@ -11,6 +11,7 @@ use object_store::{MultipartUpload, ObjectStoreExt, PutPayloadMut, path::Path};
 use super::{
     Link,
     runtime::{Runtime, Task},
+    settings::Settings,
 };
 use crate::{Error, Result, backend::Sink};
 
@@ -71,6 +72,11 @@ impl Upload {
     }
 }
 
+fn part_size(number: usize, settings: &Settings) -> usize {
+    let doublings = (number / PARTS_PER_SIZE).min(6);
+    if doublings > 0 && !settings.needs_equal_parts() { PART << doublings } else { PART }
+}
+
 fn empty_part() -> PutPayloadMut {
     PutPayloadMut::new().with_block_size(256 << 10)
 }
@@ -80,7 +86,7 @@ impl Sink for Upload {
         for mut bytes in parts.iter().copied() {
             self.size += bytes.len() as u64;
             while !bytes.is_empty() {
-                let full = PART << (self.parts_sent / PARTS_PER_SIZE).min(6);
+                let full = part_size(self.parts_sent, &self.link.settings);
                 if self.part.content_length() == full {
                     self.send_part()?;
                     continue;
@@ -131,5 +137,22 @@ impl Drop for Upload {
             // Parts that stay behind are in no file, and a bucket's lifecycle rule removes them.
             let _ = runtime.spawn(abort).wait_patiently();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cloud::keys::Cloud;
+
+    #[test]
+    fn parts_grow_except_where_they_must_be_equal() {
+        let last_part = |key: &str, value: &str| {
+            let options = [(key, value)].into_iter().collect();
+            part_size(9_999, &Settings::given(Cloud::S3, "s3://tables".into(), &options))
+        };
+        assert_eq!(last_part("region", "eu-west-1"), 512 << 20);
+        assert_eq!(last_part("endpoint", "https://account.eu.r2.cloudflarestorage.com"), PART);
+        assert_eq!(last_part("use_constant_size_upload_parts", "True"), PART);
     }
 }

@@ -1,4 +1,4 @@
-//! What every store must do. Each case runs on a disk, in memory and on S3.
+//! What every store must do. Each case runs on a disk, in memory, on S3 and on Azure.
 
 use std::{
     thread,
@@ -28,6 +28,12 @@ macro_rules! contract {
             #[test]
             fn s3() {
                 $case(&crate::s3::store(stringify!($case)));
+            }
+
+            #[cfg(feature = "cloud")]
+            #[test]
+            fn azure() {
+                $case(&crate::servers::azure(stringify!($case)));
             }
         }
     )*};

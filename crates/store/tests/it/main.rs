@@ -3,3 +3,5 @@ mod faults;
 mod locations;
 #[cfg(feature = "cloud")]
 mod s3;
+#[cfg(feature = "cloud")]
+mod servers;

@@ -1,24 +1,8 @@
 //! moto's S3 server on loopback, and what only an object store does.
 
-use std::{
-    io::{BufRead, BufReader},
-    process::{Child, Command, Stdio},
-    sync::LazyLock,
-};
-
 use pennon_store::{ErrorKind, StorageOptions, Store, read_ranges};
 
-/// The server stops when this process ends and its standard input closes.
-static SERVER: LazyLock<(Child, String)> = LazyLock::new(|| {
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/python/servers.py");
-    let mut command = Command::new("python3");
-    command.arg(script).stdin(Stdio::piped()).stdout(Stdio::piped());
-    let mut server = command.spawn().expect("the S3 tests need python3");
-    let mut port = String::new();
-    BufReader::new(server.stdout.take().unwrap()).read_line(&mut port).unwrap();
-    assert!(!port.is_empty(), "the S3 tests need moto[server] installed for python3");
-    (server, format!("http://127.0.0.1:{}", port.trim()))
-});
+use crate::servers::S3 as SERVER;
 
 fn options() -> StorageOptions {
     let keys = [("access_key_id", "test-key"), ("secret_access_key", "test-secret")];
@@ -69,7 +53,8 @@ fn a_switch_with_endpoint_in_its_name_need_not_be_an_address() {
 #[test]
 fn a_namespaces_options_win_however_they_are_spelt() {
     let own = [("access_key_id", "mine"), ("token", "mine"), ("region", "here")];
-    let theirs = [("aws_access_key_id", "theirs"), ("for_another_client", "x")];
+    let forged = (pennon_store::RENEWAL_OPTION, "x");
+    let theirs = [("aws_access_key_id", "theirs"), ("for_another_client", "x"), forged];
     let merged = StorageOptions::from_iter(own).overlaid(&theirs.into_iter().collect());
     assert_eq!(merged.iter().collect::<Vec<_>>(), [theirs[0], own[2]]);
 }

@@ -43,7 +43,6 @@ public final class PennonCatalog extends LanceCatalog implements SupportsNamespa
           "impl", "parent", "parent_delimiter", "single_level_ns", TableOptions.EXTERNAL_PREFIXES);
 
   private NamespaceConnection connection;
-  private Map<String, String> storage;
   private List<String> parent;
   private boolean singleLevel;
   private Boolean hasOwnDefault;
@@ -58,7 +57,6 @@ public final class PennonCatalog extends LanceCatalog implements SupportsNamespa
     Map<String, String> properties = new TreeMap<>(options.asCaseSensitiveMap());
     properties.keySet().removeIf(key -> OWN_KEYS.contains(key.toLowerCase(Locale.ROOT)));
     connection = new NamespaceConnection(implementation, properties);
-    storage = TableOptions.storage(options);
     String delimiter = Pattern.quote(options.getOrDefault("parent_delimiter", "."));
     String path = options.getOrDefault("parent", "");
     parent = path.isEmpty() ? List.of() : List.of(path.split(delimiter));
@@ -142,13 +140,6 @@ public final class PennonCatalog extends LanceCatalog implements SupportsNamespa
     return alike.size() == 1 ? alike.get(0) : name;
   }
 
-  /** What a server hands out for a table comes before the catalog's own storage options. */
-  private Location withStorage(Location location) {
-    Map<String, String> merged = new TreeMap<>(storage);
-    merged.putAll(location.storage());
-    return new Location(location.uri(), merged, null);
-  }
-
   @Override
   protected Optional<Location> locate(Identifier table) {
     List<String> given =
@@ -159,7 +150,6 @@ public final class PennonCatalog extends LanceCatalog implements SupportsNamespa
                 Optional.of(id(table))
                     .filter(id -> !id.equals(given))
                     .flatMap(id -> find(new Request.LocateTable(connection, id))))
-        .map(this::withStorage)
         .or(() -> locateBranch(table));
   }
 
@@ -185,7 +175,6 @@ public final class PennonCatalog extends LanceCatalog implements SupportsNamespa
           "the namespace decides a table's location; for one elsewhere, use pennon.`path` or a name in spark_catalog");
     }
     return find(new Request.DeclareTable(connection, id(table)))
-        .map(this::withStorage)
         .orElseThrow(() -> new NoSuchNamespaceException(table.namespace()));
   }
 

@@ -1,0 +1,1 @@
+"""The online store: each feature view's latest values, in a Lance table of its own."""
