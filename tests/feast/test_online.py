@@ -6,12 +6,13 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from pathlib import Path
+from uuid import UUID
 
 import lance
 import numpy as np
 import pyarrow as pa
 import pytest
-from feast import FeatureService, Field
+from feast import Entity, FeatureService, Field
 from feast import types as t
 from feast.protos.feast.types.EntityKey_pb2 import EntityKey
 from feast.protos.feast.types.Value_pb2 import Value
@@ -312,3 +313,40 @@ def test_vectors_of_no_declared_length_take_that_of_the_first(tmp_path):
         store.write_to_online_store("items", frame([2], v=[[1.0, 2.0, 3.0]]))
     store.apply([store.get_feature_view("items")])
     assert served(store, "v", [1, 2]) == [[1.0, 2.0], None]
+
+
+def test_each_version_of_a_view_has_its_table(tmp_path):
+    registry = {"path": str(tmp_path / "r.db"), "enable_online_feature_view_versioning": True}
+    store = feature_store(tmp_path, registry=registry)
+    for dtype, value in (t.Int64, 1), (t.Map, {"a": 1}):
+        store.apply([ITEM, view_of({"n": dtype})])
+        store.refresh_registry()
+        store.write_to_online_store("items", frame([1], n=[value]))
+    assert (served(store, "n", [1], "items@v0"), served(store, "n", [1])) == ([1], [{"a": 1}])
+    store.teardown()
+    assert not list((tmp_path / "online/test").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("dtype", "key"),
+    [
+        (t.Bytes, b"a\xff"),
+        (t.Int32, 5),
+        (t.Bool, True),
+        (t.UnixTimestamp, START),
+        (t.Uuid, UUID(int=3)),
+    ],
+)
+def test_a_key_may_be_of_any_plain_type(tmp_path, dtype, key):
+    store, entity = feature_store(tmp_path), Entity(name="k", value_type=dtype.to_value_type())
+    store.apply([entity, view_of({"k": dtype, "n": t.Int64}, entities=[entity])])
+    store.write_to_online_store("items", frame([1], k=[key], n=3))
+    assert store.get_online_features(["items:n"], [{"k": key}]).to_dict()["n"] == [3]
+
+
+@pytest.mark.parametrize("name", ["_key", "a.b"])
+def test_a_name_that_no_column_can_have_is_refused(tmp_path, name):
+    store = feature_store(tmp_path)
+    store.apply([ITEM, view_of({name: t.Int64})])
+    with pytest.raises(InvalidInputError, match=f"{name}.*rename"):
+        store.write_to_online_store("items", frame([1], **{name: 1}))

@@ -124,6 +124,8 @@ def _table(
     event: Any,
     created: Any,
 ) -> pa.Table:
+    if taken := sorted(columns.keys() & {KEY, EVENT_TIME, CREATED_TIME}):
+        raise InvalidInputError(f"the online store needs the name {taken[0]!r}: rename that field")
     for name, column in [*((name, columns[name]) for name in join_keys), ("event time", event)]:
         if column.null_count:
             row = pc.index(pc.is_null(column), True)

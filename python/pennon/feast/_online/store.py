@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 from feast.entity import Entity
 from feast.feature_view import FeatureView
-from feast.infra.online_stores.helpers import compute_table_id
+from feast.infra.online_stores.helpers import compute_versioned_name
 from feast.infra.online_stores.online_store import OnlineStore
 from feast.protos.feast.types.EntityKey_pb2 import EntityKey
 from feast.repo_config import FeastConfigBaseModel, RepoConfig
@@ -50,19 +50,20 @@ class PennonOnlineStore(OnlineStore):
 
     def __init__(self) -> None:
         self._config: RepoConfig | None = None
-        self._named: dict[str, OnlineTable] = {}
+        self._named: dict[tuple[str, str], OnlineTable] = {}
 
     def _table(self, config: RepoConfig, view: Any) -> OnlineTable:
         versioned = config.registry.enable_online_feature_view_versioning
-        name = compute_table_id(config.project, view, versioned)
+        return self._table_called(config, compute_versioned_name(view, versioned))
+
+    def _table_called(self, config: RepoConfig, name: str) -> OnlineTable:
         if config is not self._config:
             self._config, self._named = config, {}
-        if (table := self._named.get(known := f"{config.project}/{name}")) is None:
-            if "/" in name or "\\" in name or config.project in (".", ".."):
-                raise InvalidInputError(f"{name!r} cannot be the name of an online table")
+        if (table := self._named.get(known := (config.project, name))) is None:
+            if any(part in (".", "..") or "/" in part or "\\" in part for part in known):
+                raise InvalidInputError(f"{'/'.join(known)!r} cannot name an online table")
             settings = config.online_store
-            folder = f"{in_repository(settings.path, config).rstrip('/')}/{config.project}"
-            uri = f"{folder}/{name.removeprefix(f'{config.project}_')}.lance"
+            uri = f"{in_repository(settings.path, config).rstrip('/')}/{'/'.join(known)}.lance"
             options, refresh = settings.storage_options, settings.refresh_seconds
             table = OnlineTable(TableLocation(uri, dict(options), []), refresh)
             table = _tables.setdefault((uri, frozenset(options.items()), refresh), table)
@@ -157,4 +158,7 @@ class PennonOnlineStore(OnlineStore):
         self, config: RepoConfig, tables: Sequence[FeatureView], entities: Sequence[Entity]
     ) -> None:
         for view in tables:
-            self._table(config, view).drop()
+            self._table_called(config, view.name).drop()
+            if config.registry.enable_online_feature_view_versioning:
+                for version in range(getattr(view, "current_version_number", None) or 0):
+                    self._table_called(config, f"{view.name}_v{version + 1}").drop()
