@@ -4,7 +4,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from uuid import UUID
 
@@ -43,10 +43,10 @@ def table(store, name="items"):
     return lance.dataset(store.repo_path / f"online/test/{name}.lance")
 
 
-def answer(store, ids):
+def answer(store, ids, **options):
     """Every value, status and event time."""
     keys = {"id": [n for n in ids for _ in SHOPS], "shop": SHOPS * len(ids)}
-    response = store.get_online_features(REFERENCES, keys)
+    response = store.get_online_features(REFERENCES, keys, **options)
     results = dict(
         zip(response.proto.metadata.feature_names.val, response.proto.results, strict=True)
     )
@@ -85,7 +85,14 @@ def test_seeded_pushes_and_materializations_agree_with_sqlite(tmp_path):
     assert 8_000 < sum(value is not None for value in expected[0]["count"]) < 10_000
     for store in ours:
         assert answer(store, ids) == expected
-        assert answer(store, [7]) == answer(sqlite, [7])
+        for options in (
+            {},
+            {"full_feature_names": True},
+            {"include_feature_view_version_metadata": True},
+        ):
+            assert answer(store, [7, -1, 9, 7], **options) == answer(
+                sqlite, [7, -1, 9, 7], **options
+            )
         stored = table(store)
         stored.validate()
         assert stored.schema.field("count").type == pa.int64()
@@ -127,7 +134,7 @@ def test_many_pushes_leave_few_fragments_files_and_reads(tmp_path):
     assert stored.to_table().sort_by("id")["n"].to_pylist() == expected.tolist()
     assert len(stored.get_fragments()) < 16 and len(stored.versions()) < 3
     assert stored.get_fragments()[0].data_files()[0].path == first_file
-    assert stored.stats.index_stats("_key_idx")["num_unindexed_rows"] <= 8 * 60
+    assert stored.stats.index_stats("_key_idx")["num_unindexed_rows"] == 0
     assert sum(path.is_file() for path in Path(stored.uri).rglob("*")) < 60
 
 
@@ -350,3 +357,34 @@ def test_a_name_that_no_column_can_have_is_refused(tmp_path, name):
     store.apply([ITEM, view_of({name: t.Int64})])
     with pytest.raises(InvalidInputError, match=f"{name}.*rename"):
         store.write_to_online_store("items", frame([1], **{name: 1}))
+
+
+def test_aliases_old_rows_and_empty_lists_are_answered_as_by_sqlite(tmp_path):
+    view = view_of({"tags": t.Array(t.Int64)})
+    view.ttl = timedelta(hours=1)
+    other = view.with_name("other").with_join_key_map({"id": "other_id"})
+    service, now = FeatureService(name="both", features=[view, other]), datetime.now(timezone.utc)
+    times = {1: now, 2: now - timedelta(hours=2), 3: START.replace(year=1960, microsecond=5)}
+    data = [
+        (
+            EntityKey(join_keys=["id"], entity_values=[Value(int64_val=key)]),
+            {"tags": Value(int64_list_val={"val": range(1, key)})},
+            time,
+            None,
+        )
+        for key, time in times.items()
+    ]
+    answers = []
+    for name, online in ("ours", PENNON), ("sqlite", {"type": "sqlite"}):
+        store = feature_store(tmp_path / name, online)
+        store.apply([ITEM, view, service])
+        store._get_provider().online_write_batch(store.config, view, data, None)
+        response = store.get_online_features(
+            service, {"id": [1, 4, 1], "other_id": [2, 1, 3]}, True
+        ).proto
+        answers.append(
+            dict(zip(response.metadata.feature_names.val, response.results, strict=True))
+        )
+    assert answers[0] == answers[1] and answers[0]["other__tags"].values[0].int64_list_val.val == [
+        1
+    ]

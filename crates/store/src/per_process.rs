@@ -10,6 +10,33 @@ use std::{
     sync::atomic::{AtomicPtr, Ordering},
 };
 
+/// Asking the kernel each time took a fifth of a lookup by key.
+#[cfg(unix)]
+fn process_id() -> u32 {
+    use std::sync::atomic::AtomicU32;
+
+    static KNOWN: AtomicU32 = AtomicU32::new(0);
+    extern "C" fn in_child() {
+        KNOWN.store(process::id(), Ordering::Relaxed);
+    }
+    match KNOWN.load(Ordering::Acquire) {
+        0 => {
+            // SAFETY: the handler only calls `getpid` and stores to an atomic, both of which a
+            // forked child may do. Threads that race here register it twice, which is harmless.
+            if unsafe { libc::pthread_atfork(None, None, Some(in_child)) } == 0 {
+                KNOWN.store(process::id(), Ordering::Release);
+            }
+            process::id()
+        }
+        id => id,
+    }
+}
+
+#[cfg(not(unix))]
+fn process_id() -> u32 {
+    process::id()
+}
+
 /// A lazily made value, made again after each `fork`. Getting it takes no lock.
 pub struct PerProcess<T> {
     current: AtomicPtr<(u32, T)>,
@@ -30,7 +57,7 @@ impl<T> PerProcess<T> {
 
     /// The same for a value that may fail to be made.
     pub(crate) fn get_or_try<E>(&self, make: impl Fn() -> Result<T, E>) -> Result<&T, E> {
-        let id = process::id();
+        let id = process_id();
         loop {
             let seen = self.current.load(Ordering::Acquire);
             // SAFETY: a published pointer came from a box that is freed only by `drop`; one that
@@ -67,7 +94,7 @@ impl<T> Drop for PerProcess<T> {
     fn drop(&mut self) {
         let current = *self.current.get_mut();
         // SAFETY: the pointer is null or came from a box, which nothing borrows any more.
-        if unsafe { current.as_ref() }.is_some_and(|(owner, _)| *owner == process::id()) {
+        if unsafe { current.as_ref() }.is_some_and(|(owner, _)| *owner == process_id()) {
             // SAFETY: as above. A parent's value may be half changed, so it is not dropped.
             drop(unsafe { Box::from_raw(current) });
         }

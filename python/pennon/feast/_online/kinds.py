@@ -138,3 +138,20 @@ def to_value(item: Any, kind: str) -> Value:
         return cast(Value, Value.FromString(item))
     given: Any = {"val": item} if type(item) is list else item
     return Value(**{kind: given})
+
+
+def append(values: Any, items: list[Any], kind: str) -> None:
+    """Adds the messages of raw values to a repeated field."""
+    add = values.add
+    for item in items:
+        value = add()
+        if item is None:
+            continue
+        if type(item) is list:
+            inner = getattr(value, kind)
+            inner.SetInParent()
+            inner.val.extend(item)
+        elif kind == MESSAGE:
+            value.ParseFromString(item)
+        else:
+            setattr(value, kind, item)

@@ -7,7 +7,7 @@ the join key's value as text. With several, it is `LENGTH:TEXT` of each, sorted 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -37,7 +37,7 @@ def is_online_table(schema: pa.Schema) -> bool:
     return _JOIN_KEYS in (schema.metadata or {})
 
 
-def real_keys(names: Sequence[str]) -> list[str]:
+def real_keys(names: Iterable[str]) -> list[str]:
     """Feast gives a view without entities a dummy one, in some calls and not in others."""
     return sorted(name for name in names if name != DUMMY_ENTITY_ID)
 
@@ -60,9 +60,13 @@ def _values_of(key: EntityKey, names: list[str]) -> Any:
 
 
 def key_of(key: EntityKey, names: list[str]) -> str | None:
+    return key_of_values(_values_of(key, names))
+
+
+def key_of_values(values: Iterable[Value]) -> str | None:
     """`None` for a key with a null in it, which no row has."""
     parts = []
-    for value in _values_of(key, names):
+    for value in values:
         if (kind := value.WhichOneof("val")) is None:
             return None
         parts.append(_text(getattr(value, kind)))

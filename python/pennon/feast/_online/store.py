@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import pyarrow as pa
+from feast import metrics, utils
 from feast.entity import Entity
 from feast.feature_view import FeatureView
 from feast.infra.online_stores.helpers import compute_versioned_name
@@ -23,7 +24,7 @@ from pennon.errors import (
     RetryableConflictError,
 )
 from pennon.feast._address import TableLocation, in_repository
-from pennon.feast._online import documents, rows, upkeep
+from pennon.feast._online import documents, response, rows, upkeep
 from pennon.feast._online.table import Found, OnlineTable
 
 _CLEANING_INTERVAL = 60
@@ -96,8 +97,8 @@ class PennonOnlineStore(OnlineStore):
             finally:
                 table.forget()
             try:
-                compacted = upkeep.compact(dataset)
-                upkeep.index(dataset, view, settings.text_search_enabled, compacted)
+                upkeep.compact(dataset)
+                upkeep.index(dataset, view, settings.text_search_enabled)
                 kept = settings.keep_versions_seconds
                 if time.monotonic() - table.cleaned >= min(kept, _CLEANING_INTERVAL):
                     table.cleaned = time.monotonic()
@@ -120,6 +121,29 @@ class PennonOnlineStore(OnlineStore):
         if (snapshot := self._table(config, table).current()) is None:
             return [(None, None)] * len(entity_keys)
         return snapshot.look_up(entity_keys, requested_features)
+
+    def _read_features_per_fv(
+        self,
+        config: RepoConfig,
+        grouped_refs: list[Any],
+        join_key_values: dict[str, Any],
+        entity_name_to_join_key_map: dict[str, str],
+        online_features_response: Any,
+        full_feature_names: bool,
+        include_feature_view_version_metadata: bool,
+    ) -> None:
+        entities = join_key_values, entity_name_to_join_key_map
+        reply, full = online_features_response, full_feature_names
+        versions = include_feature_view_version_metadata
+        for view, features in grouped_refs:
+            plain = not (versions or metrics._config.online_features)
+            if plain and (snapshot := self._table(config, view).current()):
+                keys = utils._get_table_entity_values(view, entities[1], join_key_values)
+                if response.fill(reply, snapshot, view, features, keys, full):
+                    continue
+            super()._read_features_per_fv(
+                config, [(view, features)], *entities, reply, full, versions
+            )
 
     def retrieve_online_documents_v2(
         self,

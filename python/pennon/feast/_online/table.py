@@ -71,16 +71,22 @@ class Snapshot:
             {name: kinds.to_value(item, self.kinds[name]) for name, item in values},
         )
 
-    def look_up(self, entities: Sequence[EntityKey], features: Sequence[str] | None) -> list[Found]:
+    def find(
+        self, keys: list[str | None], features: Sequence[str] | None
+    ) -> tuple[list[str], dict[str | None, list[Any]]]:
+        """Those of `features` that are stored, and by key the raw event time and those values."""
         asked = None if features is None else tuple(features)
         if asked not in self._lookups:
             names = self.stored(features)
             columns = [EVENT_TIME, *names, KEY]
             self._lookups[asked] = names, _pennon.Lookup(self.dataset._table, KEY, columns)
         names, lookup = self._lookups[asked]
+        return names, {row[-1]: row for row in lookup.rows(keys)}
+
+    def look_up(self, entities: Sequence[EntityKey], features: Sequence[str] | None) -> list[Found]:
         keys = [rows.key_of(entity, self.join_keys) for entity in entities]
-        found = {row[-1]: self.decoded(row, names) for row in lookup.rows(keys)}
-        return [found.get(key, _MISSING) for key in keys]
+        names, found = self.find(keys, features)
+        return [self.decoded(found[key], names) if key in found else _MISSING for key in keys]
 
 
 class OnlineTable:

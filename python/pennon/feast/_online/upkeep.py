@@ -17,12 +17,11 @@ from pennon.feast._online.rows import KEY
 # again only a few times as the table grows.
 _TIERS = [(4_096, 8), (65_536, 16), (1_000_000, 24)]
 _MOST_DELETED = 0.3
-# Rows that no index covers are read by every lookup or search.
+# Rows that no index covers are read by every search. The index of keys is never left behind.
 _MOST_UNINDEXED = 2_048
 
 
-def compact(dataset: pennon.LanceDataset) -> bool:
-    """Whether there was anything to do."""
+def compact(dataset: pennon.LanceDataset) -> None:
     fragments = dataset.get_fragments()
     sizes = {f.fragment_id: f.physical_rows - f.num_deletions for f in fragments}
     chosen = {f.fragment_id for f in fragments if f.num_deletions > _MOST_DELETED * f.physical_rows}
@@ -33,18 +32,16 @@ def compact(dataset: pennon.LanceDataset) -> bool:
                 chosen.update(run)
     if chosen:
         dataset.optimize.compact_files(excluded_fragment_ids=list(sizes.keys() - chosen))
-    return bool(chosen)
 
 
-def index(dataset: pennon.LanceDataset, view: FeatureView, text: bool, compacted: bool) -> None:
+def index(dataset: pennon.LanceDataset, view: FeatureView, text: bool) -> None:
     """Builds the indices that `view` calls for, and updates those that have fallen behind."""
     built = {found.name: found for found in dataset.describe_indices()}
     rows, key_index = dataset.count_rows(), f"{KEY}_idx"
     behind = [
         name
         for name, found in built.items()
-        if rows - found.num_rows_indexed
-        > (0 if compacted and name == key_index else _MOST_UNINDEXED)
+        if rows - found.num_rows_indexed > (0 if name == key_index else _MOST_UNINDEXED)
     ]
     if behind:
         dataset.optimize.optimize_indices(index_names=behind)
