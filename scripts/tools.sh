@@ -73,6 +73,14 @@ need_java() {
   have mvn || install_packages maven maven maven
 }
 
+# Zig compiles and links for other systems than this one.
+need_zig() {
+  need_python
+  python3 -m venv "$CARGO_TARGET_DIR/zig"
+  PATH=$CARGO_TARGET_DIR/zig/bin:$PATH
+  pip install -q cargo-zigbuild ziglang
+}
+
 # Azure's own emulator, which the tests of storage run against.
 need_azurite() {
   local folder=$CARGO_TARGET_DIR/test-tools/azurite
