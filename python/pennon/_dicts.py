@@ -1,6 +1,7 @@
 """Dicts as rows or as batches of columns: telling which is meant, and making tables of them."""
 
 import functools
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -168,6 +169,15 @@ def _of_rows(
     return _table({name: [row.get(name) for row in rows] for name in names}, target, schema)
 
 
+def _uuids_as_bytes(value: Any) -> Any:
+    """pyarrow 21 has a type for UUIDs, but does not take Python's."""
+    if isinstance(value, Mapping):
+        return {key: _uuids_as_bytes(inner) for key, inner in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_uuids_as_bytes, value))
+    return value.bytes if isinstance(value, uuid.UUID) else value
+
+
 def _table(given: Mapping[str, Any], target: Target, schema: pa.Schema | None) -> pa.Table:
     columns = {}
     for name, values in given.items():
@@ -176,6 +186,8 @@ def _table(given: Mapping[str, Any], target: Target, schema: pa.Schema | None) -
                 columns[name] = _values.column(values, target.fields.get(name))
             elif name in target.fields:
                 _exact.check(values, storage_of(target.fields[name].type))
+                if isinstance(values, list) and "arrow.uuid" in str(target.fields[name].type):
+                    values = [_uuids_as_bytes(value) for value in values]
                 columns[name] = _values.from_matrix(values) if _values.is_matrix(values) else values
         except (pa.ArrowException, OverflowError) as error:
             raise type(error)(f"column {name!r}: {error}") from error

@@ -341,7 +341,7 @@ def test_each_version_of_a_view_has_its_table(tmp_path):
         (t.Int32, 5),
         (t.Bool, True),
         (t.UnixTimestamp, START),
-        (t.Uuid, UUID(int=3)),
+        (t.Uuid, str(UUID(int=3))),
     ],
 )
 def test_a_key_may_be_of_any_plain_type(tmp_path, dtype, key):
@@ -363,8 +363,12 @@ def test_aliases_old_rows_and_empty_lists_are_answered_as_by_sqlite(tmp_path):
     view = view_of({"tags": t.Array(t.Int64)})
     view.ttl = timedelta(hours=1)
     other = view.with_name("other").with_join_key_map({"id": "other_id"})
-    service, now = FeatureService(name="both", features=[view, other]), datetime.now(timezone.utc)
-    times = {1: now, 2: now - timedelta(hours=2), 3: START.replace(year=1960, microsecond=5)}
+    service, now = (
+        FeatureService(name="both", features=[view.with_name("own"), other]),
+        datetime.now(timezone.utc),
+    )
+    now = now.replace(microsecond=0)  # SQLite keeps no fractions in Feast 0.68.
+    times = {1: now, 2: now - timedelta(hours=2), 3: START.replace(year=1960)}
     data = [
         (
             EntityKey(join_keys=["id"], entity_values=[Value(int64_val=key)]),

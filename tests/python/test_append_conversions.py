@@ -66,7 +66,11 @@ def append(path, data):
 )
 def test_lossless_conversions(tmp_path, values, given, stored):
     empty_table(tmp_path, ("c", stored))
-    array = pa.array(values * 2, given).slice(len(values))
+    if pa.types.is_dictionary(given):
+        array = pa.array(values * 2, given.value_type).dictionary_encode().cast(given)
+    else:
+        array = pa.array(values * 2, given)
+    array = array.slice(len(values))
     for reader in append(tmp_path, pa.table({"c": array})), lance.dataset(tmp_path):
         column = reader.to_table()["c"]
         assert (column.type, column.to_pylist()) == (stored, values)

@@ -272,7 +272,7 @@ def test_a_long_stream_is_let_go_and_takes_its_own_size_on_disk(tmp_path, tempor
     ds = cramped(whole.select(["id"]), tmp_path)
     ds.merge(stream(), "id")
     assert seen["memory"] < 500_000
-    assert 0.9 < sum(seen["disk"]) / (whole.nbytes + 5_000_000) < 1.2
+    assert 0.9 < sum(seen["disk"]) / (whole.get_total_buffer_size() + 5_000_000) < 1.2
     assert ds.to_table(["c"])["c"].to_pylist() == column.to_pylist()
     assert not spilled(temporary)
 

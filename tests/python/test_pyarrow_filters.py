@@ -20,6 +20,8 @@ from pennon import _expression
 COMPARISONS = [operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge]
 NAN = float("nan")
 MOMENT = datetime(2024, 3, 2, 7, 30, 0, 250_000)
+# pyarrow 21 is no oracle for decimals of different scales: it has 10.02 < 10.015.
+FINER_PRICE = Decimal("10.02" if pa.__version__.startswith("21.") else "10.015")
 LITERALS = {
     "id": [
         0,
@@ -34,7 +36,7 @@ LITERALS = {
     "huge": [pa.scalar(2**63 + 10, pa.uint64())],
     "real": [0.0, -0.0, 100.25, 3, NAN, float("inf"), float("-inf"), pa.scalar(None, "float64")],
     "single": [0.1, 100.25, 0, NAN, pa.scalar(7.25, pa.float32())],
-    "price": [Decimal("10.01"), Decimal("10.015"), pa.scalar(70, pa.int8()), 10.01],
+    "price": [Decimal("10.01"), FINER_PRICE, pa.scalar(70, pa.int8()), 10.01],
     "word": WORDS,
     "category": WORDS,
     "key": ["k" * 100 + "001000", "l"],

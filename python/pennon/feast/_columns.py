@@ -47,6 +47,12 @@ def with_blobs_as_bytes(schema: pa.Schema) -> pa.Schema:
     return pa.schema(map(shown, schema), schema.metadata)
 
 
+class _Dicts(pa.ExtensionArray):
+    def to_numpy(self, *arguments: Any, **options: Any) -> Any:
+        """Feast 0.68 takes a map only as a dict."""
+        return np.array(self.storage.to_pylist(maps_as_pydicts="lossy"), object)
+
+
 class _LastingMap(pa.ExtensionType):
     """A map that pandas leaves in Arrow. As lists of pairs, it could not be made a map again."""
 
@@ -59,6 +65,9 @@ class _LastingMap(pa.ExtensionType):
     @classmethod
     def __arrow_ext_deserialize__(cls, storage: pa.DataType, serialized: bytes) -> _LastingMap:
         return cls(storage)
+
+    def __arrow_ext_class__(self) -> type:
+        return _Dicts
 
     def to_pandas_dtype(self) -> pd.ArrowDtype:
         return pd.ArrowDtype(self)

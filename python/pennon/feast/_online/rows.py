@@ -109,7 +109,8 @@ def from_arrow(view: FeatureView, rows: pa.Table) -> pa.Table:
         columns[name] = kinds.from_arrow(rows[name], kind[name])
         if columns[name] is None:
             typed = [(name, field.dtype.to_value_type())]
-            values = utils._columns_to_proto_values(rows.select([name]), typed)[name]
+            batches = rows.select([name]).to_batches()
+            values = [v for b in batches for v in utils._columns_to_proto_values(b, typed)[name]]
             columns[name] = kinds.from_values(name, values, kind[name])
     source = view.batch_source
     assert source is not None
