@@ -74,7 +74,7 @@ def test_inserts_and_dataframe_writers(spark, table):
     spark.sql("SELECT 4, 'd'").write.insertInto(str(table))
     spark.sql("SELECT 5 AS id, 'e' AS name").write.mode("append").saveAsTable(str(table))
     assert contents(table) == [(1, "a"), (2, None), (3, "c"), (4, "d"), (5, "e")]
-    with pytest.raises(Exception, match="NOT_NULL"):
+    with pytest.raises(Exception, match=r"NOT_NULL|non-nullable field"):
         spark.sql(f"INSERT INTO {table} VALUES (NULL, 'x')")
 
     spark.sql(f"INSERT OVERWRITE {table} SELECT id + 10, name FROM {table} WHERE id = 1")

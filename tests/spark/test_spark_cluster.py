@@ -1,6 +1,5 @@
 """Executors in processes of their own load the jar, and send their results with Kryo."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -64,7 +63,7 @@ def run_on_cluster(folder):
 def test_separate_executor_processes(tmp_path):
     # One process can hold only one Spark, so this test has its own.
     environment = {
-        **os.environ,
+        **sessions.child(),
         "SPARK_SCALA_VERSION": "2.12" if pyspark.__version__ < "4" else "2.13",
     }
     environment["SPARK_HOME"] = str(tmp_path / "home")

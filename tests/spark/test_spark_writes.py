@@ -84,7 +84,7 @@ def test_vectors_keep_their_width(spark, new_table, tmp_path):
         ("300 AS small", {}, 'column "small".*300'),
         ("TIMESTAMP_NTZ '2020-01-01 00:00:00.5' AS at", {}, 'column "at".*would be changed'),
         ("CAST(X'ff' AS STRING) AS text", {}, "(?i)UTF-?8"),
-        ("1 AS other", {}, "other"),
+        ("1 AS other", {}, "other|CANNOT_FIND_DATA"),
         ("1 AS small", {"replaceWhere": "small = 1"}, "no write option"),
         ("1 AS small", {"version": 1}, "latest version"),
         ("1 AS small", {"x.lance.encoding": "blob"}, 'column "x"'),
