@@ -1,7 +1,8 @@
 """Feast's offline store on Spark, under the rules that it shares with the other."""
 
 import pytest
-from repository import repository
+from feast.infra.data_sources.contrib.lance.lance_source import LanceSource
+from repository import frame, repository
 from rules import Rules
 
 STORE = "pennon.feast.PennonSparkOfflineStore"
@@ -18,3 +19,15 @@ class TestOnSpark(Rules):
     def repo(self, request, tmp_path):
         with repository(tmp_path, STORE, request.param) as repo:
             yield repo
+
+
+def test_feasts_own_source_is_monitored(tmp_path):
+    with repository(tmp_path, STORE, "uri") as repo:
+        rows = frame(1, 2, 6)
+        source = LanceSource(uri=repo.write(rows).uri, timestamp_field="event_timestamp")
+        offline, config = repo.store._get_provider().offline_store, repo.store.config
+        columns = [("price", "numeric")]
+        (price,) = offline.compute_monitoring_metrics(config, source, columns, "event_timestamp")
+        assert (price["row_count"], price["mean"]) == (3, 3)
+        latest = offline.get_monitoring_max_timestamp(config, source, "event_timestamp")
+        assert latest == rows["event_timestamp"][0]
