@@ -116,9 +116,8 @@ fn parse(config: &str, credentials: &str) -> Result<EnvConfigSections> {
 /// The SDK's outer errors say little, and its `Debug` can quote a service's reply.
 fn causes(error: &(dyn StdError + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |&error| error.source());
-    let words =
-        |error: &dyn StdError| error.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
-    chain.map(|error| words(error)).collect::<Vec<_>>().join(": ")
+    let text = chain.map(ToString::to_string).collect::<Vec<_>>().join(": ");
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 impl SignIn {

@@ -50,9 +50,11 @@ impl<T: ObjectStore + PaginatedListStore> Service for T {}
 #[derive(Clone)]
 pub(crate) struct Bucket {
     settings: Arc<Settings>,
-    /// A client for a region that S3 did not confirm, and when it was made.
-    guess: Arc<PerProcess<Mutex<Option<(Link, Instant)>>>>,
+    guess: Arc<PerProcess<Guess>>,
 }
+
+/// A client for a region that S3 did not confirm, and when it was made.
+type Guess = Mutex<Option<(Link, Instant)>>;
 
 /// This process's connection to a bucket.
 #[derive(Clone)]
