@@ -150,8 +150,14 @@ class Proxy(http.server.ThreadingHTTPServer):
             reply = server.getresponse()
             return reply.status, reply.getheaders(), reply.read()
 
+    def count_rounds(self):
+        """Starts afresh, with answers so slow that the requests of one round overlap."""
+        self.requests.clear()
+        self.delay = 0.3
+
     def rounds(self):
         """The longest chain of requests of which each arrived after the one before was answered."""
+        assert self.delay, "without a delay, requests that were sent together may form a chain"
         count, free = 0, 0.0
         for request in sorted(self.requests, key=lambda request: request.answered):
             if request.arrived >= free:

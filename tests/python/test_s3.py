@@ -187,9 +187,9 @@ def test_a_cold_take_needs_no_more_round_trips_than_pylance(writer, uri, options
     numbers = np.random.default_rng(0).integers(0, 2**60, 100_000)
     data = pa.table({"n": numbers, "text": numbers.astype(str), "x": numbers / 3})
     writer.write_dataset(data, uri, storage_options=s3_options(port))
-    rounds, proxy.delay = {}, 0.2
+    rounds = {}
     for library in pennon, lance:
-        proxy.requests.clear()
+        proxy.count_rounds()
         assert library.dataset(uri, storage_options=options).take([77_777]) == data.take([77_777])
         rounds[library] = proxy.rounds()
     assert rounds[pennon] <= min(rounds[lance], 5), rounds
@@ -202,7 +202,7 @@ def test_a_cold_lookup_reads_only_the_pages_that_it_needs(builder, uri, options,
     table.create_scalar_index("key", "BTREE")
     for wanted in (keys[:1], keys[:8]):
         table = pennon.dataset(uri, storage_options=options)
-        proxy.requests.clear()
+        proxy.count_rounds()
         found = table.to_table(filter=f"key IN ({', '.join(map(str, wanted))})")
         assert found["key"].to_pylist() == wanted.tolist()
         assert proxy.rounds() <= 7
@@ -221,9 +221,10 @@ def test_a_cold_search_reads_only_the_partitions_that_it_probes(kind, uri, optio
     )
     table, q = pennon.dataset(uri, storage_options=options), values[5] + 0.1
     true = vector_cases.distances(values, q, "l2")
-    proxy.requests.clear()
+    proxy.count_rounds()
     vector_cases.assert_exact(vector_cases.search(table, q, 3, nprobes=4), range(40_000), true, 3)
     assert proxy.rounds() <= 12
+    proxy.delay = 0
     assert table.io_stats_incremental().read_bytes < size / 2
     vector_cases.assert_exact(
         vector_cases.search(table, q, use_index=False), range(40_000), true, 10
@@ -235,7 +236,7 @@ def test_a_cold_search_of_text_reads_only_its_own_lists(uri, options, proxy):
     table = pennon.write_dataset({"text": texts}, uri, storage_options=options)
     table.create_scalar_index("text", "INVERTED", with_position=True)
     table = pennon.dataset(uri, storage_options=options)
-    proxy.requests.clear()
+    proxy.count_rounds()
     found = table.search('"raise an exception"', k=3)["text"].to_pylist()
     assert len(found) == 3 and all("exception" in text for text in found)
     assert proxy.rounds() <= 14
