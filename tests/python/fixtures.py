@@ -6,6 +6,7 @@ writes those of the installed release, in a folder of its own. Never replace an 
 never change what `rows` gives for an id.
 """
 
+import random
 from datetime import date, timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -153,6 +154,17 @@ def exact():
     return pa.table({"size": sizes, "doc": pa.array(texts, pa.json_())})
 
 
+def packed():
+    """A dictionary that can be read by the item, and bytes under LZ4, by the chunk and singly."""
+    noise = random.Random(0).randbytes(1 << 16)
+
+    def images(count, size):
+        return [noise[id * size // 2 :][: size // 2] + bytes(size // 2) for id in range(count)]
+
+    words = [noise[id * id % 1999 * 20 :][:20] for id in range(4000)]
+    return [pa.table({"value": values}) for values in (words, images(60, 400), images(8, 3000))]
+
+
 # Branches and clones name their parents in full, so these tables need the same place everywhere.
 HISTORY = f"s3://{BUCKET}/history"
 
@@ -176,6 +188,8 @@ def write_history(folder):
 if __name__ == "__main__":
     write_history(FOLDER / pennon.__version__ / "history")
     pennon.write_dataset(exact(), FOLDER / pennon.__version__ / "exact")
+    for number, table in enumerate(packed()):
+        pennon.write_dataset(table, FOLDER / pennon.__version__ / f"packed-{number}")
     for version in FILE_VERSIONS:
         write_rows(FOLDER / pennon.__version__ / f"rows-{version}", version)
         write_media(FOLDER / pennon.__version__ / f"media-{version}", version)

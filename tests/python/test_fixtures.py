@@ -15,6 +15,7 @@ from fixtures import (
     VECTOR_INDICES,
     blobs,
     exact,
+    packed,
     rows,
     scattered,
     vectors,
@@ -70,6 +71,14 @@ def test_they_can_be_changed(release, file_version, tmp_path):
     ds.insert(rows([1100]))
     ds.optimize.compact_files()
     assert ds.to_table().to_pylist() == KEPT.to_pylist() + rows([1100]).to_pylist()
+
+
+@pytest.mark.parametrize("engine", [pennon, lance], ids=["pennon", "pylance"])
+def test_large_dictionaries_and_compressed_bytes_read_the_same(engine):
+    for number, table in enumerate(packed()):
+        ds = engine.dataset(FOLDER / "0.2.0" / f"packed-{number}")
+        assert ds.take([7]) == table.take([7])
+        assert ds.to_table() == table
 
 
 def test_categories_keep_their_order_and_json_its_digits():

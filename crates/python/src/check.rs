@@ -85,7 +85,9 @@ fn check_text<O: OffsetSizeTrait>(data: &ArrayData) -> Result<()> {
     let offsets = offsets::<O>(data, bytes.len())?;
     let between =
         |first: usize, end: usize| &bytes[offsets[first].as_usize()..offsets[end].as_usize()];
+    let is_start = |offset: &O| bytes.get(offset.as_usize()).is_none_or(|&it| it as i8 >= -0x40);
     let is_sound = between(0, data.len()).is_ascii()
+        || is_utf8(between(0, data.len())) && offsets.iter().all(is_start)
         || (0..data.len()).all(|row| data.is_null(row) || is_utf8(between(row, row + 1)));
     is_sound.then_some(()).ok_or_else(not_utf8)
 }

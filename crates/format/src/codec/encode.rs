@@ -95,7 +95,10 @@ impl Codec {
                 let (mut plain, mut size) = (Vec::new(), Vec::new());
                 inner.encode_chunk(values, range, &mut plain, &mut size)?;
                 let [size] = size[..] else { return Err(unfit()) };
-                general::compress(*scheme, &plain[..size], out)?;
+                match **inner {
+                    Self::Variable(_) => general::compress_strings(*scheme, &plain[..size], out)?,
+                    _ => general::compress(*scheme, &plain[..size], out)?,
+                }
             }
             (Self::FixedList { item, .. }, Values::FixedList { size, valid, items }) => {
                 let range = range.start * size..range.end * size;

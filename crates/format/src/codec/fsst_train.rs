@@ -90,6 +90,14 @@ fn improve(encoder: &Encoder, sample: &[&[u8]], may_join: bool) -> Symbols {
 }
 
 impl Encoder {
+    /// Whether `values` use few enough different bytes to leave codes for longer symbols. Pixels,
+    /// say, do not: they need nearly a code for each byte, and the time goes by the codes.
+    pub fn suits(values: &[&[u8]], bytes: usize) -> bool {
+        let (sample, mut counts) = (sample(values, bytes, 16 << 10, 0).concat(), [0; 256]);
+        sample.iter().for_each(|&byte| counts[usize::from(byte)] += 1);
+        counts.iter().filter(|&&count| count > sample.len() / 4096).count() <= 192
+    }
+
     /// An encoder for `values`, which total `bytes`, if it would save a twentieth of them.
     pub fn train(values: &[&[u8]], bytes: usize) -> Option<Self> {
         let mut encoder = Self::new(Symbols::new(std::iter::empty(), &[]));

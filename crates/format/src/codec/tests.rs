@@ -7,7 +7,7 @@ use arrow_array::cast::AsArray;
 use arrow_schema::DataType;
 use fastrand::Rng;
 
-use super::{Codec, Scheme, bitpack::BLOCK, fsst_encode::Encoder};
+use super::{Codec, Scheme, bitpack::BLOCK, fsst::Symbols, fsst_encode::Encoder};
 use crate::{bytes::ByteBuf, decode::Sink, encode::Values};
 
 fn some_runs(rng: &mut Rng, count: usize) -> Vec<Range<usize>> {
@@ -114,6 +114,7 @@ fn string_codecs_round_trip() {
         for (codec, values) in [
             (Codec::Variable(width), plain()),
             (Codec::General(Scheme::Zstd, Box::new(Codec::Variable(width))), plain()),
+            (Codec::General(Scheme::Lz4, Box::new(Codec::Variable(width))), plain()),
             (Codec::Fsst(Arc::new(encoder.symbols), width), Values::Coded { bytes, ends }),
         ] {
             let (mut buffers, codec) =
@@ -134,4 +135,38 @@ fn string_codecs_round_trip() {
             }
         }
     }
+}
+
+/// Rows of 255s, which are escapes and escaped bytes by turns, fall on every place in a block.
+#[test]
+fn fsst_expands_any_codes_as_a_plain_loop_does() {
+    let (mut rng, words) = (Rng::with_seed(3), ["a", "bc", "defghijk"]);
+    let number = |word: &&str| crate::bytes::number(word.as_bytes());
+    let symbols = Symbols::new(words.iter().map(number), &words.map(|word| word.len() as u8));
+    let plainly = |codes: &[u8]| {
+        let (mut codes, mut bytes) = (codes.iter(), Vec::new());
+        while let Some(&code) = codes.next() {
+            match code {
+                255 => bytes.push(*codes.next()?),
+                _ => bytes.extend(words.get(usize::from(code))?.bytes()),
+            }
+        }
+        Some(bytes)
+    };
+    let mut refused = 0;
+    for _ in 0..3000 {
+        let (len, escapes) = (rng.usize(..900), [0, 1, 20, 200][rng.usize(..4)]);
+        let code = |_| match rng.u16(..2000) {
+            0 => rng.u8(..),
+            _ if rng.u8(..) < escapes => 255,
+            _ => rng.u8(..3),
+        };
+        let codes: Vec<u8> = (0..len).map(code).collect();
+        let mut sink = Sink::new(&DataType::Binary).unwrap();
+        let decoded = symbols.decode_one(&codes, sink.strings().unwrap());
+        let found = decoded.ok().map(|()| sink.strings().unwrap().bytes.as_slice().to_vec());
+        assert_eq!(found, plainly(&codes), "{codes:?}");
+        refused += u64::from(found.is_none());
+    }
+    assert!((300..2000).contains(&refused), "{refused}");
 }

@@ -90,6 +90,11 @@ impl PageBuffer {
         self.position..self.position + self.len
     }
 
+    /// Whether a part can be read, and verified, without the rest.
+    pub fn is_divisible(&self) -> bool {
+        matches!(self.sums, Sums::None | Sums::Blocks { .. })
+    }
+
     /// Where the checksums of `chunks` chunks lie, if there is one per chunk.
     pub fn chunk_sums(&self, chunks: usize) -> Option<Self> {
         let Sums::Chunks { position } = self.sums else { return None };

@@ -5,9 +5,15 @@
 
 use std::{ops::Range, sync::Arc};
 
+use arrow_schema::DataType;
+
 use super::{
-    Values, WriterOptions, categories::LARGEST_DICTIONARY, dictionary::Dictionary, levels::Levels,
-    page::LeafPage, values::null_count,
+    Values, WriterOptions,
+    categories::LARGEST_DICTIONARY,
+    dictionary::Dictionary,
+    levels::Levels,
+    page::LeafPage,
+    values::{is_text, null_count},
 };
 use crate::{
     Error, FileVersion, Result,
@@ -25,11 +31,15 @@ const ZSTD_CHUNK: usize = 64 << 10;
 const LZ4_SURCHARGE: f64 = 1.3;
 /// It must also save this share of the whole row, or takes would pay for a gain that nobody sees.
 const LZ4_ROW_SHARE: f64 = 0.004;
-/// A dictionary is loaded whole before the first row of its page can be read.
+/// Packed values must save this much over plain ones, which are read straight into place.
+const PACKED_SURCHARGE: f64 = 1.05;
+/// A dictionary must be read and kept before the rows of its page can be scanned.
 const DICTIONARY_SURCHARGE: f64 = 1.5;
 const MOST_ITEMS: usize = 1 << 17;
 /// A larger dictionary must earn its loading by values that repeat, not by nulls alone.
 const SMALL_DICTIONARY: f64 = 32e3;
+/// A larger one is better left uncompressed, so that a take can read just its own item.
+pub(super) const QUICK_DICTIONARY: usize = 16 << 10;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Effort {
@@ -38,6 +48,7 @@ pub(super) struct Effort {
     pub zipped: bool,
     /// Whether strings are left as they are.
     pub verbatim: bool,
+    pub is_text: bool,
     /// The plain size of the page's rows in all the file's columns.
     pub row_bytes: f64,
     /// The page's values that are not null.
@@ -46,7 +57,7 @@ pub(super) struct Effort {
 
 impl Effort {
     /// The file's options, and those of pylance's field hints that have a counterpart here.
-    pub fn of(page: &LeafPage, options: WriterOptions) -> Self {
+    pub fn of(page: &LeafPage, stored: &DataType, options: WriterOptions) -> Self {
         let hint = |key, value: &str| {
             page.field.setting(key).is_some_and(|set| set.eq_ignore_ascii_case(value))
         };
@@ -55,6 +66,7 @@ impl Effort {
             small: options.favour_size || hint("lance-encoding:compression", "zstd"),
             zipped: hint("lance-encoding:structural-encoding", "fullzip"),
             verbatim: hint("lance-encoding:compression", "none"),
+            is_text: is_text(stored),
             row_bytes: page.row_bytes as f64,
             present: page.slots.len - null_count(page.valid),
         }
@@ -170,7 +182,7 @@ fn fixed(values: Values, width: usize, count: usize, effort: Effort) -> Result<C
     let fit = |bytes| fitting(bytes, width as f64);
     let mut candidates = vec![(Codec::Flat(width), fit(2 * CHUNK), 1.0)];
     if width.is_power_of_two() && width <= 8 {
-        candidates.push((Codec::Packed(width), bitpack::BLOCK.ilog2(), 1.0));
+        candidates.push((Codec::Packed(width), bitpack::BLOCK.ilog2(), PACKED_SURCHARGE));
         candidates.push((Codec::Rle(width), 12, 1.0));
     }
     let general = |scheme, inner| Codec::General(scheme, Box::new(inner));
@@ -201,6 +213,7 @@ pub(super) fn indexed<'a>(
     effort: Effort,
 ) -> Result<Choice<'a>> {
     let Dictionary { items, count, indices } = dictionary;
+    let is_read_whole = effort.small || width.is_some();
     let width = width.unwrap_or(match count {
         _ if effort.version < FileVersion::V2_2 => 4,
         ..=0x100 => 1,
@@ -220,7 +233,11 @@ pub(super) fn indexed<'a>(
         let (scheme, mut compressed) =
             (if effort.small { Scheme::Zstd } else { Scheme::Lz4 }, Vec::new());
         general::compress(scheme, &block, &mut compressed)?;
-        if compressed.len() < plain_len - plain_len / 8 {
+        let least_saved = match is_read_whole || plain_len <= QUICK_DICTIONARY {
+            true => plain_len / 8,
+            false => (choice.cost as usize + plain_len) / 3,
+        };
+        if compressed.len() + least_saved < plain_len {
             (codec, block) = (Codec::General(scheme, Box::new(codec)), compressed);
         }
     }
@@ -324,28 +341,27 @@ fn strings<'a>(
     let chunks = |target: usize, bytes: usize| {
         chunked.then(|| fitting(target, (bytes as f64 + offsets) / count as f64))
     };
-    let zstd = Codec::General(Scheme::Zstd, Box::new(Codec::Variable(width)));
+    let general = |scheme| Codec::General(scheme, Box::new(Codec::Variable(width)));
     let coded = |values, codec, chunk_log| {
         Ok(Choice { values, codec, chunk_log, dictionary: None, cost: 0.0 })
     };
     if effort.verbatim {
         return Choice::plain(values, chunks(CHUNK, bytes));
     } else if effort.small && chunked {
-        return coded(values, zstd, chunks(2 * ZSTD_CHUNK, bytes));
+        return coded(values, general(Scheme::Zstd), chunks(2 * ZSTD_CHUNK, bytes));
     }
-    if (longest > 32 << 10 || effort.small) && longest <= EXPANDED_BYTES && zstd_pays(strings)? {
-        let (mut bytes, mut ends) = (Vec::new(), vec![0]);
-        for value in strings {
-            general::compress(Scheme::Zstd, value, &mut bytes)?;
-            ends.push(bytes.len());
-        }
-        return coded(Values::Coded { bytes, ends }, zstd, None);
-    }
-    if bytes >= 16 << 10
-        // Escapes can double a value, whose length must still fit its 32 bits.
-        && (3..=SHORT_OFFSET).contains(&longest)
-        && let Some(encoder) = Encoder::train(strings, bytes)
+    if (longest > 32 << 10 || effort.small)
+        && longest <= EXPANDED_BYTES
+        && pays_singly(Scheme::Zstd, strings)?
     {
+        return coded(compressed_singly(Scheme::Zstd, strings)?, general(Scheme::Zstd), None);
+    }
+    // Escapes can double a value, whose length must still fit its 32 bits.
+    if bytes < 16 << 10 || !(3..=SHORT_OFFSET).contains(&longest) {
+        return Choice::plain(values, chunks(CHUNK, bytes));
+    }
+    let is_textual = effort.is_text || Encoder::suits(strings, bytes);
+    if is_textual && let Some(encoder) = Encoder::train(strings, bytes) {
         let (bytes, ends) = encoder.encode(strings);
         let chunk_log = chunks(CHUNK, bytes.len());
         return coded(
@@ -354,18 +370,42 @@ fn strings<'a>(
             chunk_log,
         );
     }
+    let lz4 = general(Scheme::Lz4);
+    match chunks(2 * CHUNK, bytes) {
+        _ if is_textual => {}
+        Some(log) => {
+            let encode =
+                |range, out: &mut _| lz4.encode_chunk(&values, range, out, &mut Vec::new());
+            if estimate(count, 1 << log, encode)? < 0.9 * (bytes as f64 + offsets) {
+                return coded(values, lz4, Some(log));
+            }
+        }
+        None if longest <= 32 << 10 && pays_singly(Scheme::Lz4, strings)? => {
+            return coded(compressed_singly(Scheme::Lz4, strings)?, lz4, None);
+        }
+        None => {}
+    }
     Choice::plain(values, chunks(CHUNK, bytes))
 }
 
+fn compressed_singly<'a>(scheme: Scheme, strings: &[&[u8]]) -> Result<Values<'a>> {
+    let (mut bytes, mut ends) = (Vec::new(), vec![0]);
+    for value in strings {
+        general::compress_strings(scheme, value, &mut bytes)?;
+        ends.push(bytes.len());
+    }
+    Ok(Values::Coded { bytes, ends })
+}
+
 /// Whether compressing each value by itself saves a tenth, to judge by the longest few.
-fn zstd_pays(strings: &[&[u8]]) -> Result<bool> {
+fn pays_singly(scheme: Scheme, strings: &[&[u8]]) -> Result<bool> {
     let (mut plain, mut out) = (0, Vec::new());
     for part in strings.chunks(strings.len().div_ceil(4)) {
         let longest = part.iter().copied().max_by_key(|value| value.len()).unwrap_or_default();
         let middle =
             &longest[longest.len().saturating_sub(32 << 10) / 2..][..longest.len().min(32 << 10)];
         plain += middle.len();
-        general::compress(Scheme::Zstd, middle, &mut out)?;
+        general::compress_strings(scheme, middle, &mut out)?;
     }
     // A frame adds about 20 bytes, which the short values among long ones pay too.
     let bytes: usize = strings.iter().map(|value| value.len()).sum();

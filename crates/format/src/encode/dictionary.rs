@@ -82,7 +82,13 @@ impl Eq for Key<'_> {}
 
 impl Hash for Key<'_> {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        state.write(self.2);
+        // A short one is hashed without going back to its bytes, which have left the cache.
+        match self.2.len() {
+            len @ ..=16 => {
+                state.write_u128(u128::from(self.0) << 64 | u128::from(self.1 ^ len as u64))
+            }
+            _ => state.write(self.2),
+        }
     }
 }
 

@@ -94,7 +94,11 @@ pub(super) fn encode(
         NewBuffer::whole(words),
         NewBuffer::new(vec![Buffer::from_vec(chunks.bytes)], Grain::Chunks(sums)),
     ];
-    buffers.extend(choice.dictionary.as_ref().map(|(.., block)| NewBuffer::whole(block.clone())));
+    buffers.extend(choice.dictionary.as_ref().map(|(codec, _, block)| {
+        let picked = block.len() > choose::QUICK_DICTIONARY && !matches!(codec, Codec::General(..));
+        let grain = if picked { Grain::Blocks(1 << 10) } else { Grain::Whole };
+        NewBuffer::new(vec![Buffer::from_vec(block.clone())], grain)
+    }));
     buffers.extend((!index.is_empty()).then(|| NewBuffer::whole(index)));
     Ok((LayoutKind::MiniBlock(layout), buffers))
 }

@@ -43,8 +43,8 @@ pub(super) struct LeafPage<'p, 'a> {
 }
 
 pub(super) fn encode(page: LeafPage, options: WriterOptions) -> Result<NewColumn> {
-    let (stored, effort, count) =
-        (page.field.stored_type()?, Effort::of(&page, options), page.slots.len);
+    let stored = page.field.stored_type()?;
+    let (effort, count) = (Effort::of(&page, &stored, options), page.slots.len);
     let mut zones = Vec::new();
     let mut describe = |values: &Values, indices: Option<&[u32]>| {
         if page.is_flat {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, RecordBatch, make_array};
 use arrow_buffer::Buffer;
-use arrow_data::ArrayData;
+use arrow_data::{ArrayData, transform::MutableArrayData};
 use arrow_schema::DataType;
 
 use super::{categories::dictionaries, shred, slots::Slots};
@@ -18,6 +18,8 @@ use crate::{
 pub(super) const PAGE_BYTES: usize = 8 << 20;
 /// A slice may keep its whole batch alive, so none is held while this much more arrives.
 const MOST_HELD_BYTES: usize = 128 << 20;
+/// The largest share of the input that is copied so as not to keep the rest alive.
+const MOST_COPIED: f64 = 0.25;
 /// What holding an array costs, however short it is.
 const ARRAY_BYTES: usize = 256;
 
@@ -40,7 +42,9 @@ pub struct FileWriter {
     placed: u64,
     /// The plain size of all that has been pushed.
     pushed: usize,
-    /// The part of that which is only the cost of holding arrays.
+    /// What it was when the rows held were last looked over for copying.
+    released: usize,
+    /// The part of `pushed` that is only the cost of holding arrays.
     holding: usize,
     attachments: Vec<(String, Vec<u8>)>,
     globals: Vec<Vec<u8>>,
@@ -54,6 +58,8 @@ struct Pending {
     step: usize,
     /// The writer's `pushed` when the first of these rows came.
     since: usize,
+    /// How many of the job's first arrays share no memory with the input.
+    copied: usize,
     /// For a field that has dictionaries: those of the last array, and the size of all in `job`.
     dictionaries: Option<(Vec<ArrayData>, usize)>,
 }
@@ -171,7 +177,21 @@ impl Pending {
             bytes: 0,
             ..self.job
         };
+        self.copied = 0;
         Some(std::mem::replace(&mut self.job, next))
+    }
+
+    /// Replaces the slices held by copies. Views and dictionaries go on sharing their values.
+    fn copy_arrays(&mut self) {
+        for array in &mut self.job.arrays[self.copied..] {
+            let data = array.to_data();
+            if let Ok(mut copy) = MutableArrayData::try_new(vec![&data], false, data.len())
+                && copy.try_extend(0, 0, data.len()).is_ok()
+            {
+                *array = make_array(copy.freeze());
+            }
+        }
+        self.copied = self.job.arrays.len();
     }
 }
 
@@ -191,7 +211,7 @@ impl FileWriter {
             };
             let dictionaries = field.has_dictionaries().then(Default::default);
             let stored = field.stored_type()?;
-            fields.push(Pending { job, stored, step: 1024, since: 0, dictionaries });
+            fields.push(Pending { job, stored, step: 1024, since: 0, copied: 0, dictionaries });
             first_column += field.column_owners(options.version).len();
         }
         let assembler = Assembler::new(options.version, first_column);
@@ -202,6 +222,7 @@ impl FileWriter {
             rows: 0,
             placed: 0,
             pushed: 0,
+            released: 0,
             holding: 0,
             attachments: Vec::new(),
             globals: Vec::new(),
@@ -226,9 +247,26 @@ impl FileWriter {
         let stale =
             self.fields.iter_mut().filter(|pending| self.pushed - pending.since >= MOST_HELD_BYTES);
         jobs.extend(stale.filter_map(Pending::take));
+        self.release_batches();
         self.rows += batch.num_rows() as u64;
         self.holding += ARRAY_BYTES * self.fields.len();
         Ok(self.with_row_width(jobs))
+    }
+
+    /// Lets go of the batches that only narrow fields still need, beside a wide one such as a vector.
+    fn release_batches(&mut self) {
+        let pushed = self.pushed;
+        if pushed - self.released < PAGE_BYTES / 2 {
+            return;
+        }
+        // Its share of all that came since its first row.
+        let share = |pending: &Pending| pending.job.bytes as f64 / (pushed - pending.since) as f64;
+        let is_slow = |pending: &&mut Pending| pushed - pending.since >= 2 * PAGE_BYTES;
+        let slow: Vec<_> = self.fields.iter_mut().filter(is_slow).collect();
+        if slow.iter().map(|pending| share(pending)).sum::<f64>() < MOST_COPIED {
+            slow.into_iter().for_each(Pending::copy_arrays);
+        }
+        self.released = pushed;
     }
 
     /// The jobs for all rows still held.

@@ -9,20 +9,18 @@
 //!           whose row goes on in the next
 //! ```
 
-use std::{
-    ops::Range,
-    sync::{Arc, OnceLock},
-};
+use std::{ops::Range, sync::OnceLock};
 
 use super::{
-    Few, Layers, Planning, Reading, expect_buffers, message::MiniBlockLayout, mini_chunk::Wanted,
+    Few, Layers, Planning, Reading, dictionary::Dictionary, expect_buffers,
+    message::MiniBlockLayout, mini_chunk::Wanted,
 };
 use crate::{
     Error, Fetched, Result, Source,
     bytes::{ByteBuf, number},
     codec::Codec,
     container::PageBuffer,
-    decode::{Items, Leaf, Sink},
+    decode::Leaf,
     lazy::get_or_load,
     limits::LAST_CHUNK_VALUES,
 };
@@ -33,14 +31,13 @@ pub(crate) struct MiniBlock {
     pub(super) rep: Option<Codec>,
     pub(super) def: Option<Codec>,
     pub codec: Codec,
-    pub dictionary: Option<(Codec, usize)>,
+    pub dictionary: Option<Dictionary>,
     pub values: u64,
     /// The width of a chunk word, and of a value buffer's size in a chunk's header.
     pub(super) word: usize,
     rows: u32,
     index_depth: usize,
     index: OnceLock<Index>,
-    items: OnceLock<Arc<Items>>,
 }
 
 #[derive(Debug)]
@@ -89,13 +86,13 @@ impl MiniBlock {
             rep: optional(message.rep)?,
             def: optional(message.def)?,
             codec: Codec::parse(message.codec)?,
-            dictionary: optional(message.dictionary)?.zip(Some(message.dictionary_items as usize)),
+            dictionary: optional(message.dictionary)?
+                .map(|codec| Dictionary::new(codec, message.dictionary_items as usize)),
             values: message.values,
             word: if message.large_chunks { 4 } else { 2 },
             rows: rows.try_into().map_err(|_| bad_index())?,
             index_depth: message.index_depth as usize,
             index: OnceLock::new(),
-            items: OnceLock::new(),
         };
         let lists = page.layers.max_rep > 0;
         expect_buffers(
@@ -173,22 +170,6 @@ impl MiniBlock {
         if rows == u64::from(self.rows) { Ok(()) } else { Err(bad_index()) }
     }
 
-    fn items(&self, from: Reading, sink: &Sink) -> Result<Option<&Arc<Items>>> {
-        let Some((codec, count)) = &self.dictionary else { return Ok(None) };
-        let load = || {
-            let mut items = sink.for_items()?;
-            codec.decode_block(
-                from.buffers[2].read_all(from.source)?.as_slice(),
-                *count,
-                &mut items,
-            )?;
-            let items = items.into_items()?;
-            from.file.note_memory(items.memory(sink));
-            Ok(Arc::new(items))
-        };
-        get_or_load(&self.items, load).map(Some).map_err(|error| error.within("dictionary"))
-    }
-
     pub(super) fn read(
         &self,
         from: Reading,
@@ -196,8 +177,7 @@ impl MiniBlock {
         leaf: &mut Leaf,
     ) -> Result<()> {
         leaf.check(&self.layers)?;
-        let (index, items) = (self.index(from)?, self.items(from, leaf.sink)?);
-        let mut rows = Few::new();
+        let (index, mut rows) = (self.index(from)?, Few::new());
         index.fetch(from, runs, |number, bytes| {
             let held = index.rows_of(number);
             runs = &runs[runs.iter().take_while(|run| run.end <= held.start).count()..];
@@ -212,7 +192,7 @@ impl MiniBlock {
                 rows: (held.end - held.start) as usize,
                 continues: index.chunks[number].continues,
                 runs: &rows,
-                items,
+                from,
             };
             self.read_chunk(bytes, &wanted, leaf)
         })
@@ -245,8 +225,8 @@ impl MiniBlock {
 
     pub(super) fn plan(&self, plan: &mut Planning, runs: &[Range<u64>]) -> Result<()> {
         let buffers = plan.reading.buffers;
-        if self.dictionary.is_some() && self.items.get().is_none() {
-            buffers[2].plan_all(plan.fetched, plan.wanted)?;
+        if let Some(dictionary) = &self.dictionary {
+            dictionary.plan(plan)?;
         }
         if self.index.get().is_none() {
             let sums = buffers[1].chunk_sums(self.chunk_count(buffers));

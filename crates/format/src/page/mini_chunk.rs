@@ -8,7 +8,7 @@
 
 use std::{ops::Range, sync::Arc};
 
-use super::{Few, mini_block::MiniBlock};
+use super::{Few, Reading, mini_block::MiniBlock};
 use crate::{
     Error, Result,
     bytes::{ByteBuf, Cursor},
@@ -27,7 +27,7 @@ pub(super) struct Wanted<'a> {
     pub rows: usize,
     pub continues: bool,
     pub runs: Runs<'a>,
-    pub items: Option<&'a Arc<Items>>,
+    pub from: Reading<'a>,
 }
 
 struct Parts<'a> {
@@ -145,7 +145,7 @@ impl MiniBlock {
         leaf: &mut Leaf,
     ) -> Result<()> {
         let buffers = &parts.buffers[..parts.buffer_count];
-        let Some(items) = wanted.items else {
+        let Some(dictionary) = &self.dictionary else {
             return self.codec.decode_chunk(buffers, wanted.values, runs, leaf.sink);
         };
         let width = self.codec.width().ok_or_else(mismatch)?;
@@ -160,7 +160,8 @@ impl MiniBlock {
                     widen(narrow, width, indices)
                 })?;
             }
-            gather(items, bytemuck::cast_slice_mut(indices.as_mut_slice()), leaf)
+            let indices = bytemuck::cast_slice_mut(indices.as_mut_slice());
+            gather(&*dictionary.items_for(wanted.from, indices, leaf.sink)?, indices, leaf)
         })
     }
 }

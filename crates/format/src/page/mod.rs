@@ -2,6 +2,7 @@
 
 mod blob;
 mod constant;
+mod dictionary;
 mod full_zip;
 mod layers;
 pub(crate) mod message;
@@ -10,6 +11,7 @@ mod mini_chunk;
 
 use std::{fmt, ops::Range};
 
+use dictionary::Dictionary;
 pub(crate) use full_zip::control_width;
 pub(crate) use layers::{Layer, Layers, Meaning};
 use message::{LayoutKind, PageLayout};
@@ -130,7 +132,7 @@ impl Layout {
         let stored = |i: usize| page.buffers.get(i).map_or(0, PageBuffer::len);
         match self {
             Self::MiniBlock(layout) => match &layout.dictionary {
-                Some((codec, count)) => {
+                Some(Dictionary { codec, count, .. }) => {
                     let item = stored(2).saturating_mul(codec.expansion()) / (*count).max(1) as u64;
                     item.saturating_mul(layout.values)
                 }

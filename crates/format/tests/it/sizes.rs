@@ -6,7 +6,7 @@ use arrow_array::{
     ArrayRef, DictionaryArray, Int32Array, RecordBatch, StringArray,
     builder::{ListBuilder, StringBuilder},
 };
-use pennon_format::Sizes;
+use pennon_format::{FileWriter, Schema, Sizes};
 
 #[test]
 fn batches_are_cut_by_the_bytes_of_their_own_rows() {
@@ -33,4 +33,21 @@ fn batches_are_cut_by_the_bytes_of_their_own_rows() {
         }
         assert!(rest.is_empty());
     }
+}
+
+#[test]
+fn a_narrow_column_does_not_keep_its_batches_alive_beside_a_wide_one() {
+    let batch = |first: i32| {
+        let ids: ArrayRef = Arc::new(Int32Array::from_iter_values(first..first + 1000));
+        let texts = Arc::new(StringArray::from(vec!["x".repeat(2000); 1000]));
+        RecordBatch::try_from_iter([("id", ids), ("text", texts)]).unwrap()
+    };
+    let schema = Schema::from_arrow(&batch(0).schema(), Default::default()).unwrap();
+    let (mut writer, mut ids) = (FileWriter::new(&schema, Default::default()).unwrap(), Vec::new());
+    for batch in (0..40).map(|number| batch(1000 * number)) {
+        ids.push(batch.column(0).to_data().buffers()[0].clone());
+        writer.push(&batch).unwrap();
+    }
+    let held = ids.iter().filter(|buffer| buffer.strong_count() > 1).count();
+    assert!(held <= 4, "{held} batches are held");
 }

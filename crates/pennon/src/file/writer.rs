@@ -10,8 +10,11 @@ use crate::{
     pool::{Ordered, Pool},
 };
 
-/// The input that may be waiting to be encoded or written, for each file.
-const IN_FLIGHT: usize = 64 << 20;
+/// The input that may be waiting to be encoded or written, for each file: a page for each thread,
+/// and one to be written meanwhile.
+fn in_flight() -> usize {
+    (Pool::Compute.threads() + 1).min(8) * (8 << 20)
+}
 
 /// A Lance file being written from batches that fit its schema. Dropping it removes it.
 pub(crate) struct LanceFileWriter {
@@ -54,7 +57,7 @@ impl LanceFileWriter {
                 continue;
             }
             self.jobs.push(job.bytes(), || Ok(job.encode()?));
-            while self.jobs.weight() > IN_FLIGHT && self.jobs.len() > 2 {
+            while self.jobs.weight() > in_flight() && self.jobs.len() > 2 {
                 self.write_next()?;
             }
         }
