@@ -1,13 +1,14 @@
 """Pennon beside pylance where a job is large in one direction.
 
     python benchmarks/scale.py [--scale 1] [--engines pennon,lance]
-        [--cases cold,epoch,wide,fragments,versions,changes,skew,memory,merges]
+        [--cases cold,epoch,wide,fragments,versions,appends,tall,changes,skew,memory,merges]
 
 Each engine reads a table that it wrote, with default settings, except in `versions`, where both
 read one history. Times are medians of three runs in milliseconds, and results are checked. Pennon
 syncs what it writes and pylance does not, so writes are timed up to a sync of every new file,
 but for the commit in `versions`, where pylance is spared it.
-`cold` drops the table's pages from the page cache first, and needs Linux. `merges` runs once.
+`cold` drops the table's pages from the page cache first, and needs Linux. `merges` runs once,
+as do the changes of `appends` and `tall`. `appends` needs 6 GB of disk, and pylance syncs nothing.
 """
 
 import argparse
@@ -21,6 +22,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -61,6 +63,12 @@ def timed(
         if expected is not None and result != expected:
             raise SystemExit("a result is wrong")
     return statistics.median(times)
+
+
+def once(call: Callable[[], Any]) -> float:
+    start = time.perf_counter()
+    call()
+    return (time.perf_counter() - start) * 1e3
 
 
 def each_file(table: Path, act: Callable[[int], object]) -> None:
@@ -156,6 +164,58 @@ def versions(engine: Any, table: Path, scale: float) -> Figures:
     yield "open an old one", timed(lambda: engine.dataset(history, version=7).version, 7)
     yield "list", timed(lambda: len(engine.dataset(history).versions()) >= count, True)
     yield "commit", timed(lambda: engine.write_dataset(data, history, mode="overwrite"))
+
+
+def appends(engine: Any, table: Path, scale: float) -> Figures:
+    """A table that is never compacted. Every manifest lists all its fragments so far."""
+    count, times = int(10_000 * scale), []
+    data = samples(10 * count)
+    dataset = engine.write_dataset(data[:10], table)
+    for first in range(10, len(data), 10):
+        start = time.perf_counter()
+        dataset.insert(data[first : first + 10])
+        times.append((time.perf_counter() - start) * 1e3)
+    yield "each of the first hundredth", statistics.median(times[: count // 100])
+    yield "each of the last hundredth", statistics.median(times[-count // 100 :])
+    yield from reads(engine, table, data)
+    yield "list versions", timed(lambda: len(engine.dataset(table).versions()), count)
+    yield "open + one key", timed(lambda: engine.dataset(table).count_rows("id = 77"), 1)
+    yield "delete of 1%", once(lambda: dataset.delete("id % 100 = 0"))
+    yield "compaction", once(lambda: engine.dataset(table).optimize.compact_files())
+    yield "cleanup", once(lambda: engine.dataset(table).cleanup_old_versions(timedelta(0)))
+    if engine.dataset(table).to_table() != data.filter(np.arange(len(data)) % 100 > 0):
+        raise SystemExit("a result is wrong")
+
+
+def numbered(ids: Any) -> pa.RecordBatch:
+    """Narrow rows whose values follow from their ids. The keys are distinct, and in no order."""
+    labels = pa.array([f"label {n}" for n in range(1000)])
+    key = ids * 2_654_435_761 % 2**32
+    return pa.record_batch({"id": ids, "key": key, "label": labels.take(key % 1000)})
+
+
+def tall(engine: Any, table: Path, scale: float) -> Figures:
+    rows, step = int(1000 * scale) * 100_000, 100_000
+    stream = (numbered(np.arange(first, first + step)) for first in range(0, rows, step))
+    reader = pa.RecordBatchReader.from_batches(numbered(np.arange(1)).schema, stream)
+    yield "write, and making the rows", once(lambda: write(engine, reader, table))
+    opened, picks = (
+        partial(engine.dataset, table),
+        np.random.default_rng(8).choice(rows, 1000, False),
+    )
+    dataset, picked = opened(), pa.table(numbered(picks))
+    yield "open + take 1", timed(lambda: opened().take(picks[:1]), picked[:1])
+    yield "take 1000", timed(lambda: dataset.take(picks), picked)
+    yield "to_batches", timed(lambda: sum(map(len, dataset.to_batches())), rows)
+    one = f"key = {picked['key'][0]}"
+    yield "one key", timed(lambda: dataset.to_table(filter=one), picked[:1])
+    yield "build a B-tree", once(lambda: dataset.create_scalar_index("key", "BTREE"))
+    yield "open + one key, indexed", timed(lambda: opened().to_table(filter=one), picked[:1])
+    merge = dataset.merge_insert("key").when_matched_update_all().when_not_matched_insert_all()
+    yield "upsert of 1,000", once(lambda: merge.execute(picked))
+    yield "delete of 1%", once(lambda: opened().delete("id % 100 = 0"))
+    yield "open + count", timed(lambda: opened().count_rows("id >= 0"), rows - rows // 100)
+    yield "peak MB", peak_megabytes()
 
 
 def changes(engine: Any, table: Path, scale: float) -> Figures:
@@ -295,7 +355,19 @@ def merges(engine: Any, table: Path, scale: float) -> Figures:
 
 CASES = {
     case.__name__: case
-    for case in (cold, epoch, wide, fragments, versions, changes, skew, memory, merges)
+    for case in (
+        cold,
+        epoch,
+        wide,
+        fragments,
+        versions,
+        appends,
+        tall,
+        changes,
+        skew,
+        memory,
+        merges,
+    )
 }
 
 

@@ -1,4 +1,4 @@
-"""Seeded tables for the benchmarks. Each has an integer column that a filter keeps 1% of."""
+"""Seeded and real tables for the benchmarks. Each has an integer column that a filter keeps 1% of."""
 
 import shutil
 import subprocess
@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from corpora import dictionary, fashion
 
 
 @dataclass(frozen=True)
@@ -125,6 +126,35 @@ def events(scale: float) -> pa.Table:
     return _keyed(rng, at=at, amount=rng.random(rows), note=note)
 
 
+def _paragraphs() -> list[list[str]]:
+    """Without their layout and their source's mark, which would flatter any compression."""
+    return [text.replace("[1913 Webster]", "").split() for text in dictionary()]
+
+
+def definitions(scale: float) -> pa.Table:
+    """The paragraphs of a dictionary."""
+    texts = [" ".join(paragraph) for paragraph in _paragraphs()]
+    return _keyed(np.random.default_rng(8), text=texts[: int(len(texts) * scale)])
+
+
+def words(scale: float) -> pa.Table:
+    """Two million words of that dictionary, in their order."""
+    every = [word for paragraph in _paragraphs() for word in paragraph]
+    return _keyed(np.random.default_rng(9), word=every[: int(2_000_000 * scale)])
+
+
+def images(scale: float) -> pa.Table:
+    """60,000 images of 784 bytes."""
+    pixels = fashion()[: int(60_000 * scale)]
+    return _keyed(np.random.default_rng(10), image=[image.tobytes() for image in pixels])
+
+
+def narrow(scale: float) -> pa.Table:
+    """Three million rows of three numbers."""
+    rng = np.random.default_rng(11)
+    return _keyed(rng, x=rng.random(int(3_000_000 * scale)))
+
+
 def without_views(table: pa.Table) -> pa.Table:
     def plain(kind: pa.DataType) -> pa.DataType:
         if pa.types.is_struct(kind):
@@ -140,6 +170,10 @@ TABLES = {
     "lineitem": Table(lineitem, "l_suppkey", 50),
     "embeddings": Table(embeddings, "label", 10),
     "documents": Table(documents),
+    "definitions": Table(definitions),
+    "words": Table(words),
+    "images": Table(images),
+    "narrow": Table(narrow),
     "wide": Table(wide),
     "sparse": Table(sparse),
     "nested": Table(nested),

@@ -22,7 +22,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from vectors import dictionary, peak
+from corpora import dictionary
+from vectors import peak
 
 import pennon
 

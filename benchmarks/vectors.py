@@ -12,7 +12,6 @@ random clusters, whose peak memory is measured on Linux.
 """
 
 import argparse
-import gzip
 import importlib
 import multiprocessing
 import statistics
@@ -27,6 +26,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from corpora import dictionary, fashion
 
 import pennon
 
@@ -39,13 +39,7 @@ Point = tuple[float, float]  # Milliseconds and recall.
 
 
 def images() -> np.ndarray:
-    packed = Path("/usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz").read_bytes()
-    return np.frombuffer(gzip.decompress(packed)[16:], np.uint8).reshape(-1, 784).astype("f4")
-
-
-def dictionary() -> list[str]:
-    text = gzip.decompress(Path("/usr/share/dictd/gcide.dict.dz").read_bytes()).decode("latin-1")
-    return [own for own in text.split("\n\n") if len(own.split()) > 6]
+    return fashion().astype("f4")
 
 
 def definitions() -> np.ndarray:
