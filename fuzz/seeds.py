@@ -20,6 +20,7 @@ import lance
 import pyarrow as pa
 
 import pennon
+from pennon import _pennon
 
 HERE = Path(__file__).parent
 CORPUS = HERE / "corpus"
@@ -135,7 +136,9 @@ def archive(table: Path) -> bytes:
 
 
 def filters() -> Iterator[bytes]:
-    pennon.write_dataset(pa.table(columns(12)), CORPUS / "filter.lance", max_rows_per_file=4)
+    documents = [json.dumps({"a": [n, {"b": "x"}, None], "é": n / 2}) for n in range(12)]
+    data = pa.table(columns(12) | {"doc": pa.array(documents, pa.json_())})
+    pennon.write_dataset(data, CORPUS / "filter.lance", max_rows_per_file=4)
     yield from (
         sql.encode()
         for sql in [
@@ -148,8 +151,38 @@ def filters() -> Iterator[bytes]:
             "array_contains(tags, 'door') AND grid[1][1] IS NOT NULL AND length(label) = 1",
             "long = X'ff' OR \"same\" IS DISTINCT FROM 'it''s' OR starts_with(text, 'é')",
             "round(abs(-x), 2) + CAST(text AS DECIMAL(38, 10))",
+            "json_exists(doc, '$.a[1].b') AND json_extract(doc, '$.a[*]') != '[]'",
+            "json_array_contains(doc, '$[\"a\"]', 2) OR json_get_int(json_get(doc, 'a'), '0') > 3",
+            "json_array_length(doc, '$.a[0 to last]') = 3",
         ]
     )
+
+
+def texts() -> Iterator[bytes]:
+    samples = ["The parcels' doors", '"glass door"', "Straße İstanbul ﬁn", "東京の天気 ภาษาไทย"]
+    samples += ["книгами βιβλία الكتب", "a_b 3.14 e\u0301"]
+    data = {"id": range(6), "text": samples, "plain": samples}
+    ds = pennon.write_dataset(data, CORPUS / "text.lance")
+    ds.create_scalar_index("text", "INVERTED")
+    for choice, text in product(range(36), samples):
+        yield bytes([choice]) + text.encode()
+
+
+def descriptions() -> Iterator[bytes]:
+    data = pa.table({name: columns(12)[name] for name in ("id", "text", "point")})
+    ds = pennon.write_dataset(
+        data, CORPUS / "description.lance", max_rows_per_file=4, enable_stable_row_ids=True
+    )
+    ds.insert(data)
+    ds.delete("id = 1")
+    ds.update({"id": "id + 20"}, "id = 5")
+    ds.add_columns({"twice": "id * 2"})
+    ds.create_scalar_index("id", "BTREE")
+    ds.optimize.compact_files()
+    ds.drop_columns(["twice"])
+    ds.update_config({"key": "value"})
+    for version in range(1, ds.version + 1):
+        yield _pennon.Fragments(ds._table).read_transaction(version).encode()
 
 
 def imports() -> Iterator[bytes]:
@@ -171,13 +204,16 @@ def replies() -> Iterator[bytes]:
 
 
 def main() -> None:
-    shutil.rmtree(CORPUS / "filter.lance", ignore_errors=True)
+    for table in CORPUS.glob("*.lance"):
+        shutil.rmtree(table)
     with tempfile.TemporaryDirectory() as scratch:
         seeds = {
             "data_file": data_files(Path(scratch)),
             "table": tables(Path(scratch)),
             "filter": filters(),
+            "text": texts(),
             "import": imports(),
+            "description": descriptions(),
             "rest_reply": replies(),
         }
         for target, inputs in seeds.items():
