@@ -81,13 +81,13 @@ def test_a_first_take_reads_a_small_part_of_a_large_dictionary(column, tmp_path)
 
 @pytest.mark.parametrize("writer", [pennon, lance])
 def test_a_damaged_dictionary_is_noticed_by_a_first_take(writer, tmp_path):
-    data = repeated_values().select(["word"])
+    data = repeated_values().select(["word"])[200_000:]
     writer.write_dataset(hinted(data), tmp_path, data_storage_version="2.1")
     (file,) = tmp_path.glob("data/*.lance")
     row = next(n for n, word in enumerate(data["word"]) if len(word.as_py()) > 10)
     word = data["word"][row].as_py().encode()
     file.write_bytes(file.read_bytes().replace(word, b"\xff" + word[1:]))
-    with pytest.raises(pennon.errors.CorruptionError, match="checksum|UTF-8"):
+    with pytest.raises(pennon.errors.CorruptionError, match=r"checksum|UTF-8"):
         pennon.dataset(tmp_path).take([row])
 
 
