@@ -1,4 +1,4 @@
-"""Seeded and real tables for the benchmarks. Each has an integer column that a filter keeps 1% of."""
+"""Tables for the benchmarks. Each has an integer column that a filter keeps 1% of."""
 
 import shutil
 import subprocess
