@@ -163,7 +163,7 @@ def texts() -> Iterator[bytes]:
     samples += ["книгами βιβλία الكتب", "a_b 3.14 e\u0301"]
     data = {"id": range(6), "text": samples, "plain": samples}
     ds = pennon.write_dataset(data, CORPUS / "text.lance")
-    ds.create_scalar_index("text", "INVERTED")
+    ds.create_scalar_index("text", "INVERTED", remove_stop_words=False)  # As without an index.
     for choice, text in product(range(36), samples):
         yield bytes([choice]) + text.encode()
 
