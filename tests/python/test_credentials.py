@@ -6,6 +6,7 @@ import os
 import pickle
 import subprocess
 import sys
+import time
 import uuid
 from datetime import datetime, timedelta, timezone
 from types import SimpleNamespace
@@ -247,7 +248,7 @@ def test_vended_keys_are_renewed_also_in_the_middle_of_a_file(vendor, s3, wrap):
     def batches():
         for part in values:
             yield pa.record_batch({"id": part})
-            vendor.expire()
+            time.sleep(vendor.seconds)  # The key ends, but parts on their way are still let in.
 
     named = {"namespace_client": wrap(vendor.client), **vendor.table}
     ds = pennon.write_dataset(batches(), max_rows_per_file=10**7, **named)
