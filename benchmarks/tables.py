@@ -161,7 +161,7 @@ def without_views(table: pa.Table) -> pa.Table:
             return pa.struct([field.with_type(plain(field.type)) for field in kind])
         if pa.types.is_list(kind) or pa.types.is_list_view(kind):
             return pa.list_(kind.value_field.with_type(plain(kind.value_type)))
-        return pa.string() if kind == pa.string_view() else kind
+        return {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(kind, kind)
 
     return table.cast(pa.schema([field.with_type(plain(field.type)) for field in table.schema]))
 

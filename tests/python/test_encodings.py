@@ -123,3 +123,14 @@ def test_a_character_that_is_split_between_two_strings_is_refused(tmp_path):
     halves = pa.array([b"ok \xc3", b"\xa9"]).view(pa.string())
     with pytest.raises(ValueError, match="not UTF-8"):
         pennon.write_dataset({"text": halves}, tmp_path)
+
+
+@pytest.mark.parametrize("flags", [["Y", "N"], ["Y", "", "N"], ["", "NO"], ["Y", None, "N"]])
+def test_flags_of_one_letter_are_told_from_others(flags, tmp_path):
+    data = pa.table(
+        {"flag": pa.array(flags).take(np.random.default_rng(3).choice(len(flags), ROWS))}
+    )
+    ds = pennon.write_dataset(data, tmp_path, max_rows_per_file=100_001)
+    assert "dictionary" in encodings(ds)["flag"]
+    assert ds.to_table() == data
+    assert ds.take([ROWS - 1, 7, 100_001]) == data.take([ROWS - 1, 7, 100_001])

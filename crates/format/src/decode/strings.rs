@@ -216,6 +216,11 @@ impl Strings {
         }
         self.make_room(room + STEP)?;
         let (base, mut written) = (self.bytes.len(), 0);
+        if longest == 1 && bytes.len() == items.count() + STEP {
+            // Flags, of a byte each, need no offsets to be found.
+            self.bytes.extend(indices.iter().map(|&index| bytes[index as usize]))?;
+            return self.ends.extend((base..base + indices.len()).map(|start| start as i64 + 1));
+        }
         let target = self.bytes.spare::<u8>(room + STEP)?;
         self.ends.extend(indices.iter().map(span).map(|(start, end)| {
             if longest <= STEP / 2 {

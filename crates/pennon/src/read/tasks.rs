@@ -18,9 +18,8 @@ const COLUMN_BYTES: u64 = 128 << 10;
 const WIDE_BATCH_BYTES: u64 = 48 << 20;
 /// The bound in bytes when the caller chose the number of rows.
 const CHOSEN_BATCH_BYTES: u64 = 256 << 20;
-/// A task is this many batches where it drops most rows, and where each column costs it requests.
-const FILTERED_TASK: u64 = 4;
-const REMOTE_TASK: u64 = 8;
+/// A task is this many batches where it drops most rows, or pays for round trips.
+const LARGE_TASK: u64 = 4;
 /// How many times its guessed size a task may turn out to be.
 const LEEWAY: u64 = 4;
 
@@ -202,12 +201,8 @@ impl Tasks {
         let bounds: &[&Bound] =
             if Arc::ptr_eq(output, first) { &[output] } else { &[output, first] };
         let task = self.fitting(span, bounds, BATCH_ROWS, BATCH_BYTES);
-        let times = match &self.reading.filter {
-            Some(_) => FILTERED_TASK,
-            None if output.is_remote() => REMOTE_TASK,
-            None => 1,
-        };
-        (times * task).max(batch) / batch * batch
+        let large = self.reading.filter.is_some() || output.is_remote();
+        (if large { LARGE_TASK * task } else { task }).max(batch) / batch * batch
     }
 
     /// The next task: part of one span, or several small ones whole.
