@@ -31,8 +31,8 @@ const ZSTD_CHUNK: usize = 64 << 10;
 const LZ4_SURCHARGE: f64 = 1.3;
 /// It must also save this share of the whole row, or takes would pay for a gain that nobody sees.
 const LZ4_ROW_SHARE: f64 = 0.004;
-/// Packed values must save this much over plain ones, which are read straight into place.
-const PACKED_SURCHARGE: f64 = 1.05;
+/// Plain values are read straight into place, which is worth a few per cent of their size.
+const FLAT_DISCOUNT: f64 = 0.95;
 /// A dictionary must be read and kept before the rows of its page can be scanned.
 const DICTIONARY_SURCHARGE: f64 = 1.5;
 const MOST_ITEMS: usize = 1 << 17;
@@ -180,9 +180,10 @@ fn cheapest<'a>(
 
 fn fixed(values: Values, width: usize, count: usize, effort: Effort) -> Result<Choice> {
     let fit = |bytes| fitting(bytes, width as f64);
-    let mut candidates = vec![(Codec::Flat(width), fit(2 * CHUNK), 1.0)];
+    let discount = if effort.small { 1.0 } else { FLAT_DISCOUNT };
+    let mut candidates = vec![(Codec::Flat(width), fit(2 * CHUNK), discount)];
     if width.is_power_of_two() && width <= 8 {
-        candidates.push((Codec::Packed(width), bitpack::BLOCK.ilog2(), PACKED_SURCHARGE));
+        candidates.push((Codec::Packed(width), bitpack::BLOCK.ilog2(), 1.0));
         candidates.push((Codec::Rle(width), 12, 1.0));
     }
     let general = |scheme, inner| Codec::General(scheme, Box::new(inner));
