@@ -23,7 +23,7 @@ MIB, GIB = 1 << 20, 1 << 30
 @pytest.fixture
 def path(tmp_path):
     yield tmp_path
-    shutil.rmtree(tmp_path)  # pytest would keep it.
+    shutil.rmtree(tmp_path)  # Even after a failure, which would else fill the disk for other tests.
 
 
 @contextlib.contextmanager
