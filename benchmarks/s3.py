@@ -111,7 +111,8 @@ def measure(
         result = job(library.dataset(uri, storage_options=options))
         times.append((time.perf_counter() - start) * 1e3)
         assert result == expected
-    return f"{len(proxy.requests):10}{proxy.rounds():8}{statistics.median(times):8.0f}"
+    trips = proxy.rounds() if proxy.delay else "-"
+    return f"{len(proxy.requests):10}{trips:>8}{statistics.median(times):8.0f}"
 
 
 if __name__ == "__main__":

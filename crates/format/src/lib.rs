@@ -47,7 +47,7 @@ mod zones;
 pub use codec::pack_bits;
 pub use container::{ColumnLayout, FileLayout, FileReader, PageLayout, checksum};
 pub use decode::{Column, Decoder, Rows};
-pub use encode::{EncodedPages, FileWriter, PageJob, WriterOptions};
+pub use encode::{EncodedPages, FileWriter, PAGE_BYTES, PageJob, WriterOptions};
 pub use error::{Error, ErrorKind, Result};
 pub use schema::{Field, Schema};
 pub use simd::vectorised;

@@ -1,4 +1,4 @@
-"""Vectors' widths, and the few conversions that data from pandas needs on its way to a table."""
+"""A view's keys and widths, and the conversions that data from pandas needs to enter a table."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from feast.feature_view import DUMMY_ENTITY_ID
 from feast.field import Field
 
 from pennon._blob_input import takes_values
@@ -16,6 +17,11 @@ from pennon.errors import SchemaMismatchError
 
 # The width of each vector column. `None` is a vector of no declared length.
 Widths = dict[str, int | None]
+
+
+def real_keys(names: Iterable[str]) -> list[str]:
+    """Feast gives a view without entities a dummy one, in some calls and not in others."""
+    return sorted(name for name in names if name != DUMMY_ENTITY_ID)
 
 
 def is_list(kind: pa.DataType) -> bool:

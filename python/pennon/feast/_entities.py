@@ -16,7 +16,7 @@ from feast.infra.offline_stores.file_source import FileSource
 from feast.infra.offline_stores.offline_store import RetrievalJob
 from feast.repo_config import RepoConfig
 
-from pennon.feast._online.rows import real_keys
+from pennon.feast._columns import real_keys
 from pennon.feast._source import LanceSource, as_ours, open_source, stored_name
 
 EVENT_TIME = "event_timestamp"

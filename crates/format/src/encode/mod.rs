@@ -14,4 +14,4 @@ mod values;
 mod writer;
 
 pub(crate) use values::Values;
-pub use writer::{EncodedPages, FileWriter, PageJob, WriterOptions};
+pub use writer::{EncodedPages, FileWriter, PAGE_BYTES, PageJob, WriterOptions};

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// The plain size at which a field's rows become pages.
-pub(super) const PAGE_BYTES: usize = 8 << 20;
+pub const PAGE_BYTES: usize = 8 << 20;
 /// A slice may keep its whole batch alive, so none is held while this much more arrives.
 const MOST_HELD_BYTES: usize = 128 << 20;
 /// The largest share of the input that is copied so as not to keep the rest alive.
@@ -182,6 +182,7 @@ impl Pending {
     }
 
     /// Replaces the slices held by copies. Views and dictionaries go on sharing their values.
+    /// What Arrow cannot copy, such as a dictionary longer than its keys reach, stays a slice.
     fn copy_arrays(&mut self) {
         for array in &mut self.job.arrays[self.copied..] {
             let data = array.to_data();

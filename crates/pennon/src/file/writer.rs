@@ -2,7 +2,7 @@
 //! writes out the pages that are done.
 
 use arrow_array::RecordBatch;
-use pennon_format::{EncodedPages, FileWriter, PageJob, Schema, WriterOptions};
+use pennon_format::{EncodedPages, FileWriter, PAGE_BYTES, PageJob, Schema, WriterOptions};
 use pennon_store::{Store, Writer};
 
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
 /// The input that may be waiting to be encoded or written, for each file: a page for each thread,
 /// and one to be written meanwhile.
 fn in_flight() -> usize {
-    (Pool::Compute.threads() + 1).min(8) * (8 << 20)
+    (Pool::Compute.threads() + 1).min(8) * PAGE_BYTES
 }
 
 /// A Lance file being written from batches that fit its schema. Dropping it removes it.

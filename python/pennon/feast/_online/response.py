@@ -12,6 +12,7 @@ from typing import Any
 from feast.feature_view import FeatureView
 from feast.protos.feast.serving.ServingService_pb2 import FieldStatus
 
+from pennon.feast._columns import real_keys
 from pennon.feast._online import kinds, rows
 from pennon.feast._online.table import Snapshot
 
@@ -27,7 +28,7 @@ def fill(
     full_names: bool,
 ) -> bool:
     """False, with `response` as it was, if a key or feature is lacking or a row has expired."""
-    if not snapshot.join_keys or rows.real_keys(key_columns) != snapshot.join_keys:
+    if not snapshot.join_keys or real_keys(key_columns) != snapshot.join_keys:
         return False
     columns = [key_columns[name] for name in snapshot.join_keys]
     keys = [rows.key_of_values(values) for values in zip(*columns, strict=True)]

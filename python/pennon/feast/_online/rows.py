@@ -19,7 +19,7 @@ from feast.protos.feast.types.EntityKey_pb2 import EntityKey
 from feast.protos.feast.types.Value_pb2 import Value
 
 from pennon.errors import InvalidInputError
-from pennon.feast._columns import first_other_width, is_list
+from pennon.feast._columns import first_other_width, is_list, real_keys
 from pennon.feast._online import kinds
 
 KEY, EVENT_TIME, CREATED_TIME = "_key", "_event_time", "_created_time"
@@ -35,11 +35,6 @@ def join_keys_of(schema: pa.Schema) -> list[str]:
 
 def is_online_table(schema: pa.Schema) -> bool:
     return _JOIN_KEYS in (schema.metadata or {})
-
-
-def real_keys(names: Iterable[str]) -> list[str]:
-    """Feast gives a view without entities a dummy one, in some calls and not in others."""
-    return sorted(name for name in names if name != DUMMY_ENTITY_ID)
 
 
 def _text(value: Any) -> str:

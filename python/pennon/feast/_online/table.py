@@ -27,7 +27,7 @@ from pennon.errors import (
     UnsupportedError,
 )
 from pennon.feast._address import TableLocation
-from pennon.feast._columns import is_list
+from pennon.feast._columns import is_list, real_keys
 from pennon.feast._online import kinds, rows
 from pennon.feast._online.rows import CREATED_TIME, EVENT_TIME, KEY
 
@@ -145,7 +145,7 @@ class OnlineTable:
             return
         snapshot, declared = Snapshot(dataset), rows.declared_kinds(view)
         advice = "give it a new name, or apply once without the view, which deletes its values"
-        join_keys = rows.real_keys([column.name for column in view.entity_columns])
+        join_keys = real_keys([column.name for column in view.entity_columns])
         if join_keys != snapshot.join_keys:
             raise SchemaMismatchError(
                 f"{view.name!r} is stored by {snapshot.join_keys}, not by {join_keys}: {advice}"
