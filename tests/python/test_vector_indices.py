@@ -92,6 +92,17 @@ def test_recall_on_data_that_suits_no_index(kind, name, tmp_path):
     assert recall(indexed(tmp_path, kind, values), values, odd_data(name, 70, 2), "l2") >= 0.95
 
 
+def test_a_graph_leads_past_hubs(tmp_path):
+    """The mean of many words is near all others. Links to such rows alone gave a recall of 0.76."""
+    rng = np.random.default_rng(0)
+    words = rng.normal(size=(3000, 256)) + 0.3 * rng.normal(size=256)
+    texts = [rng.integers(0, len(words), 2 + count) for count in rng.geometric(1 / 15, 20_100)]
+    queries, values = np.split(np.float32([words[text].mean(axis=0) for text in texts]), [100])
+    ds = indexed(tmp_path, "IVF_HNSW_SQ", values, metric="cosine")
+    assert recall(ds, values, queries, "cosine", ef=160) >= 0.8
+    assert recall(ds, values, queries, "cosine") >= 0.95
+
+
 @pytest.mark.parametrize("kind", KINDS[1:])
 def test_recall_where_a_filter_or_a_delete_leaves_only_distant_rows(kind, tmp_path):
     values = VALUES[np.argsort(VALUES[:, 0])]

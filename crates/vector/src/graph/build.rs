@@ -180,7 +180,7 @@ impl GraphShape {
         }
         let full = (0..nodes).filter(|node| level[*node].nodes.len() > most).collect();
         prune(&mut level, full)?;
-        // Too few links lead to a node that is far from all. More make walks slower, so they come last.
+        // Too few links lead to a node that is far from all. The rest come last, as they slow walks.
         for (node, spare) in spares {
             for other in spare {
                 for (from, to) in [(node, other.node()), (other.node(), node)] {
@@ -222,6 +222,11 @@ impl GraphShape {
             found.select_nth_unstable(self.steps);
             found.truncate(self.steps);
         }
-        points.select(found, self.neighbours)
+        let (mut links, mut spare) = points.select(found, self.neighbours);
+        // Among embeddings of texts a few hubs lead to all else, and are too full to lead back. With
+        // links to them alone, later nodes would not find this one.
+        let lacking = (2 * self.neighbours / 3).saturating_sub(links.nodes.len());
+        spare.drain(..lacking.min(spare.len())).for_each(|other| links.add(other));
+        (links, spare)
     }
 }
