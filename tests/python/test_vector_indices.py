@@ -93,7 +93,7 @@ def test_recall_on_data_that_suits_no_index(kind, name, tmp_path):
 
 
 def test_a_graph_leads_past_hubs(tmp_path):
-    """The mean of many words is near all others. Links to such rows alone gave a recall of 0.76."""
+    """The mean of many words is near all others. Links to such rows alone gave a recall of 0.73."""
     rng = np.random.default_rng(0)
     words = rng.normal(size=(3000, 256)) + 0.3 * rng.normal(size=256)
     texts = [rng.integers(0, len(words), 2 + count) for count in rng.geometric(1 / 15, 20_100)]
