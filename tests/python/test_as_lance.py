@@ -18,6 +18,7 @@ def test_ray_daft_and_hugging_face_work_without_pylance(tmp_path):
     tables, cases = tmp_path / "tables", Path(__file__).with_name("neighbour_cases.py")
     environment = searching(*stand_in(tmp_path / "name")) | settings
     arguments = ["-q", "-p", "no:cacheprovider", "--basetemp", tables, cases]
+    arguments += ["-o", "tmp_path_retention_policy=all"]
     done = run(python, "-m", "pytest", *arguments, env=environment, cwd=tmp_path)
     assert done.returncode == 0, done.stdout[-8000:] + done.stderr[-2000:]
     written = [versions.parent for versions in tables.glob("*0/*/_versions")]

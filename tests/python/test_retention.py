@@ -89,6 +89,25 @@ def test_a_config_leaves_the_versions_that_pylance_leaves(settings, twins):
     assert numbers(ours) == numbers(theirs) != list(range(1, 65))
 
 
+@pytest.mark.parametrize("library", [pennon, lance])
+@pytest.mark.parametrize(("tags", "forks"), [([4], []), ([], [4]), ([4], [3]), ([2, 7], [])])
+def test_thinning_keeps_a_version_beside_those_that_are_pinned(library, tags, forks, tmp_path):
+    midnight = (int(time.time()) // 86400 - 10) * 86400
+    for hours in 1, 2, 3, 4, 25, 26, 27:
+        lance.write_dataset(ROW, tmp_path, mode="overwrite")
+        extend_manifest(tmp_path, field(7, field(1, midnight + hours * 3600)))
+    ds, rule = library.write_dataset(ROW, tmp_path, mode="overwrite"), library.KeepOne(DAY)
+    for version in forks:
+        ds.create_branch(f"b{version}", version)
+    for version in tags:
+        ds.tags.create(f"t{version}", version)
+        with pytest.raises((ValueError, OSError), match="tag"):
+            ds.cleanup_old_versions(keep_one=rule)
+    ds.cleanup_old_versions(keep_one=rule, error_if_tagged_old_versions=False)
+    pinned = {*tags, *forks}
+    assert set(numbers(ds)) == {*pinned, max({1, 2, 3, 4} - pinned), max({5, 6, 7} - pinned), 8}
+
+
 def test_bad_rules_remove_nothing(twins):
     ds = twins[pennon]
     keep, remove, policy = pennon.KeepOne, pennon.RemoveAll, pennon.CleanupPolicy

@@ -223,8 +223,13 @@ impl Cleanup<'_> {
 
     fn expired(&self) -> Result<(BTreeSet<u64>, Vec<Fork>)> {
         let dated: Vec<_> = self.seen.iter().map(|seen| (seen.version, seen.time)).collect();
-        let mut expired = self.options.choose(&dated);
-        let (tags, forks) = (self.tags_on(&expired)?, self.forks(&expired)?);
+        let all = dated.iter().map(|(version, _)| *version).collect();
+        let (mut tags, mut forks) = (self.tags_on(&all)?, self.forks(&all)?);
+        let pinned = tags.iter().map(|tag| tag.version).chain(forks.iter().map(|it| it.version));
+        let pinned = pinned.collect();
+        let mut expired = self.options.choose(&dated, &pinned);
+        tags.retain(|tag| expired.contains(&tag.version));
+        forks.iter_mut().for_each(|fork| fork.is_old = expired.contains(&fork.version));
         let named = tags.iter().filter(|tag| tag.clone_uri().is_none());
         let names: Vec<_> = named.map(|tag| &tag.name).collect();
         if self.options.error_if_tagged && !names.is_empty() {
@@ -233,9 +238,7 @@ impl Cleanup<'_> {
                  turn off the error for tagged versions to keep those and remove the others"
             )));
         }
-        for needed in tags.iter().map(|tag| tag.version).chain(forks.iter().map(|it| it.version)) {
-            expired.remove(&needed);
-        }
+        expired.retain(|version| !pinned.contains(version));
         if let Some((read_version, _)) = self.announced()?.into_iter().min() {
             expired.split_off(&read_version);
         }

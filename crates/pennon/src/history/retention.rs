@@ -97,8 +97,9 @@ impl CleanupOptions {
             || !self.thinning.is_empty()
     }
 
-    /// Those of `all`, which are in order, that meet the conditions.
-    pub(super) fn choose(&self, all: &[Dated]) -> BTreeSet<u64> {
+    /// Those of `all`, which are in order, that meet the conditions. Thinning never picks one of
+    /// `pinned` to stand for its interval, which would then be lost with a tag or a branch.
+    pub(super) fn choose(&self, all: &[Dated], pinned: &BTreeSet<u64>) -> BTreeSet<u64> {
         let before = self.older_than.or((!self.has_condition()).then_some(14 * DAY)).map(ago);
         let retained = usize::try_from(self.retain_versions.unwrap_or(1)).unwrap_or(usize::MAX);
         let named = self.versions.as_ref().map(BTreeSet::from_iter);
@@ -112,7 +113,9 @@ impl CleanupOptions {
         for rule in self.thinning.iter().rev() {
             let is_old =
                 |it: &mut Dated| latest.duration_since(it.1).is_ok_and(|age| age > rule.older_than);
-            gone.extend(all_but_newest(young.extract_if(.., is_old).collect(), rule.interval));
+            let mut old: Vec<_> = young.extract_if(.., is_old).collect();
+            gone.extend(old.extract_if(.., |(version, _)| pinned.contains(version)));
+            gone.extend(all_but_newest(old, rule.interval));
         }
         if let Some(interval) = self.keep_one_per {
             gone = all_but_newest(gone, interval);
