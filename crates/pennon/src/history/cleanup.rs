@@ -85,6 +85,19 @@ struct Seen {
     size: u64,
 }
 
+/// What keeps versions of this branch: its tags, and the branches that left it.
+struct Pins {
+    tags: Vec<Tag>,
+    forks: Vec<(String, u64)>,
+}
+
+impl Pins {
+    fn versions(&self) -> BTreeSet<u64> {
+        let tagged = self.tags.iter().map(|tag| tag.version);
+        tagged.chain(self.forks.iter().map(|(_, version)| *version)).collect()
+    }
+}
+
 struct Cleanup<'a> {
     snapshot: &'a Snapshot,
     root: &'a Root,
@@ -143,7 +156,7 @@ impl Cleanup<'_> {
             interrupt::check_now()?;
             // Reading the versions took a while.
             let next = versions.by_ref().take(paths.len()).collect();
-            if !self.tags_on(&next)?.is_empty() || self.forks(&next)?.iter().any(|it| it.is_old) {
+            if !self.pins()?.versions().is_disjoint(&next) {
                 return cleanup(self.snapshot, self.options, extent);
             }
             self.root.remove_versions(&paths)?;
@@ -209,28 +222,22 @@ impl Cleanup<'_> {
             .collect())
     }
 
-    fn tags_on(&self, versions: &BTreeSet<u64>) -> Result<Vec<Tag>> {
+    fn pins(&self) -> Result<Pins> {
         let mut tags = tags::all(&self.family)?;
-        tags.retain(|tag| tag.branch == self.family.own && versions.contains(&tag.version));
-        Ok(tags)
-    }
-
-    fn forks(&self, old: &BTreeSet<u64>) -> Result<Vec<Fork>> {
-        let found = branches::descendants(&self.family, self.family.own.as_deref())?.into_iter();
-        let fork = |(branch, version)| Fork { branch, version, is_old: old.contains(&version) };
-        Ok(found.map(fork).collect())
+        tags.retain(|tag| tag.branch == self.family.own);
+        let forks = branches::descendants(&self.family, self.family.own.as_deref())?;
+        Ok(Pins { tags, forks })
     }
 
     fn expired(&self) -> Result<(BTreeSet<u64>, Vec<Fork>)> {
         let dated: Vec<_> = self.seen.iter().map(|seen| (seen.version, seen.time)).collect();
-        let all = dated.iter().map(|(version, _)| *version).collect();
-        let (mut tags, mut forks) = (self.tags_on(&all)?, self.forks(&all)?);
-        let pinned = tags.iter().map(|tag| tag.version).chain(forks.iter().map(|it| it.version));
-        let pinned = pinned.collect();
+        let pins = self.pins()?;
+        let pinned = pins.versions();
         let mut expired = self.options.choose(&dated, &pinned);
-        tags.retain(|tag| expired.contains(&tag.version));
-        forks.iter_mut().for_each(|fork| fork.is_old = expired.contains(&fork.version));
-        let named = tags.iter().filter(|tag| tag.clone_uri().is_none());
+        let fork = |(branch, version)| Fork { branch, version, is_old: expired.contains(&version) };
+        let forks = pins.forks.into_iter().map(fork).collect();
+        let old = pins.tags.iter().filter(|tag| expired.contains(&tag.version));
+        let named = old.filter(|tag| tag.clone_uri().is_none());
         let names: Vec<_> = named.map(|tag| &tag.name).collect();
         if self.options.error_if_tagged && !names.is_empty() {
             return Err(Error::invalid(format!(
